@@ -1,0 +1,107 @@
+"""The GPU catalogue, and the user's own facts laid over it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.catalog import data_bytes, data_toml
+from gauge_batch.catalog.frameworks import constants_of, floats
+from gauge_batch.catalog.prices import purchases, rents
+from gauge_batch.schema.column import nearest, squash
+from gauge_batch.schema.problems import CellError
+
+SERVER_POWER_FACTOR = 1.8  # nameplate over the sum of the GPUs' ratings
+RACK_SYSTEM_POWER_FACTOR = 1.39
+NEW_GPU_NEEDS = ("memory_gib", "bandwidth_gbs", "bf16_tflops")
+_NEW_GPU = {
+    "aliases": "", "vendor": "unknown", "architecture": "unknown", "class": "datacenter", "link": "pcie",
+    "link_gbs": 64.0, "link_domain": 8.0, "gpus_per_node": 8.0, "mesh": False, "network_gbs": 25.0,
+    "matmul_ceiling": 0.7, "owned": 0.0, "speed_runs": 0,
+}  # fmt: skip
+PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purchase_usd"}
+
+
+@cache
+def _bundled() -> pl.DataFrame:
+    gpus = floats(pl.read_csv(data_bytes("gpus.csv"), infer_schema_length=None))
+    runs = data_toml("constants.toml")["speed_runs"]
+    rack_system = pl.col("link_domain") > pl.col("gpus_per_node")
+    power = pl.when(rack_system).then(RACK_SYSTEM_POWER_FACTOR).otherwise(SERVER_POWER_FACTOR)
+    return (
+        gpus.join(rents(), on="gpu", how="left", maintain_order="left")
+        .join(purchases(gpus), on="gpu", how="left", maintain_order="left")
+        .with_columns(
+            capacity_bytes=(pl.col("reported_mib") - pl.col("driver_mib")) * 2**20,
+            gpu_kw=power * pl.col("tdp_w") / 1000,
+            link_gbs=pl.col("link_gbs").fill_null(pl.col("network_gbs")),  # one GPU a node
+            owned=0.0,
+            speed_runs=pl.col("gpu").replace_strict(runs, default=0, return_dtype=pl.Int64),
+            user_facts=pl.lit(""),
+        )
+        .drop("source", "note", "assumed")
+    )
+
+
+def catalogue(overrides: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
+    """One row per GPU. Each override is a catalogue-file row whose `gpu` is an id; later ones win."""
+    gpus = _bundled()
+    merged: dict[str, dict[str, Any]] = {}
+    for override in overrides:
+        merged.setdefault(override["gpu"], {}).update({k: v for k, v in override.items() if v is not None})
+    if merged:
+        rows = {row["gpu"]: row for row in gpus.to_dicts()}
+        for gpu, facts in merged.items():
+            rows[gpu] = _overridden(rows.get(gpu) or {**_NEW_GPU, "name": gpu}, facts)
+        gpus = pl.DataFrame(list(rows.values()), schema=gpus.schema)
+    return gpus.join(generations(), on="architecture", maintain_order="left").with_columns(
+        node_usd=pl.col("gpu_purchase_usd") * pl.col("gpus_per_node"),
+        node_kw=pl.col("gpu_kw") * pl.col("gpus_per_node"),
+    )
+
+
+def _overridden(row: dict[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]:
+    new = row | {PRICE_COLUMNS.get(name, name): value for name, value in facts.items()}
+    new["vendor"] = new["vendor"].casefold()
+    if row["link_domain"] == row["gpus_per_node"]:
+        new["link_domain"] = new["gpus_per_node"]
+    if "link_gbs" in facts and facts["link_gbs"] > _NEW_GPU["link_gbs"] and row["link"] in ("pcie", "none"):
+        new["link"] = "fast"
+    if "memory_gib" in facts:
+        new["capacity_bytes"] = round(facts["memory_gib"] * 2**30)
+    if "bf16_tflops" in facts:
+        new["fp16_tflops"] = facts["bf16_tflops"]
+    if "node_usd" in facts:
+        new["gpu_purchase_usd"] = round(facts["node_usd"] / new["gpus_per_node"], 6)
+    if "node_kw" in facts:
+        new["gpu_kw"] = facts["node_kw"] / new["gpus_per_node"]
+    quoted = [name for name, own in PRICE_COLUMNS.items() if new.get(own) != row.get(own)]
+    new["user_facts"] = ", ".join(quoted + sorted(set(facts) - {"gpu", "node_usd", *PRICE_COLUMNS}))
+    return new
+
+
+@cache
+def generations() -> pl.DataFrame:
+    table = floats(pl.read_csv(data_bytes("generations.csv")))
+    return table.hstack(pl.DataFrame([constants_of("GPU generation", name) for name in table["generation"]]))
+
+
+def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:
+    names = gpus.select("gpu", "name", "aliases").rows()
+    spellings = {squash(text): gpu for gpu, name, aliases in names for text in (name, *(aliases or "").split(";"))}
+    spellings.pop("", None)
+    return spellings | {squash(gpu): gpu for gpu, _, _ in names}
+
+
+def find_gpu(text: str, spellings: Mapping[str, str]) -> str:
+    key = squash(text)
+    for candidate in (key, re.sub("^(nvidia|amd|intel)", "", key)):
+        if candidate in spellings:
+            return spellings[candidate]
+    near = nearest(text, spellings)
+    raise CellError(
+        f"is not in the catalogue.{f' Did you mean {near}?' if near else ''} Run `gauge-batch gpus` for "
+        "the list, or add it with --catalog"
+    )

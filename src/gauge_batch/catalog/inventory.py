@@ -1,0 +1,217 @@
+"""The tensors that one token keeps alive in a model's layers, in bytes.
+
+Each line was read off traces of the transformers 5.27 and peft 0.22 model code. `fused` kernels are those
+of Megatron and its kin, which keep only the inputs of norms and activations.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gauge_batch.catalog.architecture import ATTENTION_KINDS, Architecture, Layer, Linear
+from gauge_batch.catalog.shape import ADAPTED_ROLES, layer_parameters
+
+
+class Activation(NamedTuple):
+    """MLP-wide tensors, counted in elements of the compute type."""
+
+    saved: float
+    backward: float  # alive at the worst moment of its backward pass
+    forward: float  # alive at once without gradients
+    autocast_saved: float = 0  # more, where autocast widens a step to float32
+    autocast_backward: float = 0
+
+
+ACTIVATIONS = {
+    "gated": Activation(3, 6, 3),
+    "gated_clamped": Activation(6, 9, 6),
+    "relu2": Activation(1, 5, 3, 2, 6),
+    "relu": Activation(0, 3, 2),
+    "gelu": Activation(1, 3, 2),
+    "gelu_unfused": Activation(4, 7, 4, 3, 6),
+    "gelu_scripted": Activation(1, 7, 5, 0, 2),
+}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How a model is run, as far as it changes which tensors are kept."""
+
+    compute_bytes: int
+    stream_bytes: int  # of the residual stream
+    autocast: bool
+    fused: bool
+    fused_norms: bool
+    adapters: str  # the targets, or nothing in full training
+    attention: str
+
+    @property
+    def trains(self) -> bool:
+        return not self.adapters
+
+
+class Part(NamedTuple):
+    saved: float = 0
+    backward: float = 0  # alive at the worst moment of the part's own backward pass
+    forward: float = 0
+
+
+def inventory(model: Architecture, use: Usage) -> dict[str, float]:
+    layers = Counter(model.stack)
+    e, r, h = use.compute_bytes, use.stream_bytes, model.hidden
+    mixers = {layer: _mixer(model, use, layer) for layer in layers}
+    ffns = {layer: _ffn(model, use, layer) for layer in layers}
+    # A norm that keeps its input as it is shares that tensor with the checkpoint.
+    shared_input = r * h * (_norm_input_bytes(model, use, r) == r)
+    gradient = r * h * (2 - use.trains)
+    last_norm = _norm(model, use, h, r) * (model.norms_per_layer == 4)
+    roles = ADAPTED_ROLES.get(use.adapters, set())
+    heaviest = max(layers, key=lambda layer: layer_parameters(model, layer))
+    ffn_weights = [x.weights for x in model.ffn_linears(heaviest)] or [0]
+    return {
+        "stream_bytes": r * h,
+        "saved_bytes": sum((mixers[x].saved + ffns[x].saved) * n for x, n in layers.items()),
+        "per_op_saved_bytes": sum(_per_op(model, use, x) * n for x, n in layers.items()),
+        "layer_saved_bytes": max(mixers[x].saved + ffns[x].saved for x in layers),
+        "ffn_backward_bytes": max(mixers[x].saved + ffns[x].backward for x in layers) + gradient - last_norm,
+        "mixer_backward_bytes": max(mixers[x].backward for x in layers) + gradient,
+        "shared_input_bytes": shared_input,
+        "outside_bytes": (_norm(model, use, h, r) + e * h + h * model.dropout) * use.trains,
+        "adapted_linears": sum(
+            n * (model.experts_per_token if linear.copies > 1 else 1)
+            for x, n in layers.items()
+            for linear in model.linears(x)
+            if linear.role in roles
+        ),
+        "down_parameters": ffn_weights[-1],
+        "ffn_parameters": sum(ffn_weights),
+        "ffn_forward_bytes": max(ffns[x].forward for x in layers),
+        "mixer_forward_bytes": max(mixers[x].forward for x in layers),
+        **_scores(model, use),
+    }
+
+
+def _norm_input_bytes(model: Architecture, use: Usage, given_bytes: int) -> int:
+    if use.fused_norms or model.norm == "layer_16bit":
+        return use.compute_bytes
+    return given_bytes if model.norm == "layer" and not use.autocast else 4
+
+
+def _norm(model: Architecture, use: Usage, width: int, given_bytes: int) -> float:
+    """Its input, and for the weight's gradient an unfused RMS norm's unscaled output."""
+    unscaled = {"rms": given_bytes, "rms_float32": 4}.get(model.norm, 0) * use.trains * (not use.fused_norms)
+    return width * (_norm_input_bytes(model, use, given_bytes) + unscaled)
+
+
+def _inputs(use: Usage, linears: list[Linear], wide: bool = False, kept: bool = False) -> float:
+    """What linears that read one tensor keep of it. Under autocast each casts its own copy."""
+    readers = sum(use.trains or x.role in ADAPTED_ROLES[use.adapters] for x in linears)
+    copies = readers if use.autocast and (wide or not use.trains) else min(readers, 1) * (not kept)
+    return copies * use.compute_bytes * linears[0].inputs
+
+
+def _entry(model: Architecture, use: Usage, linears: list[Linear]) -> float:
+    """The norms of half a layer, and the input of the linears behind them."""
+    wide = model.norm != "layer_16bit" and not use.fused
+    norms = _norm(model, use, model.hidden, use.stream_bytes) * model.norms_per_layer / 2
+    return norms + _inputs(use, linears, wide) + model.hidden * model.dropout
+
+
+def _mixer(model: Architecture, use: Usage, layer: Layer) -> Part:
+    linears = model.mixer_linears(layer)
+    if not linears:
+        return Part()
+    e, h = use.compute_bytes, model.hidden
+    entry = _entry(model, use, [x for x in linears[:-1] if x.inputs == h])
+    if layer.mixer not in ATTENTION_KINDS:
+        # The scan kernels keep the projection, the convolution and the gated output; not traced.
+        inner = e * (linears[0].outputs + model.conv_width + 2 * model.state_width)
+        saved = entry + inner + _inputs(use, linears[-1:])
+        return Part(saved, saved + inner, 3 * e * h + inner)
+    q, out = model.heads * model.head_width, linears[-1].inputs
+    k = q if layer.mixer == "L" else layer.kv_heads * model.head_width
+    v = linears[-2].outputs if layer.mixer == "L" else k  # a view of the whole up-projection
+    saved = entry + (_norm(model, use, q + k, e) if model.qk_norm else 0) + 2 * e * q * model.gated_attention
+    saved += _norm(model, use, model.q_rank + model.kv_rank, e) + e * (model.q_rank + model.kv_rank) * use.trains
+    packed = e * (q + 2 * k) * model.fused_qkv
+    if use.attention == "flash":
+        saved += e * (q + k + v + out) + 4 * model.heads
+        if model.fused_qkv and model.rotary != "none" and not use.fused:
+            saved += e * (q + k)  # v is a view, and keeps the unrotated q and k alive
+        output = _inputs(use, linears[-1:], kept=use.fused or model.rotary != "partial")
+        backward, forward = saved + e * (4 * q + 2 * k) + 4 * q, e * (4 * q + k)
+    else:
+        saved += (4 if use.attention == "math" else e) * (2 * q + out)  # k and v repeated for every head
+        output = _inputs(use, linears[-1:])
+        repeated = 2 * e * q * (k < q)
+        backward = saved
+        forward = e * q + repeated if use.attention == "eager" else 6 * q + 8 * k + 12 * q * (k < q)
+    return Part(saved + output, backward, 3 * e * h + forward + packed)
+
+
+def _mlp(model: Architecture, use: Usage, down: Linear, element_bytes: int, casts: bool) -> Part:
+    kind, width = ACTIVATIONS[model.activation], down.inputs
+    if use.fused:
+        kind = Activation(1 + model.gated, 3 + 2 * model.gated, 2 + model.gated)
+    keeps_input = use.trains or use.adapters == "all" or not kind.saved
+    saved = kind.saved + kind.autocast_saved * casts + keeps_input
+    backward = kind.backward + kind.autocast_backward * casts
+    forward = kind.forward + (model.fused_gate_up or down.copies > 1) * model.gated
+    return Part(*(element_bytes * width * tensors for tensors in (saved, backward, forward)))
+
+
+def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
+    linears = model.ffn_linears(layer)
+    if not linears:
+        return Part()
+    e, h = use.compute_bytes, model.hidden
+    dense = [x for x in linears if x.role == "mlp" and x.split]
+    entry = _entry(model, use, [x for x in linears if x.role == "router"] + dense[:-1])
+    part = _mlp(model, use, dense[-1], e, use.autocast) if dense else Part()
+    if use.autocast and use.adapters == "all" and dense and model.gated:
+        part = part._replace(backward=part.backward + e * (dense[-1].inputs + 4 * h))  # float32 round trips
+    stream = e * h * (4 + 2 * model.dropout)
+    if layer.ffn == "D":
+        return Part(entry + part.saved, entry + part.backward, stream + part.forward)
+    # Autocast leaves grouped products alone, so experts run in the type of the stream.
+    size, k = e if use.fused else use.stream_bytes, model.experts_per_token
+    routed = _mlp(model, use, [x for x in linears if x.role == "expert"][-1], size, False)
+    copy = size * k * (model.expert_latent or h)
+    gathered = copy * (use.trains or use.adapters == "all")
+    routing = 4 * model.experts + 32 * k
+    saved = entry + routing + gathered + k * routed.saved + copy * (2 - use.fused)
+    backward = max(entry + routing + gathered + k * routed.backward, saved + 2 * copy)
+    return Part(saved + part.saved, backward + part.saved, stream + max(copy + k * routed.forward, 4 * copy))
+
+
+def _per_op(model: Architecture, use: Usage, layer: Layer) -> float:
+    """torchtitan's selective policy: the input, attention's output and every second matrix product."""
+    products = model.linears(layer)[::2]
+    outputs = sum(x.outputs * (model.experts_per_token if x.copies > 1 else 1) for x in products)
+    return use.stream_bytes * model.hidden + use.compute_bytes * (outputs + model.heads * model.head_width)
+
+
+def _scores(model: Architecture, use: Usage) -> dict[str, float]:
+    """Bytes for each element of the score matrix; a mask has one element for all the heads."""
+    e = use.compute_bytes
+    masks = len({x.mixer for x in model.stack} & set(ATTENTION_KINDS))
+    dropped = (e + 1) * model.dropout
+    if use.attention == "flash":
+        saved = backward = forward = masks = 0
+    elif use.attention == "math":
+        saved, backward, forward, masks = 4 + 5 * model.dropout, 16, 9, 0
+    elif use.fused or model.dropout:  # the softmax stays in the compute type
+        saved = (4 if use.autocast and not use.fused else e) + dropped
+        backward, forward = saved - dropped + 3 * e, 2 * e + 1
+    else:
+        saved = 4 + e * (e < 4) + e * model.softcap
+        backward, forward = 16 + e * model.softcap, 8 + e * (e < 4)
+    return {
+        "score_saved_bytes": saved,
+        "score_backward_bytes": backward,
+        "score_forward_bytes": forward,
+        "mask_bytes": masks * use.stream_bytes,
+        "score_widens": use.attention == "eager" and use.stream_bytes < 4 and not (use.fused or model.dropout),
+        # The older blocks return their attention weights, which then live through the MLP.
+        "score_held_bytes": e * (use.attention == "eager" and model.norm == "layer"),
+    }

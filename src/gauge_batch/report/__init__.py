@@ -1,0 +1,1 @@
+"""A plan as a workbook, a page or a table. Formats; decides nothing."""

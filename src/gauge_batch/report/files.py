@@ -1,0 +1,48 @@
+"""Files are written whole or not at all."""
+
+import os
+import stat
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from gauge_batch.schema.problems import InputError
+
+Writer = Callable[[BinaryIO], object]
+
+
+def write_whole(writers: Mapping[Path, Writer]) -> None:
+    """All are finished beside their targets before any takes its place, so the earlier files survive a failure."""
+    drafts = {path: path.with_name(f".{path.name[:100]}.{os.getpid()}.part") for path in writers}
+    path = None
+    try:
+        for path in writers:
+            check_writable(path)
+        for path, write in writers.items():
+            with drafts[path].open("wb") as file:
+                write(file)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        cause = "it is open in another program, or read-only" if isinstance(error, PermissionError) else error.strerror or error
+        raise InputError(f"cannot write {path}: {cause}") from None
+    finally:
+        for draft in drafts.values():
+            if os.path.lexists(draft):
+                draft.unlink()
+
+
+def check_writable(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            return
+    except OSError as error:
+        raise InputError(f"cannot write to the folder {path.parent}: {error.strerror}") from None
+    if not path.is_file():
+        raise InputError(f"cannot write {path}: it is not a plain file")
+    if not path.stat().st_mode & stat.S_IWUSR:
+        raise InputError(f"cannot write {path}: it is read-only")
+    for lock in (f"~${path.name}", f".~lock.{path.name}#"):
+        if path.with_name(lock).exists():
+            raise InputError(f"cannot write {path}: it is open in a spreadsheet. Close it, or if it is not open delete {lock}")

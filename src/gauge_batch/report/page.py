@@ -1,0 +1,101 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import polars as pl
+from markupsafe import Markup
+
+from gauge_batch.planner.advice import ADVISED_SCENARIOS
+from gauge_batch.planner.planning import Planned
+from gauge_batch.report import arithmetic, charts, notices, words
+from gauge_batch.report.grids import heat_maps
+from gauge_batch.schema.tables import RANK_BY
+from gauge_batch.version import __version__
+
+JOBS_SHOWN = 100
+SCENARIOS_SHOWN = 2000
+PROBLEMS_SHOWN = 100
+RANKS_SHOWN = 8
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("gauge_batch.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+@cache
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gauge_batch.report"), autoescape=True, undefined=jinja2.StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True, auto_reload=False,
+    )  # fmt: skip
+    script = _asset("report.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    templates.globals |= {"w": words, "charts": charts, "style": _asset("report.css"), "script": script, "script_hash": digest, "version": __version__}
+    return templates
+
+
+def _grouped(frame: pl.DataFrame, key: str) -> dict[int, list[dict[str, Any]]]:
+    groups: dict[int, list[dict[str, Any]]] = {}
+    for row in frame.iter_rows(named=True):
+        groups.setdefault(row[key], []).append(row)
+    return groups
+
+
+def sections(plan: Planned) -> list[dict[str, Any]]:
+    """Everything that is shown about each featured scenario."""
+    review, settings = plan.review, plan.settings
+    options, fixes, what_ifs = _grouped(review.contenders, "scenario"), _grouped(review.fixes, "base"), _grouped(review.what_ifs, "base")
+    featured = pl.col("scenario").is_in(list(options))
+    smallest = _grouped(review.smallest.filter(featured), "scenario")
+    found = []
+    for pick in review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True):
+        own = options[pick["scenario"]]
+        listed = [row for row in own if row["rank"] or (not pick["answered"] and row["leads"])][:RANKS_SHOWN]
+        seen = {row["gpu"] for row in listed}
+        found.append({
+            "pick": pick,
+            "smallest": next(iter(smallest.get(pick["scenario"], [])), None),
+            "listed": listed,
+            "others": [row for row in own if row["leads"] and row["gpu"] not in seen],
+            "fewer": [row for row in own if row["gpu"] == pick["gpu"] and not row["passes"] and pick["passes"]][:3],
+            "frontier": charts.frontier(own, settings.rank_by),
+            "fixes": fixes.get(pick["scenario"], []),
+            "what_ifs": what_ifs.get(pick["scenario"], []),
+            "steps": arithmetic.memory_steps(pick, settings) + arithmetic.sizing_steps(pick, settings),
+        })  # fmt: skip
+    return found
+
+
+def render(plan: Planned) -> str:
+    review, source = plan.review, plan.source
+    jobs = review.picks.filter("counted")
+    unanswered = jobs.filter(~pl.col("answered"))
+    shown = sections(plan)
+    maps, unmapped = heat_maps(review.picks)
+    in_play = pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]]).drop_nulls().unique()
+    priced = plan.gpus.filter(pl.col("gpu").is_in(in_play.implode()) | (pl.col("user_facts") != ""))
+    return environment().get_template("report.html").render(
+        source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], total=review.total,
+        scenario_count=review.picks.height, job_count=jobs.height,
+        order=review.order.head(JOBS_SHOWN).to_dicts(), order_count=review.order.height,
+        by_gpu=review.order_by_gpu.to_dicts(),
+        unanswered=unanswered.head(JOBS_SHOWN).to_dicts(), unanswered_count=unanswered.height,
+        close=review.order.filter("too_close")["job_name"].to_list(),
+        fixes=_grouped(review.fixes, "base"), advised=ADVISED_SCENARIOS,
+        rent_or_buy=charts.rent_or_buy(review.total, plan.settings.life_years),
+        standardised=review.standardised.to_dicts(),
+        owned_jobs=review.owned_jobs.head(JOBS_SHOWN).to_dicts(), owned_job_count=review.owned_jobs.height,
+        owned_gpus=review.owned_gpus.to_dicts(), owned_total=review.owned_total,
+        maps=maps, unmapped=unmapped, sections=shown, featured={section["pick"]["scenario"] for section in shown},
+        scenarios=review.picks.head(SCENARIOS_SHOWN).to_dicts(),
+        errors=[problem for problem in source.problems if problem.severity == "error"],
+        problems=source.problems[:PROBLEMS_SHOWN],
+        cautions=notices.cautions(plan), method=notices.method(plan), settings=notices.settings_rows(plan.settings),
+        prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
+        price_date=plan.gpus["rent_date"].max(),
+    )  # fmt: skip

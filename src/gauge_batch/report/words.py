@@ -1,0 +1,92 @@
+"""How figures are written for people. The page, the workbook's text and the terminal all use these."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from gauge_batch.schema.tables import UNIT_BYTES
+
+Row = Mapping[str, Any]
+MISSING = "–"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """An estimate, to no more digits than it deserves."""
+    if value is None or not math.isfinite(value):
+        return MISSING
+    places = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+    text = f"{round(value, places):,.{max(places, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def whole(value: float | None) -> str:
+    return MISSING if value is None else f"{value:,.0f}"
+
+
+def usd(value: float | None) -> str:
+    if value is None:
+        return "no price"
+    if 0 < value < 0.1:
+        return f"${figure(value, 2)}"
+    return f"${value:,.2f}" if value < 1000 else f"${value:,.0f}"
+
+
+def percent(value: float | None, signed: bool = False) -> str:
+    return MISSING if value is None else f"{round(value, 2) + 0:{'+' * signed},.0%}".replace("-", "−")
+
+
+def size(value_bytes: float | None, units: str) -> str:
+    if value_bytes is None:
+        return MISSING
+    value = value_bytes / UNIT_BYTES[units]
+    return f"{value:,.0f} {units}" if units == "MiB" else f"{value:,.1f} {units}"
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+
+
+def setting(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,.10g}" if isinstance(value, float | int) else str(value or MISSING)
+
+
+def name(row: Row) -> str:
+    return f"{row['id']} ({row['variant']})" if row["variant"] else str(row["id"])
+
+
+def hardware(row: Row) -> str:
+    return f"{row['total_gpus']:,.0f} × {row['gpu']}"
+
+
+def work_cost(row: Row) -> str:
+    """The rent of the same work, in the unit that the row's demand calls for."""
+    if row["usd_per_hour"] is None:
+        return "no rental price"
+    if row["run_usd"] is not None:
+        return f"{usd(row['run_usd'])} a run"
+    if row["has_demand"]:
+        return f"{usd(row['usd_per_hour'])} an hour"
+    return f"{usd(row['usd_per_mtok'])} per M tokens"
+
+
+def margins(row: Row) -> list[str]:
+    """Each target with what the option reaches."""
+    targets = (("TTFT", "ttft_ms", "max_ttft_ms", "ms"), ("TPOT", "tpot_ms", "max_tpot_ms", "ms"), ("Takes", "days", "deadline_days", "days"))
+    return [
+        f"{label} {figure(row[own])} of {row[limit]:,.6g} {unit}"
+        for label, own, limit, unit in targets
+        if row[limit] is not None and row[own] is not None
+    ]
+
+
+def payback(row: Row) -> str:
+    if row["order_usd"] is None or row["usd_per_hour"] is None:
+        return MISSING
+    return "never" if row["payback_months"] is None else f"{row['payback_months']:,.1f} months"
+
+
+def quoted(row: Row) -> bool:
+    """Whether a price or a specification of the row's GPU is the user's own."""
+    return row["user_facts"] not in ("", "owned")

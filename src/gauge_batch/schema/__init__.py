@@ -1,0 +1,1 @@
+"""Every column once: name, type, spellings, default, unit and help. Imports nothing else of ours."""

@@ -1,0 +1,61 @@
+"""What is declared about one input column."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Literal
+
+Kind = Literal[
+    "label",  # the user's text, never split or changed
+    "model",
+    "gpu",
+    "choice",
+    "allocator",  # a choice that PyTorch's key:value form can also spell
+    "flag",
+    "count",  # a whole number; K is 1024
+    "quantity",  # a large decimal number; K is 1000
+    "billions",
+    "percent",  # 0 to 100
+    "share",  # 0 to 1
+    "number",
+]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of an input table, or one setting."""
+
+    name: str
+    kind: Kind
+    help: str
+    default: str = ""  # as the manual shows it
+    aliases: tuple[str, ...] = ()
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # value: its other spellings
+    low: float = 1
+    high: float = 1e9
+    usual_low: float = 1  # tells 8,192 from a list of two
+    units: Mapping[str, float] = field(default_factory=dict)  # suffix: factor to the column's own unit
+
+
+def squash(text: str) -> str:
+    """The form in which spellings are compared: no case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def nearest(text: str, spellings: Mapping[str, str], cutoff: float = 0.5) -> str | None:
+    """The value whose squashed spelling is most like `text`, if any is near."""
+    found = get_close_matches(squash(text)[:100], list(spellings), n=1, cutoff=cutoff)
+    return spellings[found[0]] if found else None
+
+
+def by_name(columns: Iterable[Column]) -> dict[str, Column]:
+    return {column.name: column for column in columns}
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+USD = {"$": 1.0, "usd": 1.0, "us$": 1.0}

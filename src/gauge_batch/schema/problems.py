@@ -1,0 +1,54 @@
+"""What can be wrong with an input, and the limits past which it is refused."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+class InputError(ValueError):
+    """The file or the call is unusable as a whole. The message says why and what to do."""
+
+
+class CellError(ValueError):
+    """One cell cannot be read. `column` names it where the caller cannot know."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error refuses its rows; a note only tells. Identical ones are merged, with a count."""
+
+    severity: Literal["error", "note"]
+    message: str
+    sheet: str = ""
+    cell: str = ""
+    column: str = ""
+    value: str = ""
+    count: int = 1
+    more_cells: str = ""
+
+    def __str__(self) -> str:
+        where = "!".join(part for part in (self.sheet, self.cell) if part)
+        what = f"{self.column} {shorten(self.value)!r}" if self.value else self.column
+        more = f" ({self.count} rows, also {self.more_cells})" if self.count > 1 else ""
+        return ": ".join(part for part in (self.severity, where, what, self.message) if part) + more
+
+
+def shorten(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_bytes: int = 256 * 2**20
+    unpacked_bytes: int = 512 * 2**20
+    rows: int = 2_000_000
+    columns: int = 512
+    cells: int = 50_000_000
+    cell_characters: int = 32_000
+    list_values: int = 10_000
+    scenarios: int = 2_000_000
+    planned_scenarios: int = 100_000
+    config_bytes: int = 4 * 2**20

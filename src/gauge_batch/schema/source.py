@@ -1,0 +1,33 @@
+"""The input as it was understood, which a plan carries so that its workbook can be planned again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.schema.problems import Problem
+from gauge_batch.schema.tables import Settings
+
+OWN = "own:"  # leads the name of a column that is the user's, so that none can clash with ours
+FORMAT_VERSION = 1
+# Sheets of a written plan that are read back.
+ABOUT_SHEET = "Assumptions"
+INPUTS_SHEET = "Inputs"
+MODELS_SHEET = "Models"
+SCENARIOS_SHEET = "Scenarios"
+PICKS_SHEET = "Picks"
+UNDERSTOOD_SHEET = "As understood"
+FORMAT_LABEL = "gauge-batch plan format"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    sheet: str
+    rows: pl.LazyFrame  # `job` and `row`, then each column of the sheet as text, in its standard spelling
+    own_columns: tuple[str, ...] = ()
+    config_specs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    gpu_overrides: tuple[Mapping[str, Any], ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    problems: tuple[Problem, ...] = ()

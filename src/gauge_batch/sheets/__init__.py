@@ -1,0 +1,1 @@
+"""Files become typed scenarios, and problems with their cell addresses."""

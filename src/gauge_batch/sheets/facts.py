@@ -1,0 +1,102 @@
+"""The user's own facts: catalogue rows and settings. A fault here would bend every row, so it is fatal."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings
+from gauge_batch.schema.column import Column, by_name, nearest, squash, words
+from gauge_batch.schema.problems import CellError, InputError, Problem
+from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS
+from gauge_batch.sheets.cells import parse_cell
+from gauge_batch.sheets.grid import ROW, Grid, as_text
+from gauge_batch.sheets.headers import Headers
+from gauge_batch.sheets.numbers import Style
+from gauge_batch.schema.source import OWN
+from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
+
+SETTING_TABLE = by_name((
+    Column("setting", "label", "Which setting.", aliases=words("name key parameter assumption input")),
+    Column("value", "label", "Its value."),
+))  # fmt: skip
+
+
+def raise_errors(table: Table) -> list[Problem]:
+    if errors := [str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"]:
+        raise InputError("\n".join(errors[:20]))
+    return table.problems
+
+
+def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple[list[dict[str, Any]], list[Problem]]:
+    table = read_table(grid, CATALOG_COLUMNS, ("gpu",))
+    spellings = gpu_spellings(catalogue(earlier))
+    overrides: dict[str, dict[str, Any]] = {}
+    for record in table.records():
+        row, name = record.pop(ROW), record.get("gpu", "")
+        try:
+            gpu = find_gpu(name, spellings)
+        except CellError:
+            gpu = name
+            if missing := [column for column in NEW_GPU_NEEDS if column not in record]:
+                near = nearest(name, spellings)
+                hint = f"Did you mean {near}? " if near else ""
+                table.refuse([row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name)
+            elif not squash(name) or re.search(r"[,;|\n×]", name):
+                table.refuse([row], "gpu", "needs a name without commas, semicolons or bars", name)
+            else:
+                spellings[squash(name)] = gpu
+                message = "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
+                table.report("note", [row], "gpu", message, name)
+        facts = overrides.setdefault(gpu, {})
+        record["gpu"] = gpu
+        if clash := next((key for key, value in record.items() if facts.get(key, value) != value), None):
+            table.refuse([row], clash, f"disagrees with an earlier row for {gpu}")
+        facts.update(record)
+    if table.own:
+        names = ", ".join(name.removeprefix(OWN) for name in table.own)
+        table.problems.append(Problem("note", f"catalogue columns that are not used: {names}", grid.name))
+    return [facts for facts in overrides.values() if len(facts) > 1], raise_errors(table)
+
+
+def parse_setting(name: str, value: object, style: Style | None = None) -> dict[str, Any]:
+    """One setting as a field of `Settings`; nothing for a blank."""
+    column, text = SETTING_COLUMNS[name], as_text(value)
+    values = parse_cell(text, column, style or Style(".", lists=False)) if text else []
+    return {name: int(value) if column.kind == "count" else value for value in values}
+
+
+def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
+    """Names down one column and values in the next, with or without a header; or names across one row."""
+    headers = Headers(SETTING_COLUMNS)
+    if not has_table(grid, SETTING_TABLE, ("setting",)):
+        if known_columns(grid, SETTING_COLUMNS) > 1:
+            table = read_table(grid, SETTING_COLUMNS, tuple(SETTING_COLUMNS))
+            values = next(iter(table.records()), {})
+            found = {k: v for name, value in values.items() if name != ROW for k, v in parse_setting(name, value).items()}
+            table.refuse(table.frame[ROW][1:].to_list(), "", "is a second row of settings")
+            for name in table.own:
+                table.refuse(table.frame[ROW][:1].to_list(), name, "is not a setting")
+            return found, raise_errors(table)
+        used = [name for name in grid.cells.columns[1:] if grid.cells[name].str.len_bytes().sum()]
+        top = pl.DataFrame({ROW: pl.Series([0], dtype=pl.UInt32), **{n: [t] for n, t in zip(used, SETTING_TABLE, strict=False)}})
+        grid = Grid(grid.name, pl.concat([top, grid.cells], how="diagonal"), grid.delimiter)
+    table = read_table(grid, SETTING_TABLE, ("setting",))
+    if "value" not in table.positions:
+        raise InputError("needs two columns, setting and value")
+    found = {}
+    for row, label, text in table.frame.select(ROW, "setting", "value").drop_nulls("value").iter_rows():
+        name, bracket = headers.meaning(label or "")
+        unit = headers.unit(name, bracket) if name else None
+        if name is None or unit is None:
+            near = nearest(label or "", headers.spellings)
+            table.refuse([row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or "")
+        elif name in found:
+            table.refuse([row], "setting", "is given twice", label)
+        else:
+            try:
+                found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
+            except CellError as error:
+                table.refuse([row], "value", f"for {name} {error}", text)
+    return found, raise_errors(table)

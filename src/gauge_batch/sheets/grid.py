@@ -1,0 +1,99 @@
+"""One sheet's cells as text, whatever file they came from."""
+
+import datetime
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from gauge_batch.schema.problems import InputError, Limits
+
+# Unicode reserves these two for a program's own use. They lead a cell that was not typed as text.
+EXACT = "\ufdd0"  # a stored number, whose point is a decimal point
+FAULT = "\ufdd1"  # then the cause, FAULT again, and what the cell shows
+ROW = "row"
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    cells: pl.DataFrame  # ROW, then one text column for each position, named by its number from 0
+    delimiter: str = ""
+    hidden_rows: frozenset[int] = frozenset()
+
+
+def letter(position: int) -> str:
+    before, last = divmod(position, 26)
+    return (letter(before - 1) if before else "") + chr(ord("A") + last)
+
+
+def fault(cause: str, shown: object) -> str:
+    return f"{FAULT}{cause}{FAULT}{shown}"
+
+
+def shown(text: str) -> str:
+    return text.rpartition(FAULT)[2].removeprefix(EXACT)
+
+
+def shown_text(cells: pl.Expr) -> pl.Expr:
+    marked = cells.str.starts_with(FAULT)
+    return pl.when(marked).then(cells.str.split(FAULT).list.last()).otherwise(cells.str.strip_prefix(EXACT))
+
+
+def as_text(value: object) -> str | None:
+    """A typed value from a workbook, a frame or a JSON request."""
+    match value:
+        case None:
+            return None
+        case str():
+            return value.encode(errors="replace").decode()
+        case bool():
+            return str(value).upper()
+        case int():
+            return str(value) if abs(value) < 10**30 else fault("is astronomically large", "1e30 or more")
+        case float() if math.isfinite(value):
+            return as_text(int(value)) if value.is_integer() else f"{EXACT}{value:.15g}"
+        case float():
+            return None if math.isnan(value) else fault("is not a finite number", value)
+        case datetime.date() | datetime.time() | datetime.timedelta():
+            cause = "was turned into a date or time by the spreadsheet; format the cell as Text and type it again"
+            return fault(cause, str(value).removesuffix(" 00:00:00"))
+        case list() | tuple() if not any(isinstance(item, list | tuple | dict) for item in value):
+            return ", ".join(shown(as_text(item) or "") for item in value)
+    return fault("is not text, a number or a list of those", type(value).__name__)
+
+
+def check_size(rows: int, columns: int, limits: Limits) -> None:
+    for count, limit, noun in ((rows, limits.rows, "rows"), (columns, limits.columns, "columns"),
+                               (rows * columns, limits.cells, "cells")):  # fmt: skip
+        if count > limit:
+            raise InputError(f"has more than the limit of {limit:,} {noun}; split it")
+
+
+def from_rows(rows: Mapping[int, Mapping[int, str]], limits: Limits) -> pl.DataFrame:
+    """Cells by row number and position."""
+    positions = sorted({position for row in rows.values() for position in row})
+    check_size(len(rows), len(positions), limits)
+    columns = [pl.Series(str(n), [row.get(n) for row in rows.values()], pl.String) for n in positions]
+    return pl.DataFrame([pl.Series(ROW, list(rows), pl.UInt32), *columns])
+
+
+def from_records(names: Sequence[str], records: Iterable[Sequence[object]], limits: Limits) -> Grid:
+    rows = {
+        number: {n: text for n, value in enumerate(record) if (text := as_text(value)) is not None}
+        for number, record in enumerate([names, *records], start=1)
+    }
+    return Grid("", from_rows(rows, limits))
+
+
+def from_frame(frame: pl.DataFrame, limits: Limits) -> Grid:
+    check_size(frame.height, frame.width, limits)
+    columns = []
+    for position, series in enumerate(frame):
+        if series.dtype.is_integer() or series.dtype in (pl.String, pl.Null, pl.Categorical, pl.Enum):
+            text = series.cast(pl.String)
+        else:
+            text = pl.Series([as_text(value) for value in series.to_list()], dtype=pl.String)
+        columns.append(pl.Series(str(position), [series.name], pl.String).append(text))
+    return Grid("", pl.DataFrame(columns).with_row_index(ROW, offset=1))

@@ -1,0 +1,205 @@
+"""Everything that one call reads: the scenarios, and the facts and settings that go with them."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import polars as pl
+
+from gauge_batch.catalog.architecture import Spec
+from gauge_batch.catalog.gpus import catalogue, find_gpu, gpu_spellings
+from gauge_batch.schema.column import Column
+from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.source import SCENARIOS_SHEET, Source
+from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS, Settings
+from gauge_batch.sheets import written_plan
+from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
+from gauge_batch.sheets.files import naming, open_content, read_bytes
+from gauge_batch.sheets.grid import Grid, from_frame
+from gauge_batch.sheets.model_cells import ModelFinder
+from gauge_batch.sheets.scenarios import KEYS, Scenarios, read_scenarios
+from gauge_batch.schema.source import OWN
+from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
+
+if TYPE_CHECKING:
+    from gauge_batch.sheets.excel_file import Workbook
+
+
+class Upload(NamedTuple):
+    """A file's content from someone else. Nothing in it can name a path."""
+
+    name: str
+    content: bytes
+
+
+Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | Upload | Grid
+
+
+@dataclass(frozen=True)
+class Loaded:
+    scenarios: Scenarios
+    gpus: pl.DataFrame
+    source: Source
+    table: Table
+
+
+@dataclass
+class _Facts:
+    overrides: list[dict[str, Any]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    specs: dict[str, Spec] = field(default_factory=dict)
+    notes: list[Problem] = field(default_factory=list)
+
+    def add_catalog(self, grid: Grid) -> None:
+        overrides, notes = read_catalog(grid, self.overrides)
+        self.overrides += overrides
+        self.notes += notes
+
+    def add_settings(self, grid: Grid) -> None:
+        settings, notes = read_settings(grid)
+        self.settings |= settings
+        self.notes += notes
+
+
+def load(
+    given: Input,
+    *,
+    sheet: str | None = None,
+    catalog: Input | None = None,
+    settings_file: Input | None = None,
+    settings: Mapping[str, object] | None = None,
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    more_columns: Mapping[str, Column] | None = None,
+) -> Loaded:
+    """Later sources win: the workbook's own sheets, then the files, then `settings`."""
+    columns = {**SCENARIO_COLUMNS, **(more_columns or {})}
+    name, folder = _name_and_folder(given)
+    facts = _Facts()
+    with naming(name):
+        opened = _open(given, columns, limits)
+        if isinstance(opened, Grid):
+            if sheet is not None:
+                raise InputError("has no sheets to choose from")
+            grid = opened
+        else:
+            grid = _choose(opened, sheet, columns, facts.notes)
+            _workbook_facts(opened, grid.name, facts)
+    _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)
+    _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
+    gpus = catalogue(facts.overrides)
+    chosen = _settings(facts.settings, settings or {}, gpus)
+    finder = ModelFinder(folder, facts.specs)
+    with naming(name):
+        table = read_table(grid, columns, KEYS)
+        scenarios = read_scenarios(table, finder, gpu_spellings(gpus), limits)
+    own = tuple(column.removeprefix(OWN) for column in table.own)
+    if own and not more_columns:
+        facts.notes.append(Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name))
+    problems = (*sorted(table.problems, key=_in_sheet_order), *facts.notes)
+    source = Source(name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems)
+    return Loaded(scenarios, gpus, source, table)
+
+
+def _in_sheet_order(problem: Problem) -> tuple[str, int, str]:
+    return problem.severity, int(re.sub(r"\D", "", problem.cell) or 0), problem.cell
+
+
+def _name_and_folder(given: Input) -> tuple[str, Path | None]:
+    if isinstance(given, Upload):
+        return given.name, None
+    if isinstance(given, Grid):
+        return "request", None
+    if isinstance(given, pl.DataFrame | pl.LazyFrame):
+        return "scenarios", Path()
+    return Path(given).name, Path(given).parent
+
+
+def _open(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid | Workbook":
+    if isinstance(given, Grid):
+        return given
+    if isinstance(given, pl.DataFrame | pl.LazyFrame):
+        return from_frame(given.lazy().collect(), limits)
+    name, content = given if isinstance(given, Upload) else (Path(given).name, read_bytes(Path(given), limits.file_bytes))
+    return open_content(content, name, columns, limits)
+
+
+def open_plan(path: Path) -> "Workbook":
+    opened = _open(path, SCENARIO_COLUMNS, Limits())
+    if isinstance(opened, Grid) or not written_plan.is_written_plan(opened):
+        raise InputError("is not a workbook that `gauge-batch plan` wrote")
+    return opened
+
+
+def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], notes: list[Problem]) -> Grid:
+    if sheet is not None:
+        if found := book.find(sheet):
+            return book.grid(found)
+        raise InputError(f"has no sheet {sheet!r}; it has {', '.join(book.names)}")
+    if (usual := book.find(SCENARIOS_SHEET)) and has_table(grid := book.grid(usual), columns, KEYS):
+        return grid
+    grids = [grid for grid in map(book.grid, book.names) if has_table(grid, columns, KEYS)]
+    if not grids:
+        raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
+    grids.sort(key=lambda grid: -known_columns(grid, columns))
+    if len(grids) > 1:
+        others = ", ".join(grid.name for grid in grids[1:])
+        notes.append(Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name))
+    return grids[0]
+
+
+def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
+    prices: list[dict[str, Any]] = []
+    if written_plan.is_written_plan(book):
+        facts.settings, prices = written_plan.read_inputs(book)
+        facts.specs = written_plan.stored_specs(book)
+    for name, add in (("GPUs", facts.add_catalog), ("Settings", facts.add_settings)):
+        if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
+            with naming(f"sheet {found}"):
+                add(grid)
+    known = set(catalogue(facts.overrides)["gpu"])
+    if lost := [row["gpu"] for row in prices if row["gpu"] not in known]:
+        raise InputError(f"prices {lost[0]!r}, which is not a GPU's id; add a new GPU on a sheet named GPUs")
+    facts.overrides[:0] = prices
+
+
+def _side_file(
+    given: Input | None, sheet: str, columns: Mapping[str, Column], add: Callable[[Grid], None], limits: Limits
+) -> None:
+    if given is not None:
+        with naming(_name_and_folder(given)[0]):
+            opened = _open(given, columns, limits)
+            if not isinstance(opened, Grid):
+                named = opened.find(sheet)
+                grids = map(opened.grid, [named] if named else opened.names)
+                opened = max(grids, key=lambda grid: known_columns(grid, columns))
+            add(opened)
+
+
+def _settings(found: dict[str, Any], stated: Mapping[str, object], gpus: pl.DataFrame) -> Settings:
+    for name, value in stated.items():
+        if name not in SETTING_COLUMNS:
+            raise InputError(f"{name!r} is not a setting; there are {', '.join(SETTING_COLUMNS)}")
+        try:
+            found = found | parse_setting(name, value)
+        except CellError as error:
+            raise InputError(f"setting {name}: {value!r} {error}") from None
+    settings = Settings(**found)
+    vendors, spellings = sorted(set(gpus["vendor"])), gpu_spellings(gpus)
+    makers = [word.casefold() for word in _listed(settings.vendors)]
+    if unknown := [maker for maker in makers if maker not in vendors]:
+        raise InputError(f"vendor {unknown[0]!r} is not known; there are {', '.join(vendors)}")
+    only = []
+    for word in _listed(settings.only_gpus):
+        try:
+            only.append(find_gpu(word, spellings))
+        except CellError as error:
+            raise InputError(f"GPU {word!r} {error}") from None
+    return replace(settings, vendors=", ".join(makers), only_gpus=", ".join(only))
+
+
+def _listed(text: str) -> list[str]:
+    return [word.strip() for word in re.split("[,;]", text) if word.strip()]

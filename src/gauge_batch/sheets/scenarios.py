@@ -1,0 +1,162 @@
+"""A table of text becomes typed scenarios: lists expand, and what makes no sense is refused by cell."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.catalog.architecture import Architecture
+from gauge_batch.schema.column import Column
+from gauge_batch.schema.problems import InputError, Limits
+from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, SCENARIO_COLUMNS
+from gauge_batch.sheets.cells import COUNT_MARK, NUMERIC_KINDS, gpu_with_count, spelt
+from gauge_batch.sheets.grid import ROW, shown_text
+from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
+from gauge_batch.schema.source import OWN
+from gauge_batch.sheets.table import Table
+
+KEYS = ("model", "hidden_size", "model_size")
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    frame: pl.DataFrame  # every scenario column, null where the sheet left it blank
+    models: list[Architecture]
+    rows: pl.LazyFrame  # the sheet's rows before expansion, in standard spellings
+
+
+def dtype_of(column: Column) -> pl.DataType:
+    if column.kind in NUMERIC_KINDS:
+        return pl.Int64() if column.kind == "count" else pl.Float64()
+    if column.kind == "choice" and column.choices:
+        return pl.Enum(list(column.choices))
+    return pl.Boolean() if column.kind == "flag" else pl.String()
+
+
+def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits) -> Scenarios:
+    finders: dict[str, Callable[[str], str]] = {"model": finder, "gpu": partial(gpu_with_count, spellings=gpus)}
+    if table.frame.is_empty():
+        raise InputError("has a header but no scenarios")
+    typed: dict[str, pl.Expr] = {}
+    standard: dict[str, pl.Expr] = {}
+    for name in table.positions:
+        if name.startswith(OWN) or table.columns[name].kind == "label":
+            long = table.frame.filter(pl.col(name).str.len_chars() > limits.cell_characters)[ROW]
+            table.refuse(long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters")
+            standard[name] = shown_text(pl.col(name))
+            if not name.startswith(OWN):
+                typed[name] = standard[name]
+        else:
+            typed[name], standard[name] = _column(table, name, finders.get(name, str))
+    if table.spilt_rows:  # or they would pass, cut short, when the written workbook is planned
+        key = next(name for name in KEYS if name in standard)
+        spilt = pl.col(ROW).is_in(list(table.spilt_rows))
+        standard[key] = pl.when(spilt).then(standard[key].fill_null("") + " (row was too long)").otherwise(standard[key])
+    rows = table.frame.lazy().with_row_index("job", offset=1)
+    frame = rows.select("job", ROW, **typed).filter(~pl.col(ROW).is_in(list(table.refused_rows))).collect()
+    frame = _expanded(table, _with_ids(table, frame), limits)
+    blank = [pl.lit(None, dtype_of(c)).alias(name) for name, c in SCENARIO_COLUMNS.items() if name not in frame]
+    frame = _sensible(table, frame.with_columns(blank))
+    frame, models = with_shapes(table, frame, finder)
+    return Scenarios(frame.with_row_index("scenario"), models, rows.select("job", ROW, **standard))
+
+
+def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Expr, pl.Expr]:
+    """The column's typed values, as lists if any cell holds several, and its standard spelling."""
+    column, text, dtype = table.columns[name], pl.col(name), dtype_of(table.columns[name])
+    texts = table.frame[name].unique().to_frame()
+    plain = pl.lit(None, dtype)
+    if column.kind == "count" and not table.units[name]:  # plain digits never reach Python
+        number = text.cast(pl.Int64, strict=False)
+        plain = pl.when(number.is_between(column.low, column.high)).then(number)
+        texts = texts.filter(plain.is_null())
+    parsed = table.spellings(name, texts[name], lists=True, find=find)
+    if not parsed:
+        return plain, text
+    standard = text.replace(list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()])
+    cast: Callable[[Any], Any] = int if column.kind == "count" else lambda value: value
+    if all(len(values) < 2 for values in parsed.values()):
+        singles = pl.Series([cast(values[0]) if values else None for values in parsed.values()], dtype=dtype)
+        return text.replace_strict(list(parsed), singles, default=plain, return_dtype=dtype), standard
+    lists = pl.Series([[cast(v) for v in values] or [None] for values in parsed.values()], dtype=pl.List(dtype))
+    index = text.replace_strict(list(parsed), list(range(len(parsed))), default=None, return_dtype=pl.UInt32)
+    return pl.coalesce(pl.lit(lists).gather(index), pl.concat_list(pl.when(text.is_not_null()).then(plain))), standard
+
+
+def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    number = pl.col("job").cast(pl.String)
+    if "id" not in frame:
+        return frame.with_columns(id=number)
+    frame = frame.with_columns(pl.col("id").fill_null(number))
+    repeated = ~pl.col("id").is_first_distinct()
+    if frame["id"].n_unique() < frame.height:
+        again = frame.filter(repeated)
+        message = "is repeated; each repeat gets a number, such as (2)"
+        table.report("note", again[ROW].to_list(), "id", message, again["id"][0])
+    while frame["id"].n_unique() < frame.height:
+        numbered = pl.format("{} ({})", "id", pl.int_range(1, pl.len() + 1).over("id"))
+        frame = frame.with_columns(id=pl.when(repeated).then(numbered).otherwise("id"))
+    return frame
+
+
+def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    lists = [name for name in SCENARIO_COLUMNS if isinstance(frame.schema.get(name), pl.List)]
+    size = pl.lit(1.0)
+    for name in lists:
+        size = size * pl.col(name).list.len()
+    limit = f"more than the limit of {limits.scenarios:,} scenarios"
+    if lists:
+        for row in frame.filter(size > limits.scenarios).iter_rows(named=True):
+            longest = max(lists, key=lambda name: len(row[name]))
+            table.report("error", [row[ROW]], longest, f"with the row's other lists, expands to {limit}")
+        frame = frame.filter(size <= limits.scenarios)
+    if (frame.select(size.sum()).item() if lists else frame.height) > limits.scenarios:
+        raise InputError(f"expands to {limit}; split it")
+    frame = frame.with_columns(pl.col(name).list.len().gt(1).alias(f"{name} swept") for name in lists)
+    for name in lists:
+        frame = frame.explode(name, empty_as_null=True)
+    values = [
+        pl.when(f"{name} swept").then(f"{name}=" + pl.col(name).cast(pl.String).str.strip_suffix(".0"))
+        for name in lists
+    ]
+    variant = pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None) if lists else pl.lit(None, pl.String)
+    return frame.with_columns(variant=variant).drop(f"{name} swept" for name in lists)
+
+
+def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    """Join the cells that say one thing together, and refuse scenarios whose cells contradict each other."""
+    c = pl.col
+    counted = pl.lit(None, pl.Int64)
+    if frame["gpu"].unique().str.contains(COUNT_MARK).any():
+        parts = c.gpu.str.extract_groups(rf"^(.*?)(?:{COUNT_MARK}(\d+))?$")
+        frame = frame.with_columns(gpu=parts.struct[0], counted=parts.struct[1].cast(pl.Int64))
+        counted = c.counted
+    gpus = pl.coalesce(c.gpus, counted)
+    output = pl.coalesce(c.output_length, c.sequence_length - c.prompt_length)
+    summed = c.prompt_length + output.fill_null(DEFAULT_OUTPUT_TOKENS)
+    length = pl.coalesce(c.sequence_length, summed)
+    ranks = c.tp.fill_null(1) * c.pp.fill_null(1) * c.cp.fill_null(1)
+    stated = pl.format("tp {} × pp {} × cp {}", c.tp.fill_null(1), c.pp.fill_null(1), c.cp.fill_null(1))
+    too_long = length.fill_null(DEFAULT_SEQUENCE_TOKENS)
+    rules = [
+        ("gpus", c.gpus != counted, pl.format("disagrees with the {} in the gpu cell", counted)),
+        ("prompt_length", output < 1, pl.lit("leaves no room for output in sequence_length")),
+        ("sequence_length", c.sequence_length != summed, pl.format("is not prompt plus output, {}", summed)),
+        ("output_length", c.output_length > too_long, pl.format("is longer than the sequence of {} tokens", too_long)),
+        ("gpus" if "gpus" in table.positions else "gpu", gpus % ranks != 0, pl.format("{} GPUs are not a multiple of {}", gpus, stated)),
+        ("average_requests_per_s", c.average_requests_per_s > c.requests_per_s.fill_null(0), pl.lit("needs a peak, requests_per_s, at least as high")),
+        ("measured_tokens_per_s_per_gpu", c.measured_tokens_per_s_per_gpu.is_not_null() & (c.gpu.is_null() | gpus.is_null()), pl.lit("needs the gpu and gpus that it was measured on")),
+    ]
+    for name, broken, message in rules:
+        if name in table.positions and frame.select(broken.any()).item():
+            bad = frame.filter(broken).group_by(value=c(name).cast(pl.String), why=message, maintain_order=True).agg(ROW)
+            for value, why, rows in bad.iter_rows():
+                table.report("error", rows, name, why, value)
+            frame = frame.filter(~broken.fill_null(False))
+    if "prompt_length" in table.positions:
+        guessed = frame.filter(c.prompt_length.is_not_null() & output.is_null())[ROW].to_list()
+        table.report("note", guessed, "prompt_length", f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added")
+        frame = frame.with_columns(sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length))
+    return frame.with_columns(gpus=gpus).drop("counted", "prompt_length", strict=False)
