@@ -8,16 +8,19 @@ from gauge_batch.schema.tables import Settings
 HOURS_PER_YEAR = 8760
 
 
-def running_usd_per_year(price_usd: pl.Expr, kw: pl.Expr, gpus: pl.Expr | float, s: Settings) -> pl.Expr:
-    """Everything but the price itself. Machines are taken to be on all year."""
-    electricity = kw * s.power_draw_share * s.pue * HOURS_PER_YEAR * s.electricity_usd_per_kwh
-    hosting = kw * s.hosting_usd_per_kw_month * 12
-    return electricity + hosting + price_usd * s.support_share + gpus * s.licence_usd_per_gpu_year
+def running_costs(price_usd: pl.Expr, kw: pl.Expr, gpus: pl.Expr, s: Settings) -> Formulas:
+    """A year of everything but the price itself. Machines are taken to be on all year."""
+    return {
+        "electricity_usd": kw * s.power_draw_share * s.pue * HOURS_PER_YEAR * s.electricity_usd_per_kwh,
+        "hosting_usd": kw * s.hosting_usd_per_kw_month * 12,
+        "support_usd": price_usd * s.support_share,
+        "licences_usd": gpus * s.licence_usd_per_gpu_year,
+    }
 
 
 def with_ownership(gpus: pl.DataFrame, s: Settings) -> pl.DataFrame:
     def hourly(price_usd: pl.Expr) -> pl.Expr:
-        return (price_usd / s.life_years + running_usd_per_year(price_usd, c.gpu_kw, 1.0, s)) / HOURS_PER_YEAR
+        return sum(running_costs(price_usd, c.gpu_kw, pl.lit(1.0), s).values(), price_usd / s.life_years) / HOURS_PER_YEAR
 
     owned = hourly(c.gpu_purchase_usd)
     return gpus.with_columns(
@@ -51,8 +54,10 @@ def ownership(s: Settings) -> Formulas:
         "servers_usd": c.order_nodes * c.node_usd,
         "network_usd": c.servers_usd * when(c.spans_nodes, s.network_share / (1 - s.network_share)),
         "order_usd": c.servers_usd + c.network_usd,
-        "running_usd_per_year": running_usd_per_year(c.order_usd, c.order_kw, c.order_gpus, s),
-        "owned_usd_per_year": c.order_usd / s.life_years + c.running_usd_per_year,
+        **running_costs(c.order_usd, c.order_kw, c.order_gpus, s),
+        "running_usd_per_year": c.electricity_usd + c.hosting_usd + c.support_usd + c.licences_usd,
+        "depreciation_usd": c.order_usd / s.life_years,
+        "owned_usd_per_year": c.depreciation_usd + c.running_usd_per_year,
         "rent_usd_per_year": c.usd_per_hour * HOURS_PER_YEAR * s.utilisation,
         **against_rent(s),
     }

@@ -64,6 +64,11 @@ class Planned:
         slices = self.ranked.filter(self._shown()).iter_slices(DETAILED_AT_ONCE)
         return pl.concat(detailed(self.work, part).select(rounded(OPTION_COLUMNS)) for part in slices)
 
+    def first_options(self, most: int) -> tuple[pl.DataFrame, int]:
+        """Up to `most` of the options with their working, every scenario's best first; and how many there are."""
+        shown = self.ranked.filter(self._shown())
+        return detailed(self.work, shown.bottom_k(most, by=["place", "scenario"]).sort("scenario", "place")), shown.height
+
     @cached_property
     def review(self) -> Review:
         work, none = self.work, pl.DataFrame()
@@ -95,11 +100,8 @@ def _featured(jobs: pl.DataFrame) -> pl.Series:
     return counted.sort("nth", "scenario").head(FEATURED_SCENARIOS)["scenario"]
 
 
-def make_plan(
-    scenarios: pl.DataFrame, models: Sequence[Architecture], gpus: pl.DataFrame, source: Source, top: int, progress: Progress | None = None
-) -> Planned:
-    work = Workload(scenarios, models, gpus, source.settings)
-    if scenarios["gpu"].has_nulls() and work.gpus.filter(searched_gpus(source.settings)).is_empty():
+def make_plan(work: Workload, source: Source, top: int, progress: Progress | None = None) -> Planned:
+    if work.given["gpu"].has_nulls() and work.gpus.filter(searched_gpus(source.settings)).is_empty():
         raise InputError("the vendor and GPU filters leave no GPU to search")
     options = search(work, every_miss=not top, progress=progress)
     return Planned(*_with_fallback(work, options, every_miss=not top), source, top)

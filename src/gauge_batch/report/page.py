@@ -93,7 +93,7 @@ def render(plan: Planned) -> str:
         owned_gpus=review.owned_gpus.to_dicts(), owned_total=review.owned_total,
         maps=maps, unmapped=unmapped, sections=shown, featured={section["pick"]["scenario"] for section in shown},
         scenarios=review.picks.head(SCENARIOS_SHOWN).to_dicts(),
-        errors=[problem for problem in source.problems if problem.severity == "error"],
+        errors=source.errors,
         problems=source.problems[:PROBLEMS_SHOWN],
         cautions=notices.cautions(plan), method=notices.method(plan), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],

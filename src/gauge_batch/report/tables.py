@@ -1,15 +1,13 @@
 """CSV, JSON and Parquet for programs, and plain tables for a terminal."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import polars as pl
 
-from gauge_batch.schema.problems import shorten
+from gauge_batch.schema.problems import printable, shorten
 
 _RUNS_AS_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def write(frame: pl.DataFrame, form: str, file: BinaryIO) -> None:
@@ -30,10 +28,6 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     found = frame.lazy().select(pl.col(texts).str.contains(risky).any()).collect() if texts else pl.DataFrame()
     inner = pl.col([name for name in found.columns if found[name].item()]).str.replace_all(r"([;\t\r\n]\s*)([=+\-@])", "$1'$2")
     return frame.with_columns(pl.when(inner.str.contains(_RUNS_AS_FORMULA)).then("'" + inner).otherwise(inner).name.keep())
-
-
-def printable(text: object) -> str:
-    return _UNPRINTABLE.sub(" ", str(text))
 
 
 def plain(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = (), widest: int = 70) -> str:

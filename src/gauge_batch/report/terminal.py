@@ -7,7 +7,8 @@ from gauge_batch.catalog.models import presets
 from gauge_batch.catalog.shape import flat_shape
 from gauge_batch.planner.planning import Planned
 from gauge_batch.report import words
-from gauge_batch.report.tables import plain, printable
+from gauge_batch.report.tables import plain
+from gauge_batch.schema.problems import printable
 from gauge_batch.schema.tables import UNIT_BYTES
 
 JOBS_SHOWN = 20

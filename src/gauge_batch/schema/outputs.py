@@ -1,6 +1,6 @@
 """The columns that `estimate` and `plan` give to programs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -67,12 +67,21 @@ OPTION_COLUMNS = (
     "id", "variant", "rank", *_PLACEMENT, "verdict", "reason", *SIZING_FIGURES, *_SCENARIO, *_FIGURES, "notes",
 )  # fmt: skip
 
+ORDER_COLUMNS = (
+    "job", "id", "variant", "gpu", "total_gpus", "nodes", "spare_nodes", "order_nodes", "order_gpus", "order_usd",
+    "order_kw", "usd_per_hour", "rent_usd_per_year", "owned_usd_per_year", "break_even_utilisation", "payback_months",
+)  # fmt: skip
+
 _WHOLE = {
     *MEMORY_FIGURES, *_PLACEMENT[1:], "rank", "replicas", "total_gpus", "nodes", "batch_size", "sequence_length",
-    "output_length", "grad_accum",
+    "output_length", "grad_accum", "spare_nodes", "order_nodes", "order_gpus",
 }  # fmt: skip
-_TEXT = {*LABELS, *_SCENARIO, "gpu", "verdict", "bound", "user_facts"} - _WHOLE
+_TEXT = {*LABELS, *_SCENARIO, "job", "gpu", "verdict", "bound", "user_facts"} - _WHOLE
 _LARGEST_WHOLE = 9e18  # past it a figure is held there, since 64 bits would wrap
+
+
+def no_rows(names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame(schema=dict.fromkeys(names, pl.Float64)).select(rounded(names))
 
 
 def rounded(names: Iterable[str]) -> list[pl.Expr]:

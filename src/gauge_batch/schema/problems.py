@@ -1,11 +1,16 @@
 """What can be wrong with an input, and the limits past which it is refused."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 
 class InputError(ValueError):
     """The file or the call is unusable as a whole. The message says why and what to do."""
+
+
+class RowsRefused(UserWarning):
+    """Some rows could not be read, and are missing from the result."""
 
 
 class CellError(ValueError):
@@ -36,6 +41,11 @@ class Problem:
         return ": ".join(part for part in (self.severity, where, what, self.message) if part) + more
 
 
+def printable(text: object) -> str:
+    """Without the characters that would drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))
+
+
 def shorten(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
@@ -50,5 +60,4 @@ class Limits:
     cell_characters: int = 32_000
     list_values: int = 10_000
     scenarios: int = 2_000_000
-    planned_scenarios: int = 100_000
     config_bytes: int = 4 * 2**20

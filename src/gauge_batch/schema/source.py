@@ -31,3 +31,7 @@ class Source:
     gpu_overrides: tuple[Mapping[str, Any], ...] = ()
     settings: Settings = field(default_factory=Settings)
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]

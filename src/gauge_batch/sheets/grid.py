@@ -21,6 +21,7 @@ class Grid:
     cells: pl.DataFrame  # ROW, then one text column for each position, named by its number from 0
     delimiter: str = ""
     hidden_rows: frozenset[int] = frozenset()
+    from_program: bool = False  # then the first row is the header, and every other is data
 
 
 def letter(position: int) -> str:
@@ -84,7 +85,7 @@ def from_records(names: Sequence[str], records: Iterable[Sequence[object]], limi
         number: {n: text for n, value in enumerate(record) if (text := as_text(value)) is not None}
         for number, record in enumerate([names, *records], start=1)
     }
-    return Grid("", from_rows(rows, limits))
+    return Grid("", from_rows(rows, limits), from_program=True)
 
 
 def from_frame(frame: pl.DataFrame, limits: Limits) -> Grid:
@@ -96,4 +97,4 @@ def from_frame(frame: pl.DataFrame, limits: Limits) -> Grid:
         else:
             text = pl.Series([as_text(value) for value in series.to_list()], dtype=pl.String)
         columns.append(pl.Series(str(position), [series.name], pl.String).append(text))
-    return Grid("", pl.DataFrame(columns).with_row_index(ROW, offset=1))
+    return Grid("", pl.DataFrame(columns).with_row_index(ROW, offset=1), from_program=True)

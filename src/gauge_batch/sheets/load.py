@@ -127,6 +127,12 @@ def _open(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid 
     return open_content(content, name, columns, limits)
 
 
+def load_catalog(catalog: Input | None) -> pl.DataFrame:
+    facts = _Facts()
+    _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, Limits())
+    return catalogue(facts.overrides)
+
+
 def open_plan(path: Path) -> "Workbook":
     opened = _open(path, SCENARIO_COLUMNS, Limits())
     if isinstance(opened, Grid) or not written_plan.is_written_plan(opened):

@@ -57,7 +57,7 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
     rows = table.frame.lazy().with_row_index("job", offset=1)
     frame = rows.select("job", ROW, **typed).filter(~pl.col(ROW).is_in(list(table.refused_rows))).collect()
     frame = _expanded(table, _with_ids(table, frame), limits)
-    blank = [pl.lit(None, dtype_of(c)).alias(name) for name, c in SCENARIO_COLUMNS.items() if name not in frame]
+    blank = [pl.lit(None, dtype_of(c)).alias(name) for name, c in table.columns.items() if name not in frame]
     frame = _sensible(table, frame.with_columns(blank))
     frame, models = with_shapes(table, frame, finder)
     return Scenarios(frame.with_row_index("scenario"), models, rows.select("job", ROW, **standard))
@@ -72,7 +72,7 @@ def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Exp
         number = text.cast(pl.Int64, strict=False)
         plain = pl.when(number.is_between(column.low, column.high)).then(number)
         texts = texts.filter(plain.is_null())
-    parsed = table.spellings(name, texts[name], lists=True, find=find)
+    parsed = table.spellings(name, texts[name], lists=name in SCENARIO_COLUMNS, find=find)
     if not parsed:
         return plain, text
     standard = text.replace(list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()])
@@ -102,7 +102,7 @@ def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame:
-    lists = [name for name in SCENARIO_COLUMNS if isinstance(frame.schema.get(name), pl.List)]
+    lists = [name for name in table.columns if isinstance(frame.schema.get(name), pl.List)]
     size = pl.lit(1.0)
     for name in lists:
         size = size * pl.col(name).list.len()

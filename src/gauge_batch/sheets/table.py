@@ -114,9 +114,9 @@ def known_columns(grid: Grid, columns: Mapping[str, Column]) -> int:
 
 def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str]) -> Table:
     cells, headers = _trimmed(grid.cells), Headers(columns)
-    index = find_header(cells, headers, keys)
+    index = find_header(cells.head(1) if grid.from_program else cells, headers, keys)
     if index is None:
-        raise InputError(f"has no header row with a column named {' or '.join(keys)}")
+        raise InputError(f"has no column named {' or '.join(keys)}")
     header = cells.row(index, named=True)
     header_row, body = header.pop(ROW), cells.slice(index + 1)
     table = Table(grid.name, columns, body, {}, {}, {})
@@ -130,7 +130,8 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
                 spilt.append(position)
             else:
                 _name_column(table, headers, int(position), f"Column {letter(int(position))}", header_row)
-    body = _data_rows(table, body, header, keys)
+    if not grid.from_program:
+        body = _data_rows(table, body, header, keys)
     for position in spilt:
         rows = set(body.filter(pl.col(position).is_not_null())[ROW]) - table.refused_rows
         table.spilt_rows |= rows

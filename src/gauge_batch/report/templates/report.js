@@ -54,6 +54,11 @@ for (const controls of document.querySelectorAll(".controls")) {
   filter();
 }
 
+// Blank fields stay out of the address, which is meant to be shared.
+document.querySelector("form#scenario")?.addEventListener("formdata", ({ formData }) => {
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+});
+
 function openLinked() {
   const target = document.getElementById(location.hash.slice(1));
   if (target instanceof HTMLDetailsElement) target.open = true;

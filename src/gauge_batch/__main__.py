@@ -1,0 +1,3 @@
+from gauge_batch.cli import main
+
+main(prog_name="gauge-batch")

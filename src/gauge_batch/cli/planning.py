@@ -1,0 +1,140 @@
+"""`plan`, `estimate` and `check`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gauge_batch.cli import common
+from gauge_batch.schema.problems import InputError
+from gauge_batch.schema.tables import RANK_BY
+
+if TYPE_CHECKING:
+    import polars as pl
+
+PROGRESS_FROM_SCENARIOS = 200
+NOTES_SHOWN = 20
+settings_option = click.option("--settings", "settings_file", type=common.FILE, help="A file of settings and their values.")
+
+
+def _output(output: Path | None, form: str, default: Path, inputs: list[Path]) -> Path | None:
+    from gauge_batch.jobs import is_among
+
+    if output and form == "table":
+        raise click.UsageError("--output needs --format csv, json or parquet")
+    output = output or (default if form == "parquet" else None)
+    if output and is_among(output, inputs):
+        raise InputError(f"{output} is an input, and is never overwritten")
+    return output
+
+
+def _notes(scenarios: "pl.LazyFrame") -> list[str]:
+    """Each distinct note once, with the first id that has it."""
+    import polars as pl
+
+    noted = scenarios.drop_nulls("notes").group_by("notes", maintain_order=True).agg(pl.col("id").first(), ids=pl.col("id").n_unique())
+    return [f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}" for note, name, count in noted.head(NOTES_SHOWN).collect().rows()]
+
+
+@click.command(short_help="Rank every GPU, count and layout; write a workbook and a report.")
+@common.file_argument
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="reports", show_default=True, help="Folder for the workbook and the report.")
+@common.format_option("parquet")
+@common.output_option
+@click.option("--top", type=click.IntRange(0, 10**9), metavar="N", help="Options kept for each scenario; 0 keeps all.  [default: 10; all in parquet]")
+@click.option("--no-report", is_flag=True, help="Skip the workbook and the report.")
+@common.sheet_option
+@common.catalog_option
+@settings_option
+@click.option("--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]")
+@click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
+@click.option("--gpu", multiple=True, help="Search only this GPU; may be repeated.")
+@click.option("--budget", metavar="USD", help="Most that one job may cost: a run's rent, or a month's.")
+@click.option("--include-consumer", is_flag=True, default=None, help="Also search GeForce cards.")
+@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20.")
+@common.units_option
+def plan(
+    file: Path, out: Path, form: str, output: Path | None, top: int | None, no_report: bool, sheet: str | None,
+    catalog: Path | None, settings_file: Path | None, vendor: tuple[str, ...], gpu: tuple[str, ...], budget: str | None,
+    assignments: tuple[str, ...], **named: object,
+) -> None:  # fmt: skip
+    """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
+    from gauge_batch import jobs
+    from gauge_batch.report import notices, terminal
+    from gauge_batch.report.files import check_writable
+    from gauge_batch.schema.outputs import OPTION_COLUMNS, no_rows
+    from gauge_batch.sheets.load import load
+
+    if bad := [text for text in assignments if "=" not in text]:
+        raise click.UsageError(f"--set takes NAME=VALUE, not {bad[0]!r}")
+    named |= {"vendors": ",".join(vendor), "only_gpus": ",".join(gpu), "budget_usd": budget}
+    settings = {name.strip(): value for name, value in (text.split("=", 1) for text in assignments)} | {k: v for k, v in named.items() if v}
+    inputs = [path for path in (file, catalog, settings_file) if path]
+    output = _output(output, form, out / f"{file.stem}.parquet", inputs)
+    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file, settings=settings, limits=jobs.PLAN_LIMITS)
+    common.tell(loaded.source.problems)
+    count = loaded.scenarios.frame.height
+    if not count:
+        common.tell(["Every row was refused, so nothing was planned."])
+        if form != "table" and not output:
+            common.emit(no_rows(OPTION_COLUMNS), form)
+        raise click.exceptions.Exit(common.REFUSED)
+    paths = () if no_report else jobs.output_paths(out, file.stem, inputs)
+    for path in paths:
+        check_writable(path)
+    quiet = count < PROGRESS_FROM_SCENARIOS or not sys.stderr.isatty()
+    with click.progressbar(length=count, label="Searching", file=sys.stderr, hidden=quiet) as bar:
+        planned = jobs.run_plan(loaded, (0 if form == "parquet" else jobs.DEFAULT_TOP) if top is None else top, bar.update)
+    common.tell([*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))])
+    if paths:
+        common.tell(["Writing the workbook and the report…"] * (not quiet))
+        jobs.write_reports(planned, *paths)
+    written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
+    if form == "table":
+        click.echo("\n".join([terminal.summary(planned), *[""] * bool(written), *written]))
+    else:
+        common.emit(planned.options, form, output)
+        common.tell(written)
+    common.finish(loaded.source.problems)
+
+
+@click.command(short_help="Figures for the placement that each row states; no search.")
+@common.file_argument
+@common.format_option("parquet")
+@common.output_option
+@common.sheet_option
+@common.catalog_option
+@common.units_option
+def estimate(file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None) -> None:
+    """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
+    from gauge_batch import jobs
+    from gauge_batch.report import terminal
+    from gauge_batch.sheets.load import load
+
+    output = _output(output, form, Path("reports", f"{file.stem}-estimates.parquet"), [path for path in (file, catalog) if path])
+    loaded = load(file, sheet=sheet, catalog=catalog, settings={"units": units})
+    common.tell(loaded.source.problems)
+    frame = jobs.run_estimate(loaded)
+    common.tell(_notes(frame.lazy()))
+    if form == "table":
+        click.echo(terminal.estimates(frame, loaded.source.settings.units))
+    else:
+        common.emit(frame, form, output)
+    common.finish(loaded.source.problems)
+
+
+@click.command(short_help="Show how each column and row was understood, without planning.")
+@common.file_argument
+@common.sheet_option
+@common.catalog_option
+@settings_option
+def check(file: Path, sheet: str | None, catalog: Path | None, settings_file: Path | None) -> None:
+    """Show how each column and row of FILE was understood, and the defaults that it takes."""
+    from gauge_batch import understanding
+    from gauge_batch.sheets.load import load
+
+    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file)
+    click.echo(understanding.describe(loaded))
+    common.tell(loaded.source.problems)
+    common.finish(loaded.source.problems)

@@ -1,0 +1,56 @@
+"""`validate`, `diff` and `serve`."""
+
+from pathlib import Path
+
+import click
+
+from gauge_batch.cli import common
+
+
+@click.command(short_help="Score the estimator on your own measured runs.")
+@common.file_argument
+@click.option("--by", metavar="COLUMN", help="Also group by this column, such as family or gpu.")
+@click.option("--worst", type=click.IntRange(0, 10**9), default=5, show_default=True, metavar="N", help="List the largest misses.")
+@common.format_option()
+@common.sheet_option
+@common.catalog_option
+def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None) -> None:
+    """Score the estimator on FILE: a scenario sheet with `metric` (an output column, or fits) and `value`."""
+    from gauge_batch import validation
+    from gauge_batch.schema.tables import MEASURED_COLUMNS
+    from gauge_batch.sheets.load import load
+
+    loaded = load(file, sheet=sheet, catalog=catalog, more_columns=MEASURED_COLUMNS)
+    common.tell(loaded.source.problems)
+    scores = validation.score(loaded, by)
+    common.tell(scores.problems)
+    if form == "table":
+        click.echo(validation.describe(scores.rows, worst))
+    else:
+        common.emit(scores.rows, form)
+    common.finish([*loaded.source.problems, *scores.problems])
+
+
+@click.command(short_help="Say what changed between two written plans, and why.")
+@click.argument("old", type=common.FILE)
+@click.argument("new", type=common.FILE)
+@common.format_option()
+def diff(old: Path, new: Path, form: str) -> None:
+    """Compare two workbooks that `plan` wrote, matched by id."""
+    from gauge_batch import comparison
+
+    changes = comparison.compare(old, new)
+    if form == "table":
+        click.echo(comparison.describe(changes))
+    else:
+        common.emit(changes, form)
+
+
+@click.command(short_help="Plan one scenario in the browser, and serve the JSON API.")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
+def serve(host: str, port: int) -> None:
+    """Serve a page for one scenario at a time, and the JSON API. It has no log-in, so mind --host."""
+    from gauge_batch.web.server import run
+
+    run(host, port, lambda address: common.tell([f"Serving on {address} (Ctrl-C stops it)"]))

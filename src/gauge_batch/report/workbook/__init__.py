@@ -1,0 +1,32 @@
+"""The workbook: what finance would have built."""
+
+from typing import BinaryIO
+
+from gauge_batch.planner.planning import FEATURED_SCENARIOS, Planned
+from gauge_batch.report import notices
+from gauge_batch.report.workbook import inputs, money, results
+from gauge_batch.report.workbook.book import Book
+from gauge_batch.schema.source import INPUTS_SHEET, PICKS_SHEET
+
+
+def write(plan: Planned, file: BinaryIO) -> None:
+    book = Book(file, f"GPU plan: {plan.source.name}")
+    for name in ("Summary", INPUTS_SHEET, "Costs", "Order by GPU", "Charts", PICKS_SHEET):  # the order of the tabs
+        book.sheet(name)
+    inputs.write_inputs(book, plan)
+    costs = money.write_costs(book, plan)
+    money.write_power(book, plan, costs)
+    results.write_picks(book, plan)
+    limits = [note] if (note := results.write_ranking(book, plan)) else []
+    money.write_charts(book, plan, *results.write_memory(book, plan))
+    results.write_advice(book, plan)
+    results.write_portfolio(book, plan)
+    inputs.write_source(book, plan)
+    results.write_understood(book, plan)
+    results.write_assumptions(book, plan)
+    count = plan.review.picks.height
+    for sheet, most in (("Why not", FEATURED_SCENARIOS), ("Memory", results.MEMORY_ROWS)):
+        if count > most:
+            limits.append(f"{sheet} covers at most {most:,} of the {count:,} scenarios, counted ones first.")
+    money.write_summary(book, plan, costs, limits + notices.cautions(plan))
+    book.close()

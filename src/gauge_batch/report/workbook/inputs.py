@@ -1,0 +1,90 @@
+"""The sheets that `plan` reads back: inputs, scenarios, catalogue overrides and config shapes."""
+
+import json
+
+import polars as pl
+
+from gauge_batch.planner.planning import Planned
+from gauge_batch.report import notices
+from gauge_batch.report.workbook.book import NAVY, Book, Field
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.source import INPUTS_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET
+from gauge_batch.schema.tables import CATALOG_COLUMNS
+
+LIVE_SETTINGS = (
+    "life_years", "utilisation", "electricity_usd_per_kwh", "pue", "power_draw_share", "hosting_usd_per_kw_month",
+    "support_share", "licence_usd_per_gpu_year", "network_share", "serving_spare_nodes", "training_spare_share",
+    "rack_kw",
+)  # fmt: skip
+_TOP = 3
+_NUMBER = r"^(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
+
+
+def write_inputs(book: Book, plan: Planned) -> None:
+    """One block: the settings, then a price for every GPU. Cost formulas read nothing else."""
+    sheet = book.sheet(INPUTS_SHEET)
+    book.text(sheet, 0, 0, "Inputs: edit the blue cells", bold=True, font_size=14, font_color=NAVY)
+    book.text(sheet, 1, 0, "Costs follow at once. To rank again, save this workbook and run gauge-batch plan on it.", font_color="#55616F")
+    rows = sorted(notices.settings_rows(plan.settings), key=lambda row: row[0] not in LIVE_SETTINGS)
+    values = pl.Series([value for _, value, _, _ in rows], dtype=pl.Object)
+    settings = pl.DataFrame({
+        "setting": [row[0] for row in rows], "value": values, "planned": values, "changed": 0,
+        "acts": ["at once" if row[0] in LIVE_SETTINGS else "on a new plan" for row in rows],
+        "source": ["yours" if row[2] else "default" for row in rows], "meaning": [row[3] for row in rows],
+    })  # fmt: skip
+    first = book.table(INPUTS_SHEET, settings, [
+        Field("Setting", "setting"), Field("Value", "value", "general", is_input=True), Field("Acts", "acts"),
+        Field("As planned", "planned", "general"), Field("Source", "source"),
+        Field("Changed", "changed", "whole", "=IF({value}={planned},0,1)"), Field("Meaning", "meaning"),
+    ], _TOP, freeze=False, title="Settings")  # fmt: skip
+    for row, name in enumerate(settings["setting"], _TOP + 2):
+        if name in LIVE_SETTINGS:
+            book.book.define_name(name, f"={INPUTS_SHEET}!$B${row}")
+
+    top = _TOP + settings.height + 2
+    used = pl.col("gpu").is_in(plan.review.order["gpu"].implode())
+    gpus = plan.gpus.sort(~used, "gpu_index")
+    basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
+    prices = gpus.with_columns(planned_rent="usd_per_gpu_hour", planned_price="gpu_purchase_usd", changed=0, basis=pl.Series(basis))
+    second = book.table(INPUTS_SHEET, prices, [
+        Field("gpu", "gpu"), Field("Rent (USD/h)", "usd_per_gpu_hour", "rate", is_input=True),
+        Field("Purchase (USD)", "gpu_purchase_usd", "whole", is_input=True),
+        Field("Rent as planned", "planned_rent", "rate"), Field("Purchase as planned", "planned_price", "whole"),
+        Field("Changed", "changed", "whole", "=IF(AND({usd_per_gpu_hour}={planned_rent},{gpu_purchase_usd}={planned_price}),0,1)"),
+        Field("Basis, for one GPU with its share of the host", "basis"),
+    ], top, freeze=False, title="Prices")  # fmt: skip
+    book.price_rows = {gpu: row for row, gpu in enumerate(prices["gpu"], top + 2)}
+    book.book.define_name("input_block", f"={INPUTS_SHEET}!$A${_TOP + 1}:$C${top + 1 + prices.height}")
+    book.book.define_name("changed_settings", f"={first['changed']}")
+    book.book.define_name("changed_prices", f"={second['changed']}")
+    for column, width in enumerate((30, 14, 16, 15, 15, 12, 110)):
+        sheet.set_column(column, column, width)
+    sheet.freeze_panes(2, 1)
+
+
+def write_source(book: Book, plan: Planned) -> None:
+    rows = plan.source.rows.drop("job", "row").collect()
+    fields = [Field(name.removeprefix(OWN), name) for name in rows.columns]
+    typed = [_with_numbers(rows[name]) if _may_be_number(name) else rows[name] for name in rows.columns]
+    book.table(SCENARIOS_SHEET, pl.DataFrame(typed), fields)
+
+    specs = [name for name in CATALOG_COLUMNS if name not in ("usd_per_hour", "purchase_usd", "node_usd")]
+    merged: dict[str, dict[str, object]] = {}
+    for override in plan.source.gpu_overrides:
+        merged.setdefault(override["gpu"], {}).update({name: override[name] for name in specs if name in override})
+    if facts := [row for row in merged.values() if len(row) > 1]:
+        frame = pl.DataFrame(facts, infer_schema_length=None)
+        book.table("GPUs", frame, [Field(name, name) for name in specs if name in frame])
+    if configs := plan.source.config_specs:
+        shapes = pl.DataFrame(sorted((path, json.dumps(spec)) for path, spec in configs.items()), ["model", "shape"], orient="row")
+        book.table(MODELS_SHEET, shapes, [Field("model", "model"), Field("shape", "shape", "prose")])
+
+
+def _may_be_number(name: str) -> bool:
+    return name.startswith(OWN) or SCENARIO_COLUMNS[name].kind != "label"
+
+
+def _with_numbers(texts: pl.Series) -> pl.Series:
+    """Text that a number would show unchanged becomes that number."""
+    numeric = texts.str.contains(_NUMBER) & (texts.str.len_bytes() <= 15)
+    return pl.Series(texts.name, [float(text) if number else text for text, number in zip(texts, numeric, strict=True)], dtype=pl.Object)
