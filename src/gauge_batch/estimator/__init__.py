@@ -7,6 +7,7 @@ import polars as pl
 from gauge_batch.estimator import (
     device_memory,
     fixed_memory,
+    links,
     serving_memory,
     serving_speed,
     support,
@@ -33,6 +34,7 @@ def formulas(mode: str, bookkeeping: str) -> Formulas:
         device_memory.training_cache() if training else device_memory.inference_cache(),
         device_memory.device(),
         device_memory.verdict(),
+        links.links(),
         training_speed.rates(),
         *(_training(bookkeeping) if training else _inference(bookkeeping)),
         _confidence("training" if training else "serving"),
@@ -72,6 +74,7 @@ def _inference(bookkeeping: str) -> list[Formulas]:
         serving_memory.inference_weights(),
         memory(),
         serving_speed.per_token(),
+        serving_speed.work(static),
         serving_speed.phases(static),
         serving_speed.closed_loop(static),
     ]

@@ -10,13 +10,13 @@ from gauge_batch.estimator.weights import tile_padding_factor
 MIB = 2**20
 SAMPLER_BYTES_PER_LOGIT = 14.5  # the slope of vLLM 0.19's logged activation peak against the vocabulary
 PROFILED_CONTEXT_BYTES = 0.25 * GIB  # what its log calls non-torch memory on one GPU
+PLAIN_GROUP_GIB = 0.2  # its tensor-parallel buffers over PCIe
+SWITCHED_GROUP_GIB = 1.85  # and on an H100's switch, which a row that names no GPU takes
 
 
 def inference_weights() -> Formulas:
-    expanded = c.expands_floats & c.float_format & ~c.native_format.fill_null(True) & (c.nominal_bits == 8)
     return {
         "stored_bytes": c.compute_bytes,
-        "saving": when(expanded, 0.0, c.bytes_saved_per_weight),
         "weights_bytes": c.model_weights_bytes,
         "resident_bytes": c.weights_bytes,
     }
@@ -61,6 +61,8 @@ def generate() -> Formulas:
             ),
         }
     ) | {
+        # Transformers expands fp8 weights where the GPU cannot multiply in them.
+        "saving": when(c.is_fp8 & ~c.native_format.fill_null(True), 0.0, c.bytes_saved_per_weight),
         "prefill_bytes": tokens * per_token + c.prompt_tokens * c.head_width * 2 * c.compute_bytes * c.batch_size,
         "decode_bytes": most(c.batch_size * longest * regrown + 4 * logits, (8 + c.compute_bytes) * logits),
         "activations_bytes": most(c.prefill_bytes, c.decode_bytes),
@@ -75,8 +77,8 @@ def engine_defaults() -> Formulas:
     sglang = when(gib < 60, when(gib < 20, 2048.0, 4096.0), when(gib < 160, 8192.0, 16384.0))
     graph_batch = when(gib < 60, when(gib < 20, 8.0, 128.0), when(gib < 160, 256.0, 512.0))
     # Its prefill graphs come to about 8 MiB for each of 50 sizes.
-    reserve = 512 + 1.5 * c.chunk_tokens + 128 * c.tp * c.pp + 2 * graph_batch + when(c.latent, 1536.0, 400.0)
-    static_share = 1 - most(reserve, when(gib > 60, 10240.0)) * MIB / c.capacity_bytes
+    reserve = 512 + 1.5 * c.chunk_tokens + 2 * graph_batch + when(c.latent, 1536.0, 400.0)
+    static_share = 1 - most(c.reserve_mib + 128 * c.tp * c.pp, c.least_reserve_mib) * MIB / c.capacity_bytes
     static, remainder = c.pool_rule == "static", c.pool_rule == "remainder"
     return {
         "static_pool": static,
@@ -85,7 +87,10 @@ def engine_defaults() -> Formulas:
         "chunk_tokens": pl.coalesce(
             c.max_batched_tokens, when(static, sglang, when(remainder, most(c.prompt_tokens, 8192.0), vllm))
         ),
-        "request_slots": most(when(large, 1024.0, 256.0), c.batch_size),
+        "default_slots": when(large, 1024.0, 256.0),
+        "request_slots": most(c.default_slots, c.batch_size),
+        "reserve_mib": reserve,
+        "least_reserve_mib": when(gib > 60, 10240.0),
         "memory_share": pl.coalesce(c.gpu_memory_utilization, when(c.static_pool, static_share, c.default_share)),
     }
 
@@ -95,22 +100,22 @@ def engine() -> Formulas:
     e, chunk = c.compute_bytes, c.chunk_tokens
     up = (1 + c.gated) * c.expert_width * c.ep / c.expert_shards
     workspace = c.experts_per_token * e * (most(up, c.expert_io_width) + most(up / 2, c.expert_io_width))
-    forward = chunk * e * ((2 + c.gated) * c.dense_width / c.tp + 3 * c.hidden)
     sampler = SAMPLER_BYTES_PER_LOGIT * c.vocab * c.request_slots + chunk * 2 * e * c.hidden
-    # A kernel that stores scores takes each prompt whole.
-    scores = c.prompt_tokens * _scores_per_token_bytes()
-    length = round_up(c.sequence_length, c.block_tokens)
-    window = least(length * c.batch_size, (c.window + c.block_tokens) * c.batch_size + chunk)
+    window = least(c.paged_tokens, (c.window + c.block_tokens) * c.batch_size + chunk)
     token_bytes = (c.kv_elements + c.sliding_kv_elements) * c.kv_scale_bytes
     free = c.capacity_bytes - c.overhead_bytes
     return peak({"a full batch": Moment(c.batch_cache_bytes, c.activations_bytes, c.graph_bytes)}) | {
         "rank_expert_bytes": c.rank_expert_parameters * c.expert_weight_bytes * tile_padding_factor(),
-        "activations_bytes": most(forward, sampler) + chunk * workspace + scores,
+        "forward_token_bytes": e * ((2 + c.gated) * c.dense_width / c.tp + 3 * c.hidden),
+        "workspace_token_bytes": workspace,
+        "scores_bytes": c.prompt_tokens * _scores_per_token_bytes(),  # a kernel that stores them takes each prompt whole
+        "activations_bytes": most(chunk * c.forward_token_bytes, sampler) + chunk * c.workspace_token_bytes + c.scores_bytes,
+        "paged_tokens": round_up(c.sequence_length, c.block_tokens) * c.batch_size,
         "graph_bytes": c.graph_mib_per_layer * MIB * c.stage_layers,
-        "batch_cache_bytes": (length * c.batch_size * c.kv_elements + window * c.sliding_kv_elements) * c.kv_scale_bytes
+        "batch_cache_bytes": (c.paged_tokens * c.kv_elements + window * c.sliding_kv_elements) * c.kv_scale_bytes
         + c.batch_size * c.wide_state_bytes,
-        "group_bytes": when(c.tp > 1, when(c.link == "pcie", 0.2, c.group_buffer_gib.fill_null(1.85)) * GIB),
-        "overhead_bytes": c.context_bytes + c.group_bytes,
+        "group_bytes": when(c.pcie, PLAIN_GROUP_GIB, c.group_buffer_gib.fill_null(SWITCHED_GROUP_GIB)) * GIB,
+        "overhead_bytes": c.context_bytes + when(c.tp > 1, c.group_bytes),
         **no_cache(),
         "outside_pool_bytes": c.needed_bytes - c.batch_cache_bytes,
         "pool_bytes": least(

@@ -1,9 +1,11 @@
 """The time of a training step: arithmetic, memory traffic, collectives, the bubble and the optimizer."""
 
+import math
+
 import polars as pl
 
 from gauge_batch.estimator.graph import Formulas, c, least, most, when
-from gauge_batch.estimator.links import bound_by, bus_bytes_per_s, latency_s, overlapped, ring_share
+from gauge_batch.estimator.links import MESH_PEERS, bound_by, group, overlapped
 
 HOST_OPTIMIZER_PARAMETERS_PER_S = 1.5e9  # one process's share of the host; assumed, not measured
 STANDARD_LOSS_TRAFFIC_BYTES = 40  # each logit is widened, normalised and differentiated in separate passes
@@ -19,8 +21,8 @@ def attended_elements(length: pl.Expr) -> pl.Expr:
 def rates() -> Formulas:
     sixteen = when(c.compute_bytes == 4, c.fp32_tflops, pl.coalesce(c.bf16_tflops, c.fp16_tflops))
     return {
-        "pcie": c.link == "pcie",
         "plain_flops_per_s": sixteen * 1e12,
+        "matmul_flops_per_s": c.plain_flops_per_s * c.matmul_ceiling * c.matmul_share,
         "attention_flops_per_s": c.plain_flops_per_s * c.matmul_ceiling * c.attention_share,
         "bytes_per_s": c.bandwidth_gbs * 1e9 * c.bandwidth_share,
         "active_expert_parameters": c.expert_parameters * c.routed_share,
@@ -40,7 +42,6 @@ def micro_batch() -> Formulas:
     logits = c.vocab * when(c.loss == "fused", FUSED_LOSS_TRAFFIC_BYTES, STANDARD_LOSS_TRAFFIC_BYTES)
     # Each pass reads the weights; quantised ones are expanded first, and a gradient is added to the last one.
     weight_bytes = (c.compute_bytes + when(c.quantised, 2.5)) * (2 + c.redo) + 3 * c.gradient_element_bytes * c.trained_share
-    matmul = c.plain_flops_per_s * c.matmul_ceiling * c.matmul_share / (1 + c.narrow_matmul_width * c.tp.sqrt() / c.hidden)
     fp8 = when(c.is_fp8, 1 + (c.fp8_tflops * 1e12 / c.plain_flops_per_s - 1) * c.fp8_gain, 1.0)
     return {
         "redo": redo,
@@ -53,7 +54,9 @@ def micro_batch() -> Formulas:
         "traffic_bytes": c.stage_tokens * ((widths * c.elementwise_passes + adapted) * (3 + c.redo) + scores * c.score_passes)
         + c.rank_tokens * logits * c.head_share
         + c.local_block_parameters * weight_bytes,
-        "arithmetic_s": (c.block_flops / fp8 + c.head_flops) / matmul
+        "fp8_speedup": fp8,
+        "narrowness": 1 + c.narrow_matmul_width * c.tp.sqrt() / c.hidden,
+        "arithmetic_s": (c.block_flops / c.fp8_speedup + c.head_flops) * c.narrowness / c.matmul_flops_per_s
         + c.attention_flops / (c.attention_flops_per_s * c.attention_kernel_share),
         "traffic_s": c.traffic_bytes / c.bytes_per_s,
         "launch_s": c.launch_ms_per_layer / 1e3 * (c.blocks + c.expert_launch_factor * c.expert_layers) * c.stage_share * (3 + c.redo) / 3 * when(c.tp > 1, c.tp_launch_factor, 1.0),
@@ -63,22 +66,33 @@ def micro_batch() -> Formulas:
 
 def model_parallel() -> Formulas:
     """Collectives within one micro-batch."""
-    hidden = c.batch_size * c.sequence_length / c.cp * c.hidden * c.compute_bytes
+    tokens = c.batch_size * c.sequence_length
     passes, layers = 2 + c.redo, c.blocks * c.stage_share
-    all_reduce = 2 * ring_share(c.tp) * hidden / bus_bytes_per_s(c.tp, 1.0, c.network_share) + 2 * latency_s(c.tp, 1.0)
-    # The ring passes K and V forward, and those with their gradients backward, behind attention's arithmetic.
-    kv = c.batch_size * c.sequence_length * (c.kv_elements + c.sliding_kv_elements) * c.compute_bytes / c.kv_shards
-    ring = (3 + c.redo) * kv * c.stage_share * ring_share(c.cp) / bus_bytes_per_s(c.cp, c.tp, c.network_share)
-    routed = hidden / c.tp * c.experts_per_token * ring_share(c.ep)
-    # All-to-all traffic cannot pool a node's ports as a ring can.
-    all_to_all = routed / bus_bytes_per_s(c.ep, 1.0, c.network_share / c.link_domain) + latency_s(c.ep, 1.0)
-    stage_link = bus_bytes_per_s(pl.lit(2.0), c.gpus / 2, c.network_share)
+    kv = tokens * (c.kv_elements + c.sliding_kv_elements) * c.compute_bytes / c.kv_shards
+    # A hop between stages stays in the node only if the whole job does.
+    hop_bytes_per_s = least(
+        c.link_bytes_per_s / when(c.mesh, float(MESH_PEERS), 1.0),
+        when(c.gpus <= c.link_domain, math.inf, c.port_bytes_per_s * c.network_share),
+    )
     return {
-        "tp_s": 2 * passes * layers * all_reduce * c.tp_exposed_share,
-        "cp_s": ring + passes * layers * latency_s(c.cp, c.tp) * c.cp.sqrt(),
-        "ep_s": 2 * passes * c.expert_layers * c.stage_share * all_to_all * c.ep_exposed_share,
-        "hop_bytes": when(c.pp > 1, 2 * hidden / c.tp),
-        "pp_s": c.hop_bytes / stage_link + when(c.pp > 1, c.stage_hop_ms / 1e3),
+        **group("tp", c.tp, 1.0, c.network_share),
+        **group("cp", c.cp, c.tp, c.network_share),
+        # All-to-all traffic cannot pool a node's ports as a ring can.
+        **group("ep", c.ep, 1.0, c.network_share / c.link_domain),
+        "hidden_bytes": tokens / c.cp * c.hidden * c.compute_bytes,
+        # Two all-reduces a layer in each pass, each a reduce-scatter and an all-gather.
+        "tp_gathers": 4 * passes * layers * c.tp_exposed_share,
+        "tp_s": c.tp_gathers * (c.hidden_bytes * c.tp_gather_s_per_byte + c.tp_latency_s),
+        # The ring passes K and V forward, and those with their gradients backward.
+        "cp_bytes": (3 + c.redo) * kv * c.stage_share,
+        "cp_hops": passes * layers * c.cp.sqrt(),
+        "cp_s": c.cp_bytes * c.cp_gather_s_per_byte + c.cp_hops * c.cp_latency_s,
+        "ep_exchanges": 2 * passes * c.expert_layers * c.stage_share * c.ep_exposed_share,
+        "ep_bytes": c.hidden_bytes / c.tp * c.experts_per_token,
+        "ep_s": c.ep_exchanges * (c.ep_bytes * c.ep_gather_s_per_byte + c.ep_latency_s),
+        "hop_bytes": when(c.pp > 1, 2 * c.hidden_bytes / c.tp),
+        "hop_s": when(c.pp > 1, c.stage_hop_ms / 1e3),
+        "pp_s": c.hop_bytes / hop_bytes_per_s + c.hop_s,
         "group_s": c.tp_s + c.cp_s + c.ep_s,
         "slots": c.grad_accum + c.pp - 1,  # 1F1B fills and drains the pipeline once a step
         # No count of GPUs can make a step of this layout shorter.
@@ -97,17 +111,19 @@ def step() -> Formulas:
         gradients + when(c.stage == 0, gradients, updated),
         passes * (gradients + when(c.stage == 3, 2 * weights, least(weights, updated))),
     )
-    nodes = most(c.gpus / c.link_domain, 1.0)
-    bus = bus_bytes_per_s(c.shard_ranks, c.tp, c.network_share * nodes ** -c.congestion)
     touched = c.gradient_element_bytes + 2 * (c.trained_bytes + c.state_per_parameter_bytes)
     host_link = c.host_link_gbs * 1e9
     return {
+        "congested_share": c.network_share * (c.gpus / c.link_domain).clip(1) ** -c.congestion,
+        **group("dp", c.shard_ranks, c.tp, c.congested_share),
         "moved_bytes": moved,
         "collectives": c.stage_layers * when(c.stage < 2, 2.0, 3 * passes),
-        "window_s": c.compute_s * when(c.stage < 2, 2 / 3, c.grad_accum),
-        "dp_s": ring_share(c.shard_ranks) * c.moved_bytes / bus + c.collectives * latency_s(c.shard_ranks, c.tp),
-        "streamed_s": when(c.offloads_weights, 2 * c.grad_accum * weights * c.shard_share / host_link),
-        "exposed_s": c.dp_s + c.streamed_s - c.overlap_share * least(c.dp_s + c.streamed_s, c.window_s),
+        "streamed_bytes": when(c.offloads_weights, 2 * c.grad_accum * weights),
+        "dp_s": c.moved_bytes * c.dp_gather_s_per_byte
+        + c.collectives * c.dp_latency_s
+        + c.streamed_bytes * c.shard_share / host_link,
+        "hiding_passes": when(c.stage < 2, 2 / 3, c.grad_accum),  # the last backward pass, or all of them
+        "exposed_s": c.dp_s - c.overlap_share * least(c.dp_s, c.compute_s * c.hiding_passes),
         "touched_bytes": touched * (1 + 2 * c.step_copies),
         "optimizer_s": c.stepped_parameters
         * when(c.offloads_optimizer, 1 / HOST_OPTIMIZER_PARAMETERS_PER_S + 4 / host_link, c.touched_bytes / c.bytes_per_s),

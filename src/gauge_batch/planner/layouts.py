@@ -71,7 +71,8 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
     frame = _axis(frame, "cp", _numbers(DOUBLINGS), (value == 1) | (c.has_cp & splits_tokens & room))
     spreads = c.has_ep & (c.experts > 0) & (c.experts % value == 0)
-    spreads &= (most(c.tp, value) % value == 0) & (free | (c.gpus / c.pp % value == 0)) if kind.training else value == c.tp
+    # In training, an ep up to tp spreads the experts no further than tp alone, and only adds traffic.
+    spreads &= (value > c.tp) & (free | (c.gpus / c.pp % value == 0)) if kind.training else value == c.tp
     frame = _axis(frame, "ep", _numbers([*DOUBLINGS, *divisors] if kind.training else range(1, widest_link + 1)), (value == 1) | spreads)
     frame = frame.with_columns(ranks=c.tp * c.pp * c.cp * (c.ep / (c.tp * c.cp)).ceil())
     if kind.training:
@@ -84,8 +85,8 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         # Pinned GPUs make one replica, unless the row's own sizes leave room for copies of the model.
         frame = frame.filter(c.ranks == c.ranks.max().over("family").clip(upper_bound=when(c.gpus_pinned, c.gpus, c.ranks)))
     frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
-    extra = ["gpus_pinned"] * (not kind.training)
-    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", *extra)
+    extra = c.searched_zero.str.contains("1").alias("has_zero_1") if kind.training else c.gpus_pinned
+    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", extra)
     return members, found.sort("family", *AXES).collect(engine="in-memory")
 
 
@@ -111,4 +112,4 @@ def count_ladder(ranks: pl.DataFrame) -> pl.DataFrame:
     large = units.join(pl.LazyFrame({"nodes": _numbers(NODE_COUNTS)}), how="cross")
     large = large.with_columns(gpus=(c.nodes * c.gpus_per_node / c.unit).ceil() * c.unit).filter(c.gpus <= MAX_SEARCHED_GPUS)
     ladder = pl.concat([part.select(*keys, "gpus", "unit") for part in (small, large)])
-    return ladder.unique().collect(engine="in-memory")
+    return ladder.unique().sort("gpus").collect(engine="in-memory")
