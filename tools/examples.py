@@ -24,7 +24,9 @@ def build(name: str) -> Path:
                 sheet.append([int(cell) if cell.isdigit() else cell or None for cell in row])
             for column in sheet.columns:
                 column[0].font = Font(bold=True)
-                sheet.column_dimensions[column[0].column_letter].width = 3 + max(len(str(cell.value or "")) for cell in column)
+                sheet.column_dimensions[column[0].column_letter].width = 3 + max(
+                    len(str(cell.value or "")) for cell in column
+                )
             sheet.freeze_panes = "B2"
     book.properties.creator = "gauge-batch"
     book.save(EXAMPLES / f"{name}.xlsx")

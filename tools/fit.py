@@ -1,8 +1,8 @@
 """Fit the constants in catalog/data/constants.toml to the measured runs.
 
-    python tools/fit.py            # show the fit
-    python tools/fit.py --write    # and store it
-    python tools/fit.py --holdout  # score each family with constants fitted without it
+python tools/fit.py            # show the fit
+python tools/fit.py --write    # and store it
+python tools/fit.py --holdout  # score each family with constants fitted without it
 """
 
 import argparse
@@ -15,7 +15,6 @@ import numpy as np
 import polars as pl
 from scipy.optimize import least_squares
 
-from gauge_batch.planner.estimates import stated_placements
 from gauge_batch.planner.workload import Workload, collect
 from gauge_batch.schema.tables import MEASURED_COLUMNS
 from gauge_batch.sheets.load import load
@@ -23,7 +22,11 @@ from gauge_batch.sheets.load import load
 ROOT = Path(__file__).resolve().parent.parent
 CONSTANTS = ROOT / "src/gauge_batch/catalog/data/constants.toml"
 # The only runs with expert parallelism in training are among the loose ones.
-TABLES = {"training": pl.lit(True), "inference": pl.lit(True), "loose": (pl.col("ep") > 1) & (pl.col("mode") == "training")}
+TABLES = {
+    "training": pl.lit(True),
+    "inference": pl.lit(True),
+    "loose": (pl.col("ep") > 1) & (pl.col("mode") == "training"),
+}
 SPEED = ["tokens_per_s_per_gpu", "tpot_ms", "ttft_ms"]
 # The usual scatter of each figure's logarithm, which weighs it against the others and the priors.
 SCATTER = {
@@ -66,9 +69,13 @@ class Runs:
         self.groups = []
         for table, used in TABLES.items():
             loaded = load(ROOT / f"tests/data/measured/{table}.csv", more_columns=MEASURED_COLUMNS)
-            work = Workload(loaded.scenarios.frame, loaded.scenarios.models, loaded.gpus, loaded.source.settings)
+            work = Workload(
+                loaded.scenarios.frame, loaded.scenarios.models, loaded.gpus, loaded.source.settings
+            )
             measured = work.given.filter(used).select("scenario", "family", "metric", "value")
-            placed = stated_placements(work).join(measured.filter(pl.col("metric").is_in(list(SCATTER))), on="scenario")
+            placed = work.stated_placements().join(
+                measured.filter(pl.col("metric").is_in(list(SCATTER))), on="scenario"
+            )
             for kind in work.kinds:
                 numbers = kind.scenarios.select(pl.exclude(set(placed.columns) - {"scenario"}))
                 rows = placed.join(numbers, on="scenario").join(work.recipes, on="recipe")
@@ -82,10 +89,16 @@ class Runs:
         values: dict[str, pl.Expr] = {}
         for n, p in enumerate(fitted):
             own = pl.col(f"p{n}")
-            values[p.constant] = pl.when(pl.col(p.column) == p.owner).then(own).otherwise(values[p.constant]) if p.owner else own
+            values[p.constant] = (
+                pl.when(pl.col(p.column) == p.owner).then(own).otherwise(values[p.constant])
+                if p.owner
+                else own
+            )
         errors = []
         for graph, rows in self.groups:
-            crossed = trials.lazy().with_row_index("trial").join(rows.lazy().with_row_index("run"), how="cross")
+            crossed = (
+                trials.lazy().with_row_index("trial").join(rows.lazy().with_row_index("run"), how="cross")
+            )
             metrics = [metric for metric in SCATTER if metric in graph.formulas]
             estimate = pl.coalesce(pl.when(pl.col("metric") == metric).then(metric) for metric in metrics)
             derived = graph.derive(crossed.with_columns(**values), metrics)
@@ -112,15 +125,29 @@ def fit(runs: Runs, fitted: list[Parameter], used: np.ndarray, start: np.ndarray
         return (trials[1:] - trials[0]).T / STEP
 
     # A share cannot pass the whole.
-    upper = [0.0 if re.search(r"(bandwidth|matmul|attention|overlap|network)_share|_gain|_spread", p.constant) else np.inf for p in fitted]
+    upper = [
+        0.0
+        if re.search(r"(bandwidth|matmul|attention|overlap|network)_share|_gain|_spread", p.constant)
+        else np.inf
+        for p in fitted
+    ]
     start = np.minimum(start, np.array(upper) - 1e-3)
-    return least_squares(lambda logs: residuals(logs[None])[0], start, jacobian, (-np.inf, upper), ftol=1e-4, max_nfev=40).x
+    return least_squares(
+        lambda logs: residuals(logs[None])[0], start, jacobian, (-np.inf, upper), ftol=1e-4, max_nfev=40
+    ).x
 
 
 def summary(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     size = pl.col("error").abs() * 100
-    quantiles = {name: size.quantile(share, "higher").round(1) for name, share in (("median", 0.5), ("p68", 0.68), ("p90", 0.9))}
-    return rows.group_by(by).agg(n=pl.len(), **quantiles, bias=(pl.col("error").median() * 100).round(1)).sort(by)
+    quantiles = {
+        name: size.quantile(share, "higher").round(1)
+        for name, share in (("median", 0.5), ("p68", 0.68), ("p90", 0.9))
+    }
+    return (
+        rows.group_by(by)
+        .agg(n=pl.len(), **quantiles, bias=(pl.col("error").median() * 100).round(1))
+        .sort(by)
+    )
 
 
 def write(fitted: list[Parameter], logs: np.ndarray, runs: Runs) -> None:
@@ -128,10 +155,14 @@ def write(fitted: list[Parameter], logs: np.ndarray, runs: Runs) -> None:
     for p, value in zip(fitted, np.exp(logs), strict=True):
         key = rf"^own = [^\n]*?[ ]\"?{re.escape(p.owner)}\"? = " if p.owner else "^value = "
         pattern = rf"(\[constants\.{p.constant}\].*?{key})[\d.e-]+"
-        text = re.sub(pattern, rf"\g<1>{float(f'{value:.3g}')}", text, count=1, flags=re.DOTALL | re.MULTILINE)
+        text = re.sub(
+            pattern, rf"\g<1>{float(f'{value:.3g}')}", text, count=1, flags=re.DOTALL | re.MULTILINE
+        )
     counts = runs.rows.filter(pl.col("metric").is_in(SPEED)).group_by("gpu").len().sort("gpu")
     head = text.partition("[speed_runs]")[0]
-    CONSTANTS.write_text(head + "[speed_runs]\n" + "".join(f"{gpu} = {count}\n" for gpu, count in counts.rows()))
+    CONSTANTS.write_text(
+        head + "[speed_runs]\n" + "".join(f"{gpu} = {count}\n" for gpu, count in counts.rows())
+    )
 
 
 def main() -> None:
@@ -139,7 +170,14 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     parser.add_argument("--holdout", action="store_true")
     arguments = parser.parse_args()
-    pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True, fmt_str_lengths=40)
+    pl.Config(
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_formatting="MARKDOWN",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+        fmt_str_lengths=40,
+    )
     runs, fitted = Runs(), parameters()
     logs = fit(runs, fitted, np.ones(runs.rows.height), np.log([p.start for p in fitted]))
     errors = runs.log_errors(fitted, logs[None])[0]

@@ -30,7 +30,9 @@ class Plan:
     @property
     def order(self) -> pl.DataFrame:
         """One line for each job that has an answer: its best alternative, in whole nodes with spares."""
-        return self._planned.review.order.rename({"job": "row_number", "job_name": "job"}).select(rounded(ORDER_COLUMNS))
+        return self._planned.review.order.rename({"job": "row_number", "job_name": "job"}).select(
+            rounded(ORDER_COLUMNS)
+        )
 
     @property
     def problems(self) -> tuple[Problem, ...]:
@@ -45,7 +47,12 @@ class Plan:
 
 
 def plan(
-    scenarios: Table, *, sheet: str | None = None, catalog: Table | None = None, top: int = jobs.DEFAULT_TOP, **settings: object
+    scenarios: Table,
+    *,
+    sheet: str | None = None,
+    catalog: Table | None = None,
+    top: int = jobs.DEFAULT_TOP,
+    **settings: object,
 ) -> Plan:
     """Try every GPU, count and layout for each scenario, and rank them.
 
@@ -54,7 +61,9 @@ def plan(
     """
     if top < 0:
         raise InputError("top must be 0 or more")
-    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=jobs.PLAN_LIMITS))
+    loaded = _checked(
+        load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=jobs.PLAN_LIMITS)
+    )
     inputs = [Path(given).resolve() for given in (scenarios, catalog) if isinstance(given, str | os.PathLike)]
     return Plan(jobs.run_plan(loaded, top), inputs)
 

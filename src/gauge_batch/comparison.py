@@ -8,8 +8,8 @@ import polars as pl
 
 from gauge_batch.report import words
 from gauge_batch.schema.problems import InputError, printable
-from gauge_batch.schema.source import ABOUT_SHEET, INPUTS_SHEET, PICKS_SHEET, UNDERSTOOD_SHEET
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.source import ABOUT_SHEET, INPUTS_SHEET, PICKS_SHEET, UNDERSTOOD_SHEET
 from gauge_batch.schema.tables import SETTING_COLUMNS
 from gauge_batch.sheets.files import naming
 from gauge_batch.sheets.load import open_plan
@@ -17,8 +17,21 @@ from gauge_batch.sheets.written_plan import records
 
 Record = dict[str, str]
 Key = tuple[str, str]
-_SIDE = {"gpu": pl.String, "total_gpus": pl.Int64, "nodes": pl.Int64, "usd_per_hour": pl.Float64, "run_usd": pl.Float64, "usd_per_mtok": pl.Float64}
-_SCHEMA = {"id": pl.String, "variant": pl.String, "change": pl.String, **{f"{side}_{name}": dtype for name, dtype in _SIDE.items() for side in ("old", "new")}, "causes": pl.String}
+_SIDE = {
+    "gpu": pl.String,
+    "total_gpus": pl.Int64,
+    "nodes": pl.Int64,
+    "usd_per_hour": pl.Float64,
+    "run_usd": pl.Float64,
+    "usd_per_mtok": pl.Float64,
+}
+_SCHEMA = {
+    "id": pl.String,
+    "variant": pl.String,
+    "change": pl.String,
+    **{f"{side}_{name}": dtype for name, dtype in _SIDE.items() for side in ("old", "new")},
+    "causes": pl.String,
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +53,19 @@ def _read(path: Path) -> _Written:
     with naming(path.name):
         book = open_plan(path)
         try:
-            picks, scenarios = ({(row["id"], row.get("Variant", "")): row for row in records(book, name, "id")} for name in (PICKS_SHEET, UNDERSTOOD_SHEET))
-            settings = {row["Setting"]: row["As planned"] for row in records(book, INPUTS_SHEET, "Setting") if row["Setting"] in SETTING_COLUMNS}
-            gpus = {row["gpu"]: {"rent": row["Rent as planned"], "purchase price": row["Purchase as planned"]} for row in records(book, INPUTS_SHEET, "gpu")}
+            picks, scenarios = (
+                {(row["id"], row.get("Variant", "")): row for row in records(book, name, "id")}
+                for name in (PICKS_SHEET, UNDERSTOOD_SHEET)
+            )
+            settings = {
+                row["Setting"]: row["As planned"]
+                for row in records(book, INPUTS_SHEET, "Setting")
+                if row["Setting"] in SETTING_COLUMNS
+            }
+            gpus = {
+                row["gpu"]: {"rent": row["Rent as planned"], "purchase price": row["Purchase as planned"]}
+                for row in records(book, INPUTS_SHEET, "gpu")
+            }
             for row in records(book, "GPUs", "gpu") if "GPUs" in book.names else ():
                 gpus.setdefault(row.pop("gpu"), {}).update(row)
             about = {row["Topic"]: row["Assumption"] for row in records(book, ABOUT_SHEET, "Topic")}
@@ -52,7 +75,9 @@ def _read(path: Path) -> _Written:
         except (KeyError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
-            raise InputError(f"has been changed where it holds its results ({error}); plan it again first") from None
+            raise InputError(
+                f"has been changed where it holds its results ({error}); plan it again first"
+            ) from None
     return written
 
 
@@ -86,10 +111,21 @@ def _differences(old: Record, new: Record, label: str = "") -> list[str]:
 
 
 def _causes(old: _Written, new: _Written, old_key: Key, new_key: Key) -> str:
-    before, after = ({name: value for name, value in plan.scenarios.get(key, {}).items() if name in SCENARIO_COLUMNS or name == "parameters"} for plan, key in ((old, old_key), (new, new_key)))
+    before, after = (
+        {
+            name: value
+            for name, value in plan.scenarios.get(key, {}).items()
+            if name in SCENARIO_COLUMNS or name == "parameters"
+        }
+        for plan, key in ((old, old_key), (new, new_key))
+    )
     found = _differences(before, after)
     for gpu in dict.fromkeys((old.picks[old_key]["GPU"], new.picks[new_key]["GPU"])):
-        found += _differences(old.gpus.get(gpu, {}), new.gpus.get(gpu, {}), f"{gpu} ") if gpu in old.gpus else [f"{gpu} is new"]
+        found += (
+            _differences(old.gpus.get(gpu, {}), new.gpus.get(gpu, {}), f"{gpu} ")
+            if gpu in old.gpus
+            else [f"{gpu} is new"]
+        )
     found += _differences(old.settings, new.settings)
     return "; ".join(found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch "))
 
@@ -104,12 +140,26 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
     rows = []
     for old_key, new_key in pairs:
         before, after = _side(old, old_key), _side(new, new_key)
-        change = "added" if not old_key else "removed" if not new_key else "unchanged" if before == after else "changed"
+        change = (
+            "added"
+            if not old_key
+            else "removed"
+            if not new_key
+            else "unchanged"
+            if before == after
+            else "changed"
+        )
         if change != "unchanged" or (old_key, new_key) in leads:
             name, variant = new_key or old_key or ("", "")
-            sides = {f"{side}_{name}": value for side, values in (("old", before), ("new", after)) for name, value in values.items()}
+            sides = {
+                f"{side}_{name}": value
+                for side, values in (("old", before), ("new", after))
+                for name, value in values.items()
+            }
             causes = _causes(old, new, old_key, new_key) if old_key and new_key else ""
-            rows.append({"id": name, "variant": variant or None, "change": change, **sides, "causes": causes or None})
+            rows.append(
+                {"id": name, "variant": variant or None, "change": change, **sides, "causes": causes or None}
+            )
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
@@ -123,11 +173,21 @@ def describe(changes: pl.DataFrame) -> str:
 
     lines = []
     for row in changes.filter(pl.col("change") != "unchanged").iter_rows(named=True):
-        winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
+        winner = (
+            ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
+        )
         lines.append(f"{words.name(row)}: {row['change']}{winner}")
-        lines += [f"  {label}  {side(row, which)}" for label, which, absent in (("was", "old", "added"), ("now", "new", "removed")) if row["change"] != absent]
+        lines += [
+            f"  {label}  {side(row, which)}"
+            for label, which, absent in (("was", "old", "added"), ("now", "new", "removed"))
+            if row["change"] != absent
+        ]
         if row["change"] == "changed":
             lines.append(f"  why  {row['causes'] or 'no input of this job or its GPUs differs'}")
     same = changes.filter(change="unchanged").height
-    lines.append(f"{words.count(same, 'id')} unchanged." if lines else f"No change in winner, nodes or cost for {words.count(same, 'id')}.")
+    lines.append(
+        f"{words.count(same, 'id')} unchanged."
+        if lines
+        else f"No change in winner, nodes or cost for {words.count(same, 'id')}."
+    )
     return "\n".join(map(printable, lines))

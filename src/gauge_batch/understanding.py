@@ -17,25 +17,61 @@ ROWS_SHOWN = 1000
 def describe(loaded: Loaded) -> str:
     table, source = loaded.table, loaded.source
     columns = [
-        (letter(position), table.headers[name], "your own; carried to the workbook" if name.startswith(OWN) else name + (f", in {table.units[name]}" if table.units[name] else ""))
+        (
+            letter(position),
+            table.headers[name],
+            "your own; carried to the workbook"
+            if name.startswith(OWN)
+            else name + (f", in {table.units[name]}" if table.units[name] else ""),
+        )
         for name, position in table.positions.items()
     ]
-    lines = [printable(source.name + (f", sheet {source.sheet}" if source.sheet else "")), "", plain(("Column", "Header", "Read as"), columns), ""]
+    lines = [
+        printable(source.name + (f", sheet {source.sheet}" if source.sheet else "")),
+        "",
+        plain(("Column", "Header", "Read as"), columns),
+        "",
+    ]
     understood = {}
     if loaded.scenarios.frame.height:
         told = pl.col("defaults", "notes").drop_nulls().unique(maintain_order=True).head(3).str.join(" | ")
-        rows = workload(loaded).scenarios.group_by("row", maintain_order=True).agg(pl.col("id").first(), told, scenarios=pl.len())
+        rows = (
+            workload(loaded)
+            .scenarios.group_by("row", maintain_order=True)
+            .agg(pl.col("id").first(), told, scenarios=pl.len())
+        )
         understood = {row["row"]: row for row in rows.head(ROWS_SHOWN).collect().iter_rows(named=True)}
     for cells in source.rows.head(ROWS_SHOWN).collect().iter_rows(named=True):
         read = understood.get(cells["row"])
-        lines.append(printable(f"Row {cells['row']}: " + (f"{read['id']}, {words.count(read['scenarios'], 'scenario')}" if read else "refused")))
-        facts = {"read": "; ".join(f"{name} {text}" for name, text in cells.items() if text and name in table.columns and name != "id")}
+        lines.append(
+            printable(
+                f"Row {cells['row']}: "
+                + (f"{read['id']}, {words.count(read['scenarios'], 'scenario')}" if read else "refused")
+            )
+        )
+        facts = {
+            "read": "; ".join(
+                f"{name} {text}"
+                for name, text in cells.items()
+                if text and name in table.columns and name != "id"
+            )
+        }
         facts |= {"defaults": read["defaults"], "notes": read["notes"]} if read else {}
         lines += [printable(f"  {label}: {text}") for label, text in facts.items() if text]
     if table.frame.height > ROWS_SHOWN:
         lines.append(f"… and {table.frame.height - ROWS_SHOWN:,} more rows")
     for facts in source.gpu_overrides:
-        lines.append(printable("GPU: " + "; ".join(f"{name} {words.setting(value)}" for name, value in facts.items())))
-    own = [f"{name} {words.setting(value)}" for name, value, yours, _ in settings_rows(source.settings) if yours]
+        lines.append(
+            printable("GPU: " + "; ".join(f"{name} {words.setting(value)}" for name, value in facts.items()))
+        )
+    own = [
+        f"{name} {words.setting(value)}" for name, value, yours, _ in settings_rows(source.settings) if yours
+    ]
     lines += [f"Settings: {'; '.join(own)}"] * bool(own)
-    return "\n".join([*lines, "", f"{words.count(loaded.scenarios.frame.height, 'scenario')} from {words.count(table.frame.height, 'row')}."])
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"{words.count(loaded.scenarios.frame.height, 'scenario')} from {words.count(table.frame.height, 'row')}.",
+        ]
+    )

@@ -90,7 +90,9 @@ def generations() -> pl.DataFrame:
 
 def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:
     names = gpus.select("gpu", "name", "aliases").rows()
-    spellings = {squash(text): gpu for gpu, name, aliases in names for text in (name, *(aliases or "").split(";"))}
+    spellings = {
+        squash(text): gpu for gpu, name, aliases in names for text in (name, *(aliases or "").split(";"))
+    }
     spellings.pop("", None)
     return spellings | {squash(gpu): gpu for gpu, _, _ in names}
 

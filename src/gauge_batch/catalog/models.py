@@ -71,7 +71,11 @@ def find_preset(text: str) -> tuple[str, Spec]:
     for suffix, precision in _FORMAT_SUFFIX.items():
         spelling = _joined(_plain(key))
         if spelling.endswith(suffix) and (name := _spellings().get(spelling.removesuffix(suffix))):
-            return f"{name}-{suffix.upper()}", {**presets()[name], "quantised": precision, "quantised_bits": 0}
+            return f"{name}-{suffix.upper()}", {
+                **presets()[name],
+                "quantised": precision,
+                "quantised_bits": 0,
+            }
     near = nearest(text.rpartition("/")[2], _spellings(), cutoff=0.6)
     raise CellError(
         f"is not a preset.{f' Did you mean {near}?' if near else ''} Run `gauge-batch models` for the "
@@ -95,9 +99,13 @@ def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architect
         if size <= counted["parameters"] - counted["block_parameters"]:
             raise CellError("is smaller than the embeddings of this shape", "model_size")
         if not 0.1 < size / counted["parameters"] < 10:
-            raise CellError(f"is far from the {counted['parameters'] / 1e9:.3g} billion of this shape", "model_size")
+            raise CellError(
+                f"is far from the {counted['parameters'] / 1e9:.3g} billion of this shape", "model_size"
+            )
         if abs(size / counted["parameters"] - 1) > 0.02:
-            notes.append(f"model_size replaces the {counted['parameters'] / 1e9:.3g} billion counted from the shape")
+            notes.append(
+                f"model_size replaces the {counted['parameters'] / 1e9:.3g} billion counted from the shape"
+            )
         model = replace(model, stated_parameters=size)
     return model, notes
 
@@ -150,12 +158,17 @@ def _refuse_idle_overrides(model: Architecture, row: Mapping[str, Any]) -> None:
 def _check(model: Architecture) -> None:
     kv_heads = max(layer.kv_heads for layer in model.stack)
     if kv_heads > model.heads:
-        raise CellError(f"{kv_heads} KV heads are more than the {model.heads} attention heads", "num_key_value_heads")
+        raise CellError(
+            f"{kv_heads} KV heads are more than the {model.heads} attention heads", "num_key_value_heads"
+        )
     if kv_heads and model.heads % kv_heads:
-        raise CellError(f"{kv_heads} KV heads do not divide the {model.heads} attention heads", "num_key_value_heads")
+        raise CellError(
+            f"{kv_heads} KV heads do not divide the {model.heads} attention heads", "num_key_value_heads"
+        )
     if not (model.head_dim or model.kv_rank) and model.hidden % model.heads:
         raise CellError(
-            f"{model.heads} heads do not divide hidden_size {model.hidden}; give head_dim", "num_attention_heads"
+            f"{model.heads} heads do not divide hidden_size {model.hidden}; give head_dim",
+            "num_attention_heads",
         )
     if any(layer.ffn == "E" for layer in model.stack) and not 0 < model.experts_per_token <= model.experts:
         raise CellError(f"routes each token to {model.experts_per_token} of {model.experts} experts", "model")

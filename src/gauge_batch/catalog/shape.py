@@ -49,7 +49,9 @@ def _parameters(model: Architecture, layers: Counter[Layer]) -> dict[str, float]
     vectors = blocks - total(lambda x: x.weights)
     replicated = total(lambda x: x.weights * (not x.split))
     replicated += sum(model.vector_parameters(layer) * count for layer, count in layers.items())
-    kv_projections = sum(2 * h * x.kv_heads * model.head_width * n for x, n in layers.items() if x.mixer in "FS")
+    kv_projections = sum(
+        2 * h * x.kv_heads * model.head_width * n for x, n in layers.items() if x.mixer in "FS"
+    )
     return {
         "parameters": parameters,
         "active_parameters": parameters - experts * (1 - routed_share),
@@ -91,7 +93,9 @@ def _stage_imbalance(sizes: list[int]) -> dict[str, float]:
 
     even = len(set(sizes)) == 1
     return {
-        f"imbalance_to_{most}": 1.0 if even else max([1.0, *map(imbalance, range(least, min(most, count) + 1))])
+        f"imbalance_to_{most}": 1.0
+        if even
+        else max([1.0, *map(imbalance, range(least, min(most, count) + 1))])
         for least, most in PIPELINE_BANDS
     }
 
@@ -143,6 +147,8 @@ def _widths(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
         "experts_per_token": model.experts_per_token if expert_layers else 0,
         "expert_width": model.routed_width if expert_layers else 0,
         "expert_io_width": model.expert_latent or model.hidden,
-        "dense_width": max(x.mlp_width if x.ffn == "D" else model.shared_mlp_width * (x.ffn == "E") for x in layers),
+        "dense_width": max(
+            x.mlp_width if x.ffn == "D" else model.shared_mlp_width * (x.ffn == "E") for x in layers
+        ),
         "summed_mlp_width": sum(active[layer] * n for layer, n in layers.items()),
     }

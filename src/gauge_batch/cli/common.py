@@ -1,5 +1,6 @@
 """Options, output and exit statuses that the commands share."""
 
+import gc
 import io
 import os
 import sys
@@ -26,12 +27,24 @@ units_option = click.option(
     "--units", type=click.Choice(list(UNIT_BYTES), case_sensitive=False), metavar="[GiB|GB|MiB]",
     help="Unit of memory in what people read.  [default: GiB]",
 )  # fmt: skip
-output_option = click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write --format's rows to this file.")
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write --format's rows to this file.",
+)
 
 
 def format_option(*forms: str) -> Callable[[Command], Command]:
     choices = click.Choice(["table", "csv", "json", *forms], case_sensitive=False)
-    return click.option("--format", "form", type=choices, default="table", show_default=True, help="For people, or for programs.")
+    return click.option(
+        "--format",
+        "form",
+        type=choices,
+        default="table",
+        show_default=True,
+        help="For people, or for programs.",
+    )
 
 
 class Commands(click.Group):
@@ -42,6 +55,7 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # a legacy console lacks some characters
+        gc.set_threshold(200_000)  # imports and cells make many objects, and almost no cycles
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -78,4 +92,8 @@ def emit(frame: "pl.DataFrame", form: str, output: Path | None = None) -> None:
     try:
         tables.write(frame, form, sys.stdout.buffer)
     except OSError as error:  # Polars reports a closed pipe in its own words
-        raise BrokenPipeError if "Broken pipe" in str(error) else InputError(f"cannot write the output: {error}") from None
+        raise (
+            BrokenPipeError
+            if "Broken pipe" in str(error)
+            else InputError(f"cannot write the output: {error}")
+        ) from None

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 PROGRESS_FROM_SCENARIOS = 200
 NOTES_SHOWN = 20
-settings_option = click.option("--settings", "settings_file", type=common.FILE, help="A file of settings and their values.")
+settings_option = click.option(
+    "--settings", "settings_file", type=common.FILE, help="A file of settings and their values."
+)
 
 
 def _output(output: Path | None, form: str, default: Path, inputs: list[Path]) -> Path | None:
@@ -33,26 +35,48 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
     """Each distinct note once, with the first id that has it."""
     import polars as pl
 
-    noted = scenarios.drop_nulls("notes").group_by("notes", maintain_order=True).agg(pl.col("id").first(), ids=pl.col("id").n_unique())
-    return [f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}" for note, name, count in noted.head(NOTES_SHOWN).collect().rows()]
+    noted = (
+        scenarios.drop_nulls("notes")
+        .group_by("notes", maintain_order=True)
+        .agg(pl.col("id").first(), ids=pl.col("id").n_unique())
+    )
+    return [
+        f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}"
+        for note, name, count in noted.head(NOTES_SHOWN).collect().rows()
+    ]
 
 
 @click.command(short_help="Rank every GPU, count and layout; write a workbook and a report.")
 @common.file_argument
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="reports", show_default=True, help="Folder for the workbook and the report.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="reports",
+    show_default=True,
+    help="Folder for the workbook and the report.",
+)
 @common.format_option("parquet")
 @common.output_option
-@click.option("--top", type=click.IntRange(0, 10**9), metavar="N", help="Options kept for each scenario; 0 keeps all.  [default: 10; all in parquet]")
+@click.option(
+    "--top",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="Options kept for each scenario; 0 keeps all.  [default: 10; all in parquet]",
+)
 @click.option("--no-report", is_flag=True, help="Skip the workbook and the report.")
 @common.sheet_option
 @common.catalog_option
 @settings_option
-@click.option("--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]")
+@click.option(
+    "--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]"
+)
 @click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
 @click.option("--gpu", multiple=True, help="Search only this GPU; may be repeated.")
 @click.option("--budget", metavar="USD", help="Most that one job may cost: a run's rent, or a month's.")
 @click.option("--include-consumer", is_flag=True, default=None, help="Also search GeForce cards.")
-@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20.")
+@click.option(
+    "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20."
+)
 @common.units_option
 def plan(
     file: Path, out: Path, form: str, output: Path | None, top: int | None, no_report: bool, sheet: str | None,
@@ -69,10 +93,19 @@ def plan(
     if bad := [text for text in assignments if "=" not in text]:
         raise click.UsageError(f"--set takes NAME=VALUE, not {bad[0]!r}")
     named |= {"vendors": ",".join(vendor), "only_gpus": ",".join(gpu), "budget_usd": budget}
-    settings = {name.strip(): value for name, value in (text.split("=", 1) for text in assignments)} | {k: v for k, v in named.items() if v}
+    settings = {name.strip(): value for name, value in (text.split("=", 1) for text in assignments)} | {
+        k: v for k, v in named.items() if v
+    }
     inputs = [path for path in (file, catalog, settings_file) if path]
     output = _output(output, form, out / f"{file.stem}.parquet", inputs)
-    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file, settings=settings, limits=jobs.PLAN_LIMITS)
+    loaded = load(
+        file,
+        sheet=sheet,
+        catalog=catalog,
+        settings_file=settings_file,
+        settings=settings,
+        limits=jobs.PLAN_LIMITS,
+    )
     common.tell(loaded.source.problems)
     count = loaded.scenarios.frame.height
     if not count:
@@ -85,8 +118,12 @@ def plan(
         check_writable(path)
     quiet = count < PROGRESS_FROM_SCENARIOS or not sys.stderr.isatty()
     with click.progressbar(length=count, label="Searching", file=sys.stderr, hidden=quiet) as bar:
-        planned = jobs.run_plan(loaded, (0 if form == "parquet" else jobs.DEFAULT_TOP) if top is None else top, bar.update)
-    common.tell([*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))])
+        planned = jobs.run_plan(
+            loaded, (0 if form == "parquet" else jobs.DEFAULT_TOP) if top is None else top, bar.update
+        )
+    common.tell(
+        [*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))]
+    )
     if paths:
         common.tell(["Writing the workbook and the report…"] * (not quiet))
         jobs.write_reports(planned, *paths)
@@ -106,13 +143,20 @@ def plan(
 @common.sheet_option
 @common.catalog_option
 @common.units_option
-def estimate(file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None) -> None:
+def estimate(
+    file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None
+) -> None:
     """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
     from gauge_batch import jobs
     from gauge_batch.report import terminal
     from gauge_batch.sheets.load import load
 
-    output = _output(output, form, Path("reports", f"{file.stem}-estimates.parquet"), [path for path in (file, catalog) if path])
+    output = _output(
+        output,
+        form,
+        Path("reports", f"{file.stem}-estimates.parquet"),
+        [path for path in (file, catalog) if path],
+    )
     loaded = load(file, sheet=sheet, catalog=catalog, settings={"units": units})
     common.tell(loaded.source.problems)
     frame = jobs.run_estimate(loaded)

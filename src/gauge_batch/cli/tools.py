@@ -10,11 +10,20 @@ from gauge_batch.cli import common
 @click.command(short_help="Score the estimator on your own measured runs.")
 @common.file_argument
 @click.option("--by", metavar="COLUMN", help="Also group by this column, such as family or gpu.")
-@click.option("--worst", type=click.IntRange(0, 10**9), default=5, show_default=True, metavar="N", help="List the largest misses.")
+@click.option(
+    "--worst",
+    type=click.IntRange(0, 10**9),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="List the largest misses.",
+)
 @common.format_option()
 @common.sheet_option
 @common.catalog_option
-def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None) -> None:
+def validate(
+    file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None
+) -> None:
     """Score the estimator on FILE: a scenario sheet with `metric` (an output column, or fits) and `value`."""
     from gauge_batch import validation
     from gauge_batch.schema.tables import MEASURED_COLUMNS

@@ -30,20 +30,29 @@ def training_cache() -> Formulas:
         "cache_options": options,
         "split_cache_bytes": (share * c.activations_bytes + large + late + state) * c.cache_options,
         # Sequence parallelism gathers two inputs a layer, which its collectives may hold while the host runs ahead.
-        "held_gathers_bytes": 2 * c.rank_tokens * (c.tp - 1) * c.hidden * c.compute_bytes * least(c.stage_layers, LAYERS_AHEAD),
+        "held_gathers_bytes": 2
+        * c.rank_tokens
+        * (c.tp - 1)
+        * c.hidden
+        * c.compute_bytes
+        * least(c.stage_layers, LAYERS_AHEAD),
         "cached_bytes": c.split_cache_bytes + c.gather_cache_share * c.held_gathers_bytes * c.cache_options,
         "stranded_bytes": c.stranded_share * c.split_cache_bytes,
         "overhead_bytes": c.context_bytes + groups * c.communicator_gib * GIB,
         # State is known nearly to the byte, and activations are not. The other two terms have sunk some
         # runs and spared their twins, so they widen the band and leave the estimate alone.
-        "doubt_bytes": c.activation_band * (c.activations_bytes + c.logits_bytes) + when(c.tp > c.link_domain, c.held_gathers_bytes) + when(c.balances_stages & (c.pp > 1), one_layer),
+        "doubt_bytes": c.activation_band * (c.activations_bytes + c.logits_bytes)
+        + when(c.tp > c.link_domain, c.held_gathers_bytes)
+        + when(c.balances_stages & (c.pp > 1), one_layer),
     }
 
 
 def inference_cache() -> Formulas:
     expandable = c.allocator.str.contains("expandable")
     return {
-        "cached_bytes": c.generate_cache_share * c.transient_bytes * when(expandable, EXPANDABLE_CACHE_SHARE, 1.0),
+        "cached_bytes": c.generate_cache_share
+        * c.transient_bytes
+        * when(expandable, EXPANDABLE_CACHE_SHARE, 1.0),
         "stranded_bytes": c.generate_stranded_share * c.cached_bytes,
         "overhead_bytes": c.context_bytes,
         "doubt_bytes": pl.lit(0.0),

@@ -24,7 +24,11 @@ def textbook(training: bool) -> Formulas:
     formulas = {
         "local_parameters": c.parameters * c.stage_share / c.tp,
         "model_weights_bytes": c.local_parameters * nominal,
-        "activations_bytes": c.stage_layers * in_flight * c.sequence_length * c.batch_size * textbook_layer_bytes(),
+        "activations_bytes": c.stage_layers
+        * in_flight
+        * c.sequence_length
+        * c.batch_size
+        * textbook_layer_bytes(),
         **no_cache(),
     }
     if not training:

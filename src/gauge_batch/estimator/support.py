@@ -37,7 +37,10 @@ def hardware_formats() -> Formulas:
 def _scenario_rules(training: bool) -> Rules:
     rules = {
         "mode": (~c.launches, _say("{} does not do {}", "framework", "mode")),
-        "format": (_lists("lacks_formats", c.precision), _say("{} does not run {} weights", "framework", "precision")),
+        "format": (
+            _lists("lacks_formats", c.precision),
+            _say("{} does not run {} weights", "framework", "precision"),
+        ),
     }
     if not training:
         return rules | {
@@ -53,7 +56,10 @@ def _scenario_rules(training: bool) -> Rules:
             "serving_offload": (c.offload != "none", pl.lit("offload is modelled for training only")),
         }
     return rules | {
-        "frozen": (c.quantised & ~c.adapters, _say("{} weights cannot take gradients; use method qlora", "precision")),
+        "frozen": (
+            c.quantised & ~c.adapters,
+            _say("{} weights cannot take gradients; use method qlora", "precision"),
+        ),
         "adapters": (c.adapters & ~c.adapters_supported, _say("{} has no adapters", "framework")),
         "offload": (
             (c.offload != "none") & ~_lists("offloads", c.offload),
@@ -68,7 +74,10 @@ def _scenario_rules(training: bool) -> Rules:
 
 def _layout_rules(training: bool) -> Rules:
     rules = {
-        kind: ((c(kind) > 1) & ~c(f"has_{kind}"), _say(f"{{}} cannot launch {kind}={{}} in {{}}", "framework", kind, "mode"))
+        kind: (
+            (c(kind) > 1) & ~c(f"has_{kind}"),
+            _say(f"{{}} cannot launch {kind}={{}} in {{}}", "framework", kind, "mode"),
+        )
         for kind in ("tp", "pp", "cp", "ep")
     }
     rules |= {
@@ -91,7 +100,10 @@ def _layout_rules(training: bool) -> Rules:
         # Checkpoints quantised in blocks or groups; a generic format can be made to suit the layout.
         grouped = c.precision.is_in(["awq", "gptq"]) & (c.bookkeeping == "engine")
         return rules | {
-            "serving_zero": (c.zero > 0, _say("zero={} is for training; {} cannot launch it", "zero", "framework")),
+            "serving_zero": (
+                c.zero > 0,
+                _say("zero={} is for training; {} cannot launch it", "zero", "framework"),
+            ),
             "groups": (
                 grouped & whole & (width % QUANTISATION_GROUP != 0) & (c.experts > 0),
                 _say("tp={} would split the experts' {} groups of 128; use ep", "tp", "precision"),
@@ -121,7 +133,10 @@ def _device_rules(training: bool) -> Rules:
             (c.is_amd & ~c.runs_on_amd) | (c.is_intel & ~c.runs_on_intel),
             _say("{} does not run on {}", "framework", "gpu"),
         ),
-        "bfloat16": (c.is_bfloat16 & c.bf16_tflops.is_null() & c.gpu_named, _say("{} has no bfloat16; use float16", "gpu")),
+        "bfloat16": (
+            c.is_bfloat16 & c.bf16_tflops.is_null() & c.gpu_named,
+            _say("{} has no bfloat16; use float16", "gpu"),
+        ),
         "kernels": (
             ((c.feature_level < c.least_level) & ~c.is_bfloat16) | (c.needs_nvidia & ~c.is_nvidia),
             _say("{} has no kernels for {} weights", "gpu", "precision"),
@@ -153,7 +168,12 @@ def support(training: bool) -> Formulas:
     return {
         "gpu_named": c.capacity_bytes.is_not_null(),
         **{f"breaks_{name}": condition.fill_null(False) for name, (condition, _) in rules.items()},
-        **{f"bad_{level}": pl.any_horizontal(f"breaks_{name}" for name in group) for level, group in groups.items()},
+        **{
+            f"bad_{level}": pl.any_horizontal(f"breaks_{name}" for name in group)
+            for level, group in groups.items()
+        },
         "unsupported": c.bad_scenario | c.bad_layout | c.bad_device,
-        "unsupported_reason": pl.coalesce(pl.when(c(f"breaks_{name}")).then(why) for name, (_, why) in rules.items()),
+        "unsupported_reason": pl.coalesce(
+            pl.when(c(f"breaks_{name}")).then(why) for name, (_, why) in rules.items()
+        ),
     }

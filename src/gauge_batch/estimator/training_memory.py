@@ -23,14 +23,18 @@ def activations() -> Formulas:
     # In float16, CUDA's softmax widens inside the kernel and skips one copy.
     backward_scores = c.score_backward_bytes - when(c.score_widens & (c.precision == "float16"), 2.0)
     standard = c.standard_logit_bytes + when(c.softcap, c.compute_bytes)
-    own = when(full | per_op, c.used_shared_input_bytes, c.used_layer_saved_bytes + when(none, c.layer_scores_bytes))
+    own = when(
+        full | per_op, c.used_shared_input_bytes, c.used_layer_saved_bytes + when(none, c.layer_scores_bytes)
+    )
     mask = when(none, 0.0, c.used_mask_bytes * c.sequence_length)
     return {
         "gathers_half": (c.stage >= 2) & (c.stored_bytes > c.compute_bytes),
         **{f"used_{name}": when(c.gathers_half, c(f"half_{name}"), c(name)) for name in GATHERED_INVENTORY},
         "rank_tokens": c.batch_size * c.sequence_length / (c.cp * c.tp),
         "layer_scores_bytes": c.used_score_saved_bytes * scores,
-        "kept_per_token_bytes": when(full, c.layers * c.used_stream_bytes, when(per_op, c.used_per_op_saved_bytes, stored)),
+        "kept_per_token_bytes": when(
+            full, c.layers * c.used_stream_bytes, when(per_op, c.used_per_op_saved_bytes, stored)
+        ),
         "one_pass_bytes": c.rank_tokens * (c.kept_per_token_bytes * c.stage_share + mask),
         # With 1F1B the first stage holds a micro-batch for each stage.
         "in_flight_bytes": c.one_pass_bytes * least(c.grad_accum, c.pp),
@@ -83,7 +87,9 @@ def buffers() -> Formulas:
         "head_cast_bytes": when(casts, c.local_head_parameters * c.compute_bytes),
         "block_cast_bytes": when(c.checkpointing == "full", 0.0, c.cast_bytes - c.head_cast_bytes),
         "layer_cast_bytes": (c.cast_bytes - c.head_cast_bytes) / c.stage_layers,
-        "dequantised_bytes": when(c.quantised, c.matrix_parameters * 2 * c.compute_bytes * c.routed_share / c.tp),
+        "dequantised_bytes": when(
+            c.quantised, c.matrix_parameters * 2 * c.compute_bytes * c.routed_share / c.tp
+        ),
         "step_bytes": when(
             c.offloads_optimizer,
             0.0,
@@ -93,7 +99,8 @@ def buffers() -> Formulas:
             # 16-bit gradients are widened for the float32 master weights.
             + when(
                 deepspeed & (c.master_bytes > 0),
-                4 * when(c.stage == 3, least(c.stepped_parameters, STEP_GROUP_ELEMENTS), c.stepped_parameters),
+                4
+                * when(c.stage == 3, least(c.stepped_parameters, STEP_GROUP_ELEMENTS), c.stepped_parameters),
             ),
         ),
     }
@@ -125,7 +132,9 @@ def _block_moments(name: str, working: pl.Expr, done: pl.Expr) -> dict[str, Mome
     missing = (c.local_layer_parameters + when(c.tied | (c.pp > 1), 0.0, c.local_head_parameters)) * share
     return {
         f"backward through the last {name}": Moment(
-            when(c.holds_gradients | c.shards_gradients, c.held_bytes + c.waiting_bytes, c.head_gradient_bytes),
+            when(
+                c.holds_gradients | c.shards_gradients, c.held_bytes + c.waiting_bytes, c.head_gradient_bytes
+            ),
             c.in_flight_bytes + working + c.held_inputs_bytes,
             temporary + c.block_cast_bytes + recast + own,
         ),
@@ -153,7 +162,9 @@ def moments() -> Formulas:
                 standing + when(c.adapters, c.head_cast_bytes + c.block_cast_bytes, c.cast_bytes),
             ),
             "the loss": Moment(
-                c.held_bytes, c.to_head_bytes + c.logits_bytes, standing + c.head_cast_bytes + c.block_cast_bytes
+                c.held_bytes,
+                c.to_head_bytes + c.logits_bytes,
+                standing + c.head_cast_bytes + c.block_cast_bytes,
             ),
             "backward through the head": Moment(
                 c.held_bytes + c.head_gradient_bytes,
@@ -161,7 +172,9 @@ def moments() -> Formulas:
                 standing + c.block_cast_bytes + narrow_head,
             ),
             **_block_moments("MLP", c.ffn_working_bytes, c.down_parameters),
-            **_block_moments("attention", c.mixer_working_bytes, when(c.holds_gradients, 0.0, c.ffn_parameters)),
+            **_block_moments(
+                "attention", c.mixer_working_bytes, when(c.holds_gradients, 0.0, c.ffn_parameters)
+            ),
             "the end of the backward pass": Moment(
                 c.gradients_bytes, none, standing + c.head_gradient_bytes * table_gradients
             ),

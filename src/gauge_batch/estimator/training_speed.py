@@ -15,7 +15,9 @@ FUSED_LOSS_TRAFFIC_BYTES = 10
 def attended_elements(length: pl.Expr) -> pl.Expr:
     """Multiply-adds of causal attention for the average token of a sequence."""
     window = least(length, c.window)
-    return c.full_attention_width * length / 2 + c.sliding_attention_width * window * (1 - window / length / 2)
+    return c.full_attention_width * length / 2 + c.sliding_attention_width * window * (
+        1 - window / length / 2
+    )
 
 
 def rates() -> Formulas:
@@ -31,27 +33,43 @@ def rates() -> Formulas:
 
 def micro_batch() -> Formulas:
     """One micro-batch on the fullest stage, forward and backward."""
-    redo = when(c.checkpointing == "full", 1.0, when((c.checkpointing == "selective") & c.per_op_selective, 0.5))
-    redo_attention = when((c.checkpointing == "full") | ((c.checkpointing == "selective") & (c.attention != "flash")), 1.0)
+    redo = when(
+        c.checkpointing == "full", 1.0, when((c.checkpointing == "selective") & c.per_op_selective, 0.5)
+    )
+    redo_attention = when(
+        (c.checkpointing == "full") | ((c.checkpointing == "selective") & (c.attention != "flash")), 1.0
+    )
     blocks = c.dense_parameters + c.active_expert_parameters / c.expert_efficiency
     # Kernels that store the scores also compute the masked half.
-    attention = 2 * attended_elements(c.sequence_length) * when(c.attention == "flash", 3.5 + redo_attention, 2 * (3 + redo_attention))
+    attention = (
+        2
+        * attended_elements(c.sequence_length)
+        * when(c.attention == "flash", 3.5 + redo_attention, 2 * (3 + redo_attention))
+    )
     scores = c.score_saved_bytes * c.heads * c.sequence_length * c.attention_layers * (3 + redo_attention)
-    widths = (c.hidden * (3 * c.layers + c.experts_per_token * c.expert_layers) + c.summed_mlp_width) * c.compute_bytes
+    widths = (
+        c.hidden * (3 * c.layers + c.experts_per_token * c.expert_layers) + c.summed_mlp_width
+    ) * c.compute_bytes
     adapted = when(c.adapters, c.trainable_parameters / c.lora_rank * c.compute_bytes * c.adapter_passes)
     logits = c.vocab * when(c.loss == "fused", FUSED_LOSS_TRAFFIC_BYTES, STANDARD_LOSS_TRAFFIC_BYTES)
     # Each pass reads the weights; quantised ones are expanded first, and a gradient is added to the last one.
-    weight_bytes = (c.compute_bytes + when(c.quantised, 2.5)) * (2 + c.redo) + 3 * c.gradient_element_bytes * c.trained_share
+    weight_bytes = (c.compute_bytes + when(c.quantised, 2.5)) * (
+        2 + c.redo
+    ) + 3 * c.gradient_element_bytes * c.trained_share
     fp8 = when(c.is_fp8, 1 + (c.fp8_tflops * 1e12 / c.plain_flops_per_s - 1) * c.fp8_gain, 1.0)
     return {
         "redo": redo,
         # A pipeline gives the head's stage fewer layers, down to one.
-        "head_share": most(1 / c.pp, 1 - (c.stage_layers - 1) * c.block_parameters / c.layers / c.head_parameters),
+        "head_share": most(
+            1 / c.pp, 1 - (c.stage_layers - 1) * c.block_parameters / c.layers / c.head_parameters
+        ),
         "stage_tokens": c.rank_tokens * c.stage_share,
-        "block_flops": c.stage_tokens * (2 * blocks * (2 + c.trained_share + c.redo) + when(c.adapters, 8 * c.trainable_parameters)),
+        "block_flops": c.stage_tokens
+        * (2 * blocks * (2 + c.trained_share + c.redo) + when(c.adapters, 8 * c.trainable_parameters)),
         "head_flops": c.rank_tokens * 2 * c.head_parameters * (2 + c.trained_share) * c.head_share,
         "attention_flops": c.stage_tokens * attention,
-        "traffic_bytes": c.stage_tokens * ((widths * c.elementwise_passes + adapted) * (3 + c.redo) + scores * c.score_passes)
+        "traffic_bytes": c.stage_tokens
+        * ((widths * c.elementwise_passes + adapted) * (3 + c.redo) + scores * c.score_passes)
         + c.rank_tokens * logits * c.head_share
         + c.local_block_parameters * weight_bytes,
         "fp8_speedup": fp8,
@@ -59,7 +77,13 @@ def micro_batch() -> Formulas:
         "arithmetic_s": (c.block_flops / c.fp8_speedup + c.head_flops) * c.narrowness / c.matmul_flops_per_s
         + c.attention_flops / (c.attention_flops_per_s * c.attention_kernel_share),
         "traffic_s": c.traffic_bytes / c.bytes_per_s,
-        "launch_s": c.launch_ms_per_layer / 1e3 * (c.blocks + c.expert_launch_factor * c.expert_layers) * c.stage_share * (3 + c.redo) / 3 * when(c.tp > 1, c.tp_launch_factor, 1.0),
+        "launch_s": c.launch_ms_per_layer
+        / 1e3
+        * (c.blocks + c.expert_launch_factor * c.expert_layers)
+        * c.stage_share
+        * (3 + c.redo)
+        / 3
+        * when(c.tp > 1, c.tp_launch_factor, 1.0),
         "compute_s": overlapped(c.arithmetic_s + c.traffic_s, c.launch_s),
     }
 
@@ -126,9 +150,14 @@ def step() -> Formulas:
         "exposed_s": c.dp_s - c.overlap_share * least(c.dp_s, c.compute_s * c.hiding_passes),
         "touched_bytes": touched * (1 + 2 * c.step_copies),
         "optimizer_s": c.stepped_parameters
-        * when(c.offloads_optimizer, 1 / HOST_OPTIMIZER_PARAMETERS_PER_S + 4 / host_link, c.touched_bytes / c.bytes_per_s),
+        * when(
+            c.offloads_optimizer,
+            1 / HOST_OPTIMIZER_PARAMETERS_PER_S + 4 / host_link,
+            c.touched_bytes / c.bytes_per_s,
+        ),
         # Every step waits for the slowest GPU.
-        "unsharded_step_s": (c.least_step_s + c.slots * c.pp_s + c.exposed_s) * (1 + c.straggling * c.gpus.log(2)),
+        "unsharded_step_s": (c.least_step_s + c.slots * c.pp_s + c.exposed_s)
+        * (1 + c.straggling * c.gpus.log(2)),
         "step_time_s": c.unsharded_step_s + c.optimizer_s,
         "tokens_per_step_per_gpu": c.rank_tokens * c.grad_accum / c.pp,
         "estimated_tokens_per_s_per_gpu": c.tokens_per_step_per_gpu / c.step_time_s,

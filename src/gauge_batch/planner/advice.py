@@ -19,10 +19,14 @@ LOOSER = 1.6
 _ASKED = ("base", "target", "asked", "mask", "largest", "change", "effect")
 
 
-def advise(work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def advise(
+    work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fixes and what-ifs, each with `base`, the scenario that it is about, and its best option's figures."""
     now = picks.select("scenario", "job_key", "counted", "answered", "passes", c(NOW).name.prefix("now_"))
-    rows = work.given.join(now, on="scenario", maintain_order="left").with_columns(base=c.scenario, max_gpus=pl.lit(None, pl.Float64))
+    rows = work.given.join(now, on="scenario", maintain_order="left").with_columns(
+        base=c.scenario, max_gpus=pl.lit(None, pl.Float64)
+    )
     bases = _bases(work, rows, not_on_owned)
     asked = pl.concat([_changed(bases, _first_sets(bases)), _what_if_rows(rows)], how="diagonal_relaxed")
     if asked.is_empty():
@@ -32,17 +36,25 @@ def advise(work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame) -> t
     what_ifs = what_ifs.unique(["base", "change"], keep="first").sort("base", "change")
     fixes = _least(first.filter(c.mask.is_not_null(), c.passes))
     found = [detailed(varied, pl.concat([fixes.filter(_is_small()), what_ifs]))]
-    large = fixes.join(fixes.filter(_is_small()), on="asked", how="anti").unique("asked", keep="first", maintain_order=True)
+    large = fixes.join(fixes.filter(_is_small()), on="asked", how="anti").unique(
+        "asked", keep="first", maintain_order=True
+    )
     if large.height:
         found.append(detailed(*_trimmed(work, bases, large)))
-    both = pl.concat(found, how="vertical_relaxed").with_columns(c.effect.replace_strict(dict(enumerate(EFFECTS))), on_owned=c.total_gpus <= c.owned)
-    return both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True), both.filter(c.mask.is_null())
+    both = pl.concat(found, how="vertical_relaxed").with_columns(
+        c.effect.replace_strict(dict(enumerate(EFFECTS))), on_owned=c.total_gpus <= c.owned
+    )
+    return both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True), both.filter(
+        c.mask.is_null()
+    )
 
 
 def _searched(work: Workload, asked: pl.DataFrame) -> tuple[Workload, pl.DataFrame]:
     asked = asked.drop("scenario").with_row_index("scenario")
     varied = work.variant(asked.select(*work.given.columns, "max_gpus"))
-    return varied, ranked(search(varied)).filter(c.place == 1).join(asked.select("scenario", *_ASKED), on="scenario")
+    return varied, ranked(search(varied)).filter(c.place == 1).join(
+        asked.select("scenario", *_ASKED), on="scenario"
+    )
 
 
 def _is_small() -> pl.Expr:
@@ -54,10 +66,18 @@ def _trimmed(work: Workload, bases: pl.DataFrame, sets: pl.DataFrame) -> tuple[W
     """Take changes out of long sets, the most harmful first, for as long as they still pass."""
     bits = pl.DataFrame({"bit": [0, *(1 << n for n in range(len(changes())))]})
     while True:
-        fewer = sets.select("asked", "mask", sure=c.verdict_code).join(bits, how="cross").filter(c.mask & c.bit == c.bit, c.mask != c.bit)
+        fewer = (
+            sets.select("asked", "mask", sure=c.verdict_code)
+            .join(bits, how="cross")
+            .filter(c.mask & c.bit == c.bit, c.mask != c.bit)
+        )
         fewer = fewer.with_columns(c.mask - c.bit)
         varied, first = _searched(work, _changed(bases, fewer.select("asked", "mask")))
-        passing = first.join(fewer.drop("bit"), on=["asked", "mask"]).filter(c.passes, c.verdict_code <= c.sure).drop("sure")
+        passing = (
+            first.join(fewer.drop("bit"), on=["asked", "mask"])
+            .filter(c.passes, c.verdict_code <= c.sure)
+            .drop("sure")
+        )
         shorter = passing.sort("asked", "mask").unique("asked", keep="first", maintain_order=True)
         if shorter["mask"].sum() == sets["mask"].sum():
             return varied, shorter
@@ -66,14 +86,29 @@ def _trimmed(work: Workload, bases: pl.DataFrame, sets: pl.DataFrame) -> tuple[W
 
 def _bases(work: Workload, rows: pl.DataFrame, not_on_owned: pl.DataFrame) -> pl.DataFrame:
     """The scenarios to fix, each with the changes that apply to it as the bits of `applies`."""
-    failing = rows.filter(~c.passes).sort(~c.counted, "scenario").head(ADVISED_SCENARIOS).with_columns(target=pl.lit(None, pl.String))
-    owned = rows.join(not_on_owned.head(ADVISED_SCENARIOS), on="scenario").with_columns(gpu=c.target, max_gpus=c.owned).drop("owned")
+    failing = (
+        rows.filter(~c.passes)
+        .sort(~c.counted, "scenario")
+        .head(ADVISED_SCENARIOS)
+        .with_columns(target=pl.lit(None, pl.String))
+    )
+    owned = (
+        rows.join(not_on_owned.head(ADVISED_SCENARIOS), on="scenario")
+        .with_columns(gpu=c.target, max_gpus=c.owned)
+        .drop("owned")
+    )
     old = work.gpus.filter(c.bf16_tflops.is_null())["gpu"].implode()
-    bases = pl.concat([failing, owned.sort("scenario", "target")]).with_columns(lacks_bfloat16=c.gpu.is_in(old))
+    bases = pl.concat([failing, owned.sort("scenario", "target")]).with_columns(
+        lacks_bfloat16=c.gpu.is_in(old)
+    )
     return bases.with_row_index("asked").with_columns(
-        applies=pl.sum_horizontal(when(change.applies, 1 << n, 0).cast(pl.Int64) for n, change in enumerate(changes())),
+        applies=pl.sum_horizontal(
+            when(change.applies, 1 << n, 0).cast(pl.Int64) for n, change in enumerate(changes())
+        ),
         # A search over all GPUs, or over model-parallel layouts, is too slow to run for every set of three.
-        largest=1 + c.gpu.is_not_null().cast(pl.Int8) + ~c.now_framework.is_in(["megatron", "torchtitan", "nanotron"]),
+        largest=1
+        + c.gpu.is_not_null().cast(pl.Int8)
+        + ~c.now_framework.is_in(["megatron", "torchtitan", "nanotron"]),
     )
 
 
@@ -82,8 +117,12 @@ def _first_sets(bases: pl.DataFrame) -> pl.DataFrame:
     count = len(changes())
     keys = bases.select("asked", "applies", "largest")
     sets = [sum(1 << n for n in chosen) for size in (1, 2, 3) for chosen in combinations(range(count), size)]
-    small = keys.join(pl.DataFrame({"mask": sets}), how="cross").filter(c.mask & c.applies == c.mask, _is_small())
-    running = keys.join(pl.DataFrame({"mask": [(2 << n) - 1 for n in range(count)]}), how="cross").with_columns(c.mask & c.applies)
+    small = keys.join(pl.DataFrame({"mask": sets}), how="cross").filter(
+        c.mask & c.applies == c.mask, _is_small()
+    )
+    running = keys.join(
+        pl.DataFrame({"mask": [(2 << n) - 1 for n in range(count)]}), how="cross"
+    ).with_columns(c.mask & c.applies)
     return pl.concat([small, running]).filter(c.mask > 0).select("asked", "mask").unique()
 
 
@@ -99,8 +138,14 @@ def _changed(bases: pl.DataFrame, sets: pl.DataFrame) -> pl.DataFrame:
     return varied.with_columns(
         **cells,
         measured_tokens_per_s_per_gpu=pl.lit(None, pl.Float64),  # it was measured without the change
-        change=pl.concat_str([text(on, change.label) for on, change in zip(taken, options, strict=True)], separator=" + ", ignore_nulls=True),
-        effect=pl.max_horizontal(when(on, change.effect, 0) for on, change in zip(taken, options, strict=True)),
+        change=pl.concat_str(
+            [text(on, change.label) for on, change in zip(taken, options, strict=True)],
+            separator=" + ",
+            ignore_nulls=True,
+        ),
+        effect=pl.max_horizontal(
+            when(on, change.effect, 0) for on, change in zip(taken, options, strict=True)
+        ),
     )
 
 
@@ -108,8 +153,12 @@ def _least(passing: pl.DataFrame) -> pl.DataFrame:
     """Drop each set that holds a smaller one that passes as surely, and keep the least harmful few."""
     key = ["asked"]
     others = passing.select(*key, other=c.mask, other_verdict=c.verdict_code)
-    held = passing.join(others, on=key).filter(c.other != c.mask, c.mask & c.other == c.other, c.other_verdict <= c.verdict_code)
-    least = passing.join(held, on="scenario", how="anti").sort(*key, "verdict_code", "effect", c.mask.bitwise_count_ones(), "mask")
+    held = passing.join(others, on=key).filter(
+        c.other != c.mask, c.mask & c.other == c.other, c.other_verdict <= c.verdict_code
+    )
+    least = passing.join(held, on="scenario", how="anti").sort(
+        *key, "verdict_code", "effect", c.mask.bitwise_count_ones(), "mask"
+    )
     return least.filter(pl.int_range(pl.len()).over(key) < FIXES_SHOWN)
 
 
@@ -117,16 +166,35 @@ def _what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
     """All of a job's alternatives compete again, since another may win under the new demand."""
     jobs = rows.filter(c.counted, c.answered).select("job_key", base=c.scenario, counted_days=c.now_days)
     demanding = c.now_requests_per_s.is_not_null() | c.now_days.is_not_null()
-    rows = rows.drop("base").join(jobs, on="job_key", maintain_order="left").filter(demanding).sort("job_key", "scenario")
-    rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(target=pl.lit(None, pl.String), effect=0)
+    rows = (
+        rows.drop("base")
+        .join(jobs, on="job_key", maintain_order="left")
+        .filter(demanding)
+        .sort("job_key", "scenario")
+    )
+    rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(
+        target=pl.lit(None, pl.String), effect=0
+    )
     loads, limits = c("requests_per_s", "average_requests_per_s"), c("max_ttft_ms", "max_tpot_ms")
     serving = rows.filter(c.now_requests_per_s.is_not_null())
-    looser = [text(c(name).is_not_null(), f"{name} " + (c(name) * LOOSER).round(1).cast(pl.String).str.strip_suffix(".0")) for name in ("max_ttft_ms", "max_tpot_ms")]
-    label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over("job_key")
+    looser = [
+        text(
+            c(name).is_not_null(),
+            f"{name} " + (c(name) * LOOSER).round(1).cast(pl.String).str.strip_suffix(".0"),
+        )
+        for name in ("max_ttft_ms", "max_tpot_ms")
+    ]
+    label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over(
+        "job_key"
+    )
     return pl.concat(
         [
             serving.with_columns(loads * 2, change=pl.lit("twice the load")),
-            serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(limits * LOOSER, change=label),
-            rows.filter(c.counted_days.is_not_null()).with_columns(deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")),
+            serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(
+                limits * LOOSER, change=label
+            ),
+            rows.filter(c.counted_days.is_not_null()).with_columns(
+                deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")
+            ),
         ]
     ).with_columns(mask=pl.lit(None, pl.Int64))

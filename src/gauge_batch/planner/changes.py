@@ -35,7 +35,11 @@ def changes() -> list[Change]:
     held = c.now_largest_batch.fill_null(0)
     batch = when(held.is_between(1, c.now_batch_size - 1), held, (c.now_batch_size / 4).ceil())
     room = c.now_largest_context.fill_null(0)
-    length = when(room.is_between(c.now_sequence_length / 8, c.now_sequence_length - 1), room, c.now_sequence_length // 2)
+    length = when(
+        room.is_between(c.now_sequence_length / 8, c.now_sequence_length - 1),
+        room,
+        c.now_sequence_length // 2,
+    )
     limits = ("max_ttft_ms", "max_tpot_ms", "deadline_days")
     return [
         Change("allocator expandable_segments", HARMLESS, tunable & ~c.now_allocator.str.contains("expandable"), {"allocator": "expandable_segments"}),

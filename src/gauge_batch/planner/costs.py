@@ -20,7 +20,10 @@ def running_costs(price_usd: pl.Expr, kw: pl.Expr, gpus: pl.Expr, s: Settings) -
 
 def with_ownership(gpus: pl.DataFrame, s: Settings) -> pl.DataFrame:
     def hourly(price_usd: pl.Expr) -> pl.Expr:
-        return sum(running_costs(price_usd, c.gpu_kw, pl.lit(1.0), s).values(), price_usd / s.life_years) / HOURS_PER_YEAR
+        return (
+            sum(running_costs(price_usd, c.gpu_kw, pl.lit(1.0), s).values(), price_usd / s.life_years)
+            / HOURS_PER_YEAR
+        )
 
     owned = hourly(c.gpu_purchase_usd)
     return gpus.with_columns(
@@ -32,7 +35,11 @@ def with_ownership(gpus: pl.DataFrame, s: Settings) -> pl.DataFrame:
 
 def order(training: bool, s: Settings) -> Formulas:
     """For rows that have `nodes`, `total_gpus`, `has_demand` and their GPU's prices."""
-    spares = (c.nodes * s.training_spare_share + 0.5).floor() if training else when(c.has_demand, float(s.serving_spare_nodes))
+    spares = (
+        (c.nodes * s.training_spare_share + 0.5).floor()
+        if training
+        else when(c.has_demand, float(s.serving_spare_nodes))
+    )
     return {
         "spans_nodes": c.gpus > c.gpus_per_node,
         "spare_nodes": spares,

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gauge_batch.estimator.graph import c
-from gauge_batch.planner import launch
+from gauge_batch.planner import launch, search
 from gauge_batch.planner.estimates import described
 from gauge_batch.planner.workload import Workload
 from gauge_batch.schema.outputs import FIGURES, SIZING_FIGURES
@@ -16,9 +16,24 @@ _WORKING = (
     "sized_requests_per_s", "replica_requests_per_s", "spare_nodes", "order_nodes", "order_usd",
     "spans_nodes", "replicas_one_node_down", "cost_low", "cost_high", "option_reason", *launch.NEEDS,
 )  # fmt: skip
-_OF_GPU = ("gpu", "usd_per_gpu_hour", "gpu_purchase_usd", "owned_usd_per_gpu_hour", "gpus_per_node", "speed_runs", "owned")
+_OF_GPU = (
+    "gpu",
+    "usd_per_gpu_hour",
+    "gpu_purchase_usd",
+    "owned_usd_per_gpu_hour",
+    "gpus_per_node",
+    "speed_runs",
+    "owned",
+)
 
 
 def detailed(work: Workload, options: pl.DataFrame) -> pl.DataFrame:
-    figures = work.evaluate(options, [*FIGURES, *SIZING_FIGURES, *_WORKING, *_OF_GPU])
-    return described(work, figures).with_columns(reason=c.option_reason, layout=launch.layout()).drop("option_reason").collect()
+    figures = work.evaluate(
+        options.drop(search.FIGURES), [*search.FIGURES, *FIGURES, *SIZING_FIGURES, *_WORKING, *_OF_GPU]
+    )
+    return (
+        described(work, figures)
+        .with_columns(reason=c.option_reason, layout=launch.layout())
+        .drop("option_reason")
+        .collect()
+    )

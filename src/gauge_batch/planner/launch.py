@@ -16,7 +16,9 @@ def _flag(flag: str, name: str) -> pl.Expr:
 
 
 def _words(*parts: pl.Expr | str) -> pl.Expr:
-    return pl.concat_str([pl.lit(p) if isinstance(p, str) else p for p in parts], separator=" ", ignore_nulls=True)
+    return pl.concat_str(
+        [pl.lit(p) if isinstance(p, str) else p for p in parts], separator=" ", ignore_nulls=True
+    )
 
 
 def layout() -> pl.Expr:
@@ -33,7 +35,9 @@ def layout() -> pl.Expr:
 def _serving() -> dict[str, pl.Expr]:
     model, share = c.model, c.memory_share.round(3)
     named = c.precision.is_in(["fp8", "awq", "gptq", "mxfp4"])
-    dtype = text(c.quantised, text(named, _say("--quantization {}", "precision")), _say("--dtype {}", "precision"))
+    dtype = text(
+        c.quantised, text(named, _say("--quantization {}", "precision")), _say("--dtype {}", "precision")
+    )
     checkpoint = text(c.quantised & (c.precision != "fp8"), _say("# needs a checkpoint in {}", "precision"))
     narrow_cache = c.kv_bytes < 2
     return {
@@ -69,8 +73,13 @@ def _training() -> dict[str, pl.Expr]:
         text(c.allocator.str.contains("expandable"), "expandable_segments:True"),
         text(c.allocator.str.contains("roundup"), "roundup_power2_divisions:16"),
     ]
-    environment = text(c.allocator != "default", "PYTORCH_ALLOC_CONF=" + pl.concat_str(options, separator=",", ignore_nulls=True))
-    torchrun = _words(environment, _say("torchrun --nnodes {} --nproc-per-node {}", "nodes", (c.gpus / c.nodes).ceil()))
+    environment = text(
+        c.allocator != "default",
+        "PYTORCH_ALLOC_CONF=" + pl.concat_str(options, separator=",", ignore_nulls=True),
+    )
+    torchrun = _words(
+        environment, _say("torchrun --nnodes {} --nproc-per-node {}", "nodes", (c.gpus / c.nodes).ceil())
+    )
     half = text(c.compute_bytes == 2, text(c.precision == "float16", "--fp16", "--bf16"))
     trainer = _words(
         _say("train.py --per_device_train_batch_size {} --gradient_accumulation_steps {}", "batch_size", "grad_accum"),
@@ -78,7 +87,14 @@ def _training() -> dict[str, pl.Expr]:
         text(c.loss == "fused", "--use_liger_kernel"),
     )  # fmt: skip
     recipe = _words(
-        _say("# {} tokens, {}, weights in {} ({}), {} attention", "sequence_length", "optimizer", "precision", "mixed_precision", "attention"),
+        _say(
+            "# {} tokens, {}, weights in {} ({}), {} attention",
+            "sequence_length",
+            "optimizer",
+            "precision",
+            "mixed_precision",
+            "attention",
+        ),
         text(c.adapters, _say("; LoRA r={} on {}", "lora_rank", "lora_targets")),
         text(c.precision == "nf4", "with double quantisation"),
         text(c.offload != "none", _say("; offload {}", "offload")),
@@ -136,7 +152,11 @@ NEEDS = (
 def with_launcher(options: pl.DataFrame) -> pl.DataFrame:
     """`textbook` is arithmetic and has no launcher."""
     used = set(options.select("mode", "framework").unique().rows())
-    tables = {mode: table() for mode, table in (("training", _training), ("inference", _serving)) if any(m == mode for m, _ in used)}
+    tables = {
+        mode: table()
+        for mode, table in (("training", _training), ("inference", _serving))
+        if any(m == mode for m, _ in used)
+    }
     commands = [
         text((c.mode == mode) & (c.framework == framework), tables[mode][framework])
         for mode, framework in sorted(used)

@@ -1,13 +1,11 @@
 """One plan from scenarios: search, rank, and everything that a review asks about the result."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Architecture
 from gauge_batch.estimator.device_memory import TIGHT
 from gauge_batch.estimator.graph import c, when
 from gauge_batch.planner import portfolio
@@ -67,14 +65,20 @@ class Planned:
     def first_options(self, most: int) -> tuple[pl.DataFrame, int]:
         """Up to `most` of the options with their working, every scenario's best first; and how many there are."""
         shown = self.ranked.filter(self._shown())
-        return detailed(self.work, shown.bottom_k(most, by=["place", "scenario"]).sort("scenario", "place")), shown.height
+        if self.review.contenders.height == self.ranked.height and shown.height <= most:
+            return self.review.contenders.filter(self._shown()), shown.height
+        return detailed(
+            self.work, shown.bottom_k(most, by=["place", "scenario"]).sort("scenario", "place")
+        ), shown.height
 
     @cached_property
     def review(self) -> Review:
         work, none = self.work, pl.DataFrame()
         jobs = jobs_of(work.given, self.ranked)
         featured = c.scenario.is_in(_featured(jobs).implode())
-        details = detailed(work, self.ranked.filter((c.place == 1) | featured | c.is_runner_up | c.is_smallest))
+        details = detailed(
+            work, self.ranked.filter((c.place == 1) | featured | c.is_runner_up | c.is_smallest)
+        )
         first, smallest = picks(work, details, jobs)
         order = portfolio.order_lines(work, first)
         by_gpu = portfolio.by_gpu(order)
@@ -109,7 +113,9 @@ def make_plan(work: Workload, source: Source, top: int, progress: Progress | Non
 
 def _with_fallback(work: Workload, options: pl.DataFrame, every_miss: bool) -> tuple[Workload, pl.DataFrame]:
     """Training rows that name no framework and fit nowhere get model parallelism, if that helps."""
-    by_default = work.recipes.filter(c.mode == "training", c.given_framework.is_null(), c.framework != FALLBACK_FRAMEWORK)
+    by_default = work.recipes.filter(
+        c.mode == "training", c.given_framework.is_null(), c.framework != FALLBACK_FRAMEWORK
+    )
     if by_default.is_empty():
         return work, options
     free = work.scenarios.filter(c.recipe.is_in(by_default["recipe"].implode())).select("scenario").collect()
@@ -122,9 +128,15 @@ def _with_fallback(work: Workload, options: pl.DataFrame, every_miss: bool) -> t
         framework = when(moves, pl.lit(FALLBACK_FRAMEWORK, work.given.schema["framework"]), c.framework)
         return work.given.with_columns(framework=framework, plan_notes=text(moves, FALLBACK_NOTE))
 
-    retried = search(work.variant(moved(stuck).join(stuck, on="scenario", how="semi", maintain_order="left")), every_miss=every_miss)
+    retried = search(
+        work.variant(moved(stuck).join(stuck, on="scenario", how="semi", maintain_order="left")),
+        every_miss=every_miss,
+    )
     helped = retried.filter(c.verdict_code <= TIGHT).select("scenario").unique()
     if helped.is_empty():
         return work, options
-    merged = [options.join(helped, on="scenario", how="anti"), retried.join(helped, on="scenario", how="semi")]
+    merged = [
+        options.join(helped, on="scenario", how="anti"),
+        retried.join(helped, on="scenario", how="semi"),
+    ]
     return work.variant(moved(helped)), pl.concat(merged)

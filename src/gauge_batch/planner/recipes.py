@@ -31,7 +31,9 @@ def recipe_keys() -> dict[str, pl.Expr]:
 
 def text(condition: pl.Expr, then: str | pl.Expr, otherwise: str | pl.Expr | None = None) -> pl.Expr:
     """A choice between words, which `pl.when` alone would take for column names."""
-    first, second = (value if isinstance(value, pl.Expr) else pl.lit(value, pl.String) for value in (then, otherwise))
+    first, second = (
+        value if isinstance(value, pl.Expr) else pl.lit(value, pl.String) for value in (then, otherwise)
+    )
     return pl.when(condition).then(first).otherwise(second)
 
 
@@ -67,8 +69,14 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
     frame = (
         frame.with_columns(mode=c.mode.fill_null(text(trains, "training", "inference")))
         .with_columns(
-            framework=c.framework.fill_null(text(training, text(c.splits_model, "megatron", "transformers"), "vllm")),
-            precision=text(training & (c.method == "qlora") & ~integer.fill_null(False), "nf4", c.precision.fill_null(own_format)),
+            framework=c.framework.fill_null(
+                text(training, text(c.splits_model, "megatron", "transformers"), "vllm")
+            ),
+            precision=text(
+                training & (c.method == "qlora") & ~integer.fill_null(False),
+                "nf4",
+                c.precision.fill_null(own_format),
+            ),
         )
         .with_columns(method=text(training, c.method.fill_null(text(integer, "qlora", "full"))))
         .join(table.lazy(), on=["mode", "framework"])
@@ -78,7 +86,9 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
     return (
         frame.with_columns(
             optimizer=text(training, c.optimizer.replace("none", None).fill_null("adamw"), "none"),
-            mixed_precision=text(training, c.mixed_precision.fill_null(text(c.adapters, "master", c.default_mixed_precision))),
+            mixed_precision=text(
+                training, c.mixed_precision.fill_null(text(c.adapters, "master", c.default_mixed_precision))
+            ),
             trainable_params=when(training, c.trainable_params.fill_null(100.0), None),
             lora_rank=when(c.adapters, c.lora_rank.fill_null(DEFAULT_LORA_RANK), None).cast(pl.Float64),
             lora_targets=text(c.adapters, c.lora_targets.fill_null("all")),
@@ -86,13 +96,22 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
             loss=text(training, c.loss.fill_null(c.default_loss)),
             offload=c.offload.fill_null("none"),
             allocator=c.allocator.fill_null(c.default_allocator).fill_null("default"),
-            kv_precision=text(~training, c.kv_precision.fill_null(text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16"))),
+            kv_precision=text(
+                ~training,
+                c.kv_precision.fill_null(
+                    text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16")
+                ),
+            ),
             compute_bytes=when(c.precision == "float32", 4.0, 2.0),
             format_bits=when(training, c.training_bits, c.bits),
             quantised=c.quantised & (when(training, c.training_bits, c.bits) < 16),
         )
         .join(optimizers().lazy(), on="optimizer")
-        .join(formats().lazy().select(kv_precision=c.precision, kv_bytes=_cache_bytes()), on="kv_precision", how="left")
+        .join(
+            formats().lazy().select(kv_precision=c.precision, kv_bytes=_cache_bytes()),
+            on="kv_precision",
+            how="left",
+        )
     )
 
 
@@ -107,25 +126,49 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
     def blank(name: str) -> pl.Expr:
         return c(f"given_{name}").is_null()
 
-    defaults = [text(blank(n) & c(n).is_not_null(), f"{n} " + c(n).cast(pl.String).str.strip_suffix(".0")) for n in RECIPE_COLUMNS]
+    defaults = [
+        text(blank(n) & c(n).is_not_null(), f"{n} " + c(n).cast(pl.String).str.strip_suffix(".0"))
+        for n in RECIPE_COLUMNS
+    ]
     stated_share = c.adapters & (c.trainable_params < 100)
     notes = joined(
-        text(blank("framework") & training & c.splits_model, "planned with megatron, since the row sets tp, pp, cp or ep"),
-        text(blank("method") & c.adapters, pl.format("{} weights cannot take gradients, so this is planned with adapters (qlora)", "precision")),
-        text(training & (c.precision == "nf4") & c.given_precision.ne_missing("nf4"), "qlora holds the base weights in nf4"),
+        text(
+            blank("framework") & training & c.splits_model,
+            "planned with megatron, since the row sets tp, pp, cp or ep",
+        ),
+        text(
+            blank("method") & c.adapters,
+            pl.format(
+                "{} weights cannot take gradients, so this is planned with adapters (qlora)", "precision"
+            ),
+        ),
+        text(
+            training & (c.precision == "nf4") & c.given_precision.ne_missing("nf4"),
+            "qlora holds the base weights in nf4",
+        ),
         text(training & (c.given_optimizer == "none"), "training needs an optimizer, so adamw is taken"),
         text(~training & (c.given_optimizer != "none"), "the optimizer plays no part in inference"),
         text(stated_share, "the adapters are sized by trainable_params, not by lora_rank"),
-        text(training & ~c.adapters & ~(blank("lora_rank") & blank("lora_targets")), "lora_rank and lora_targets play no part without method lora"),
-        text(~training & blank("precision") & c.quantised, pl.format("precision is the checkpoint's own, {}", "precision")),
+        text(
+            training & ~c.adapters & ~(blank("lora_rank") & blank("lora_targets")),
+            "lora_rank and lora_targets play no part without method lora",
+        ),
+        text(
+            ~training & blank("precision") & c.quantised,
+            pl.format("precision is the checkpoint's own, {}", "precision"),
+        ),
         text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
     )
-    return frame.with_columns(defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes)
+    return frame.with_columns(
+        defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes
+    )
 
 
 def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.DataFrame:
     wide = (c.mixed_precision == "autocast") & ~c.quantised & ~c.fused_kernels
-    casts = ((c.mixed_precision == "autocast") | (c.adapters & (c.mixed_precision == "master"))) & ~c.fused_kernels
+    casts = (
+        (c.mixed_precision == "autocast") | (c.adapters & (c.mixed_precision == "master"))
+    ) & ~c.fused_kernels
     usages = recipes.select(
         "shape",
         c.compute_bytes.cast(pl.Int64),

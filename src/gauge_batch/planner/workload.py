@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Literal
 
 import polars as pl
 
@@ -11,7 +12,12 @@ from gauge_batch.estimator import formulas
 from gauge_batch.estimator.graph import Graph, c, least, when
 from gauge_batch.planner import costs, reasons, sizing
 from gauge_batch.planner.recipes import RECIPE_COLUMNS, joined, recipe_keys, settle, text
-from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, LAYOUT_NAMES, SCENARIO_COLUMNS
+from gauge_batch.schema.scenario import (
+    DEFAULT_OUTPUT_TOKENS,
+    DEFAULT_SEQUENCE_TOKENS,
+    LAYOUT_NAMES,
+    SCENARIO_COLUMNS,
+)
 from gauge_batch.schema.tables import Settings
 
 PLACEMENT = ("gpu_index", *LAYOUT_NAMES, "checkpointing", "batch_size")  # what a search chooses
@@ -21,6 +27,7 @@ ROW_NUMBERS = (
     "requests_per_s", "average_requests_per_s", "max_ttft_ms", "max_tpot_ms", "train_tokens", "deadline_days",
     "measured_tokens_per_s_per_gpu", "max_gpus",
 )  # fmt: skip
+STREAMED_FROM_ROWS = 5000  # below this, setting up the stream takes longer than the work
 _TRAINING_ONLY = ("train_tokens", "deadline_days")
 _SERVING_ONLY = ("requests_per_s", "average_requests_per_s", "max_ttft_ms", "max_tpot_ms")
 
@@ -55,25 +62,45 @@ class Kind:
 
 
 class Workload:
-    def __init__(self, given: pl.DataFrame, models: Sequence[Architecture], gpus: pl.DataFrame, settings: Settings) -> None:
+    def __init__(
+        self, given: pl.DataFrame, models: Sequence[Architecture], gpus: pl.DataFrame, settings: Settings
+    ) -> None:
         self.given, self.models, self.settings = given, models, settings
-        self.gpus = gpus if "gpu_index" in gpus else costs.with_ownership(gpus, settings).with_row_index("gpu_index")
+        self.gpus = (
+            gpus if "gpu_index" in gpus else costs.with_ownership(gpus, settings).with_row_index("gpu_index")
+        )
         keyed = given.with_columns(**recipe_keys())
         keys = ["shape", *RECIPE_COLUMNS, *recipe_keys()]
         stated = [name for name in keys if keyed[name].null_count() < keyed.height]
-        first = keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
+        first = (
+            keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
+        )
         self.recipes = settle(first, models)
-        settled = self.recipes.lazy().select("recipe", "bookkeeping", "context", "learned_positions", "recipe_notes", "defaults", *RECIPE_COLUMNS)
-        rows = keyed.lazy().join(first.lazy().select("recipe", *stated), on=stated, nulls_equal=True, maintain_order="left")
+        settled = self.recipes.lazy().select(
+            "recipe",
+            "bookkeeping",
+            "context",
+            "learned_positions",
+            "recipe_notes",
+            "defaults",
+            *RECIPE_COLUMNS,
+        )
+        rows = keyed.lazy().join(
+            first.lazy().select("recipe", *stated), on=stated, nulls_equal=True, maintain_order="left"
+        )
         # Lazy, since a caller that wants figures alone should not pay for the words.
-        self.scenarios = _row_defaults(rows.drop(RECIPE_COLUMNS).join(settled, on="recipe", maintain_order="left"))
+        self.scenarios = _row_defaults(
+            rows.drop(RECIPE_COLUMNS).join(settled, on="recipe", maintain_order="left")
+        )
         index = dict(self.gpus.select("gpu", "gpu_index").rows())
         numbers = self.scenarios.select(
             "scenario", "recipe", c(*ROW_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64), c.checkpointing.cast(CHECKPOINTING),
             gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
         ).collect()  # fmt: skip
-        self.kinds = []
-        for (mode, bookkeeping), recipes in sorted(self.recipes.group_by("mode", "bookkeeping"), key=lambda group: group[0]):
+        self._numbers, self.kinds = numbers, []
+        for (mode, bookkeeping), recipes in sorted(
+            self.recipes.group_by("mode", "bookkeeping"), key=lambda group: group[0]
+        ):
             graph = graph_for(str(mode), str(bookkeeping), settings)
             derived = graph.derive(recipes.lazy(), graph.formulas).collect(engine="in-memory")
             own = numbers.filter(c.recipe.is_in(recipes["recipe"].implode()))
@@ -82,25 +109,41 @@ class Workload:
     def variant(self, given: pl.DataFrame) -> "Workload":
         return Workload(given, self.models, self.gpus, self.settings)
 
+    def stated_placements(self) -> pl.DataFrame:
+        """Each row's own placement, with its blanks as they are when nothing is searched."""
+        tp, pp, cp, ep = (c(name).fill_null(1.0) for name in ("tp", "pp", "cp", "ep"))
+        return self._numbers.lazy().select(
+            "scenario", "gpu_index", tp, pp, cp, ep, c.zero.fill_null(0.0), c.batch_size.fill_null(1.0),
+            c.gpus.fill_null(pp * tp * cp * (ep / (tp * cp)).ceil()),
+            c.checkpointing.fill_null(pl.when(c.grad_accum.is_not_null()).then(pl.lit("none", CHECKPOINTING))),
+        ).collect()  # fmt: skip
+
     def evaluate(self, placed: pl.DataFrame, wanted: Collection[str]) -> pl.DataFrame:
         """Add these columns to rows of `scenario` and `PLACEMENT`, in their order. Null where one does not apply."""
         numbered = placed.with_row_index("position")
         inputs = [name for name in ("position", "scenario", *PLACEMENT, *ROW_NUMBERS) if name in numbered]
-        names = [name for name in wanted if name not in placed]
+        names = [name for name in dict.fromkeys(wanted) if name not in placed]
         parts = []
         for kind in self.kinds:
             own = numbered.select(inputs).filter(c.scenario.is_in(kind.scenarios["scenario"].implode()))
             if own.height or (not parts and kind is self.kinds[-1]):
-                rows = kind.graph.derive(kind.rows(own.lazy()).join(self.gpus.lazy(), on="gpu_index", how="left"), names)
+                rows = kind.graph.derive(
+                    kind.rows(own.lazy()).join(self.gpus.lazy(), on="gpu_index", how="left"), names
+                )
                 there = rows.collect_schema()
-                parts.append(collect(rows.select("position", *(name for name in names if name in there))))
+                parts.append(
+                    collect(rows.select("position", *(name for name in names if name in there)), own.height)
+                )
         figures = pl.concat(parts, how="diagonal_relaxed").sort("position").drop("position")
-        return placed.hstack(figures).with_columns(pl.lit(None, pl.Float64).alias(name) for name in names if name not in figures)
+        return placed.hstack(figures).with_columns(
+            pl.lit(None, pl.Float64).alias(name) for name in names if name not in figures
+        )
 
 
-def collect(frame: pl.LazyFrame) -> pl.DataFrame:
+def collect(frame: pl.LazyFrame, rows: int = STREAMED_FROM_ROWS) -> pl.DataFrame:
     """Formulas name their shared parts already, so the search for common subexpressions only costs time."""
-    return frame.collect(engine="streaming", optimizations=_optimizations())
+    engine: Literal["streaming", "in-memory"] = "streaming" if rows >= STREAMED_FROM_ROWS else "in-memory"
+    return frame.collect(engine=engine, optimizations=_optimizations())
 
 
 @cache
@@ -113,16 +156,35 @@ def _row_defaults(rows: pl.LazyFrame) -> pl.LazyFrame:
     length = c.sequence_length.fill_null(DEFAULT_SEQUENCE_TOKENS)
     output = least(DEFAULT_OUTPUT_TOKENS, (length // 2).clip(1))
     there = rows.collect_schema()
-    rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in (("max_gpus", pl.Float64), ("plan_notes", pl.String)) if name not in there)
+    rows = rows.with_columns(
+        pl.lit(None, kind).alias(name)
+        for name, kind in (("max_gpus", pl.Float64), ("plan_notes", pl.String))
+        if name not in there
+    )
     notes = joined(
         c.shape_notes,
         c.recipe_notes,
         c.plan_notes,
-        text(training & (c.context > 0) & (length > c.context), pl.format("sequence_length is past the model's context of {} tokens", c.context.cast(pl.Int64))),
-        text(training & pl.any_horizontal(c(_SERVING_ONLY).is_not_null()), "load and latency limits play no part in training"),
-        text(~training & pl.any_horizontal(c(_TRAINING_ONLY).is_not_null()), "train_tokens and deadline_days play no part in inference"),
-        text(training & c.deadline_days.is_not_null() & c.train_tokens.is_null(), "deadline_days plays no part without train_tokens"),
-        text((c.batch_size == 1) & (c.requests_per_s >= 1) & ~training, "batch_size 1 serves one request at a time in each replica; leave it blank to search it"),
+        text(
+            training & (c.context > 0) & (length > c.context),
+            pl.format("sequence_length is past the model's context of {} tokens", c.context.cast(pl.Int64)),
+        ),
+        text(
+            training & pl.any_horizontal(c(_SERVING_ONLY).is_not_null()),
+            "load and latency limits play no part in training",
+        ),
+        text(
+            ~training & pl.any_horizontal(c(_TRAINING_ONLY).is_not_null()),
+            "train_tokens and deadline_days play no part in inference",
+        ),
+        text(
+            training & c.deadline_days.is_not_null() & c.train_tokens.is_null(),
+            "deadline_days plays no part without train_tokens",
+        ),
+        text(
+            (c.batch_size == 1) & (c.requests_per_s >= 1) & ~training,
+            "batch_size 1 serves one request at a time in each replica; leave it blank to search it",
+        ),
         text(c.measured_tokens_per_s_per_gpu.is_not_null(), "throughput is your measurement"),
     )
     defaults = [

@@ -20,11 +20,15 @@ def memory_parts(row: Row) -> dict[str, float]:
 def memory_steps(row: Row, s: Settings) -> list[str]:
     sized = partial(size, units=s.units)
     held = row["local_parameters"]
-    steps = [f"The model has {whole(row['parameters'])} parameters; the fullest GPU works on {whole(held)} of them."]
+    steps = [
+        f"The model has {whole(row['parameters'])} parameters; the fullest GPU works on {whole(held)} of them."
+    ]
 
     def state(label: str, name: str, count_held: float) -> None:
         if row[name]:
-            steps.append(f"{label}: {whole(count_held)} × {figure(row[name] / count_held, 4)} bytes{sharded} = {sized(row[name])}.")
+            steps.append(
+                f"{label}: {whole(count_held)} × {figure(row[name] / count_held, 4)} bytes{sharded} = {sized(row[name])}."
+            )
 
     sharded = ", after sharding" if row["zero"] and row["dp"] * row["cp"] > 1 else ""
     state("Weights", "weights_bytes", held)
@@ -32,21 +36,30 @@ def memory_steps(row: Row, s: Settings) -> list[str]:
         state("Gradients", "gradients_bytes", row["local_trained"])
         state("Optimizer", "optimizer_bytes", row["local_trained"])
         tokens = row["batch_size"] * row["sequence_length"]
-        steps.append(f"Activations and loss: {whole(tokens)} tokens × {whole(row['activations_bytes'] / tokens)} bytes = {sized(row['activations_bytes'])} at their own peak.")
+        steps.append(
+            f"Activations and loss: {whole(tokens)} tokens × {whole(row['activations_bytes'] / tokens)} bytes = {sized(row['activations_bytes'])} at their own peak."
+        )
         if row["host_memory_bytes"]:
             steps.append(f"Offload needs {sized(row['host_memory_bytes'])} of host memory for each GPU.")
     else:
         per_token = row["kv_cache_bytes"] / row["batch_size"] / row["sequence_length"]
-        steps.append(f"KV cache: {count(row['batch_size'], 'request')} × {whole(row['sequence_length'])} tokens × {whole(per_token)} bytes = {sized(row['kv_cache_bytes'])}.")
+        steps.append(
+            f"KV cache: {count(row['batch_size'], 'request')} × {whole(row['sequence_length'])} tokens × {whole(per_token)} bytes = {sized(row['kv_cache_bytes'])}."
+        )
     total = " + ".join(sized(part).split()[0] for part in memory_parts(row).values() if part)
-    steps.append(f"The peak is {row['peak_moment']}: {total} = {sized(row['needed_bytes'])}, against {sized(row['limit_bytes'])} usable of {sized(row['capacity_bytes'])}.")
+    steps.append(
+        f"The peak is {row['peak_moment']}: {total} = {sized(row['needed_bytes'])}, against {sized(row['limit_bytes'])} usable of {sized(row['capacity_bytes'])}."
+    )
     return steps
 
 
 def sizing_steps(row: Row, s: Settings) -> list[str]:
     if not row["passes"]:
         return []
-    rate, source = row["tokens_per_s_per_gpu"], "measured by you" if row["measured_tokens_per_s_per_gpu"] else "estimated"
+    rate, source = (
+        row["tokens_per_s_per_gpu"],
+        "measured by you" if row["measured_tokens_per_s_per_gpu"] else "estimated",
+    )
     gpus = count(row["gpus"], "GPU")
     if row["mode"] == "training":
         steps = [
@@ -54,7 +67,9 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
             f"A step takes {figure(row['step_time_ms'] / 1e3)} s: {figure(rate, 4)} tokens/s a GPU ({source}), MFU {row['mfu']:.0%}.",
         ]
         if row["days"] is not None:
-            steps.append(f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days.")
+            steps.append(
+                f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days."
+            )
     else:
         seconds = row["batch_size"] * row["dp"] / row["replica_requests_per_s"]
         steps = [
@@ -62,17 +77,25 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
             f"A replica of {gpus} serves {whole(row['batch_size'] * row['dp'])} ÷ {figure(seconds)} s = {figure(row['replica_requests_per_s'], 4)} requests/s, or {figure(rate, 4)} generated tokens/s a GPU.",
         ]
         if row["has_demand"]:
-            steps.append(f"A peak of {row['requests_per_s']:,.6g} requests/s + {s.headroom:.0%} headroom = {row['sized_requests_per_s']:,.6g}; ÷ {figure(row['replica_requests_per_s'], 4)}, rounded up = {count(row['replicas'], 'replica')}, {count(row['total_gpus'], 'GPU')}.")
-    steps.append(f"That is {count(row['nodes'], 'node')} of {whole(row['gpus_per_node'])}; with {count(row['spare_nodes'], 'spare')}, the order is {count(row['order_nodes'], 'node')}.")
+            steps.append(
+                f"A peak of {row['requests_per_s']:,.6g} requests/s + {s.headroom:.0%} headroom = {row['sized_requests_per_s']:,.6g}; ÷ {figure(row['replica_requests_per_s'], 4)}, rounded up = {count(row['replicas'], 'replica')}, {count(row['total_gpus'], 'GPU')}."
+            )
+    steps.append(
+        f"That is {count(row['nodes'], 'node')} of {whole(row['gpus_per_node'])}; with {count(row['spare_nodes'], 'spare')}, the order is {count(row['order_nodes'], 'node')}."
+    )
     if row["mode"] != "training" and row["has_demand"]:
-        steps.append(f"With one node down, {count(row['replicas_one_node_down'], 'replica')} remain and serve {figure(row['replicas_one_node_down'] * row['replica_requests_per_s'])} requests/s: the peak {'holds' if row['replicas_one_node_down'] * row['replica_requests_per_s'] >= row['requests_per_s'] else 'does not hold'}.")
+        steps.append(
+            f"With one node down, {count(row['replicas_one_node_down'], 'replica')} remain and serve {figure(row['replicas_one_node_down'] * row['replica_requests_per_s'])} requests/s: the peak {'holds' if row['replicas_one_node_down'] * row['replica_requests_per_s'] >= row['requests_per_s'] else 'does not hold'}."
+        )
     return steps + _rent_steps(row)
 
 
 def _rent_steps(row: Row) -> list[str]:
     if row["usd_per_hour"] is None:
         return []
-    steps = [f"Rent: {count(row['total_gpus'], 'GPU')} × ${row['usd_per_gpu_hour']:g} = {usd(row['usd_per_hour'])} an hour."]
+    steps = [
+        f"Rent: {count(row['total_gpus'], 'GPU')} × ${row['usd_per_gpu_hour']:g} = {usd(row['usd_per_hour'])} an hour."
+    ]
     if row["run_usd"] is not None:
         steps.append(f"For {figure(row['days'] * 24)} hours that is {usd(row['run_usd'])}.")
     load = row["average_requests_per_s"] or row["requests_per_s"]

@@ -43,7 +43,9 @@ class Axis:
 
 
 def _short(value: float) -> str:
-    factor, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= pair[0]), (1, ""))
+    factor, suffix = next(
+        (pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= pair[0]), (1, "")
+    )
     return f"{value / factor:.3g}{suffix}"
 
 
@@ -53,9 +55,20 @@ def memory_bar(row: Row) -> dict[str, Any]:
     segments, start = [], 0.0
     for shade, (label, size_bytes) in enumerate(memory_parts(row).items()):
         if size_bytes > 0:
-            segments.append({"shade": shade, "label": label, "bytes": size_bytes, "x": round(start, 2), "width": round(size_bytes / span, 2)})
+            segments.append(
+                {
+                    "shade": shade,
+                    "label": label,
+                    "bytes": size_bytes,
+                    "x": round(start, 2),
+                    "width": round(size_bytes / span, 2),
+                }
+            )
             start += size_bytes / span
-    marks = {name: round(max(row[f"{name}_bytes"] or 0, 0) / span, 2) for name in ("needed_low", "needed_high", "limit", "capacity")}
+    marks = {
+        name: round(max(row[f"{name}_bytes"] or 0, 0) / span, 2)
+        for name in ("needed_low", "needed_high", "limit", "capacity")
+    }
     return {"segments": segments, **marks}
 
 
@@ -64,7 +77,9 @@ def frontier(options: Sequence[Row], rank_by: str) -> dict[str, Any] | None:
     first = options[0]
     if first["mode"] != "training":
         by_ttft = first["max_tpot_ms"] is None and first["max_ttft_ms"] is not None
-        key, x_title = ("ttft_ms", "Time to first token (ms)") if by_ttft else ("tpot_ms", "Time per output token (ms)")
+        key, x_title = (
+            ("ttft_ms", "Time to first token (ms)") if by_ttft else ("tpot_ms", "Time per output token (ms)")
+        )
         limit = first[f"max_{key}"]
     elif first["has_demand"]:
         key, x_title, limit = "days", "Days to finish", first["deadline_days"]
@@ -80,7 +95,9 @@ def frontier(options: Sequence[Row], rank_by: str) -> dict[str, Any] | None:
     x = Axis(min(xs) / 1.5, max(xs) * 1.5, LEFT, RIGHT, logarithmic=True)
     y = Axis(0, max(row[measure] for row in shown) * 1.1, BOTTOM, TOP)
     edge: list[Row] = []
-    for row in sorted((row for row in shown if row["rank"] or not first["rank"]), key=lambda row: (row[key], row[measure])):
+    for row in sorted(
+        (row for row in shown if row["rank"] or not first["rank"]), key=lambda row: (row[key], row[measure])
+    ):
         if not edge or row[measure] < edge[-1][measure]:
             edge.append(row)
     labels: list[dict[str, Any]] = []
@@ -88,10 +105,19 @@ def frontier(options: Sequence[Row], rank_by: str) -> dict[str, Any] | None:
         text, left, top = words.hardware(row), x.at(row[key]), y.at(row[measure]) + 18
         width = LABEL_CHARACTER_WIDTH * len(text)
         left = min(max(left - width / 2, LEFT + 2), RIGHT - width)
-        clear = all(abs(top - o["y"]) > 12 or left > o["x"] + o["width"] + 4 or left + width + 4 < o["x"] for o in labels)
+        clear = all(
+            abs(top - o["y"]) > 12 or left > o["x"] + o["width"] + 4 or left + width + 4 < o["x"]
+            for o in labels
+        )
         if clear and len(labels) < 4:
             labels.append({"text": text, "x": round(left, 1), "y": min(top, BOTTOM - 3), "width": width})
-    unit = "for the run" if first["run_usd"] is not None else "an hour" if first["has_demand"] else "per M tokens"
+    unit = (
+        "for the run"
+        if first["run_usd"] is not None
+        else "an hour"
+        if first["has_demand"]
+        else "per M tokens"
+    )
     return {
         "x_ticks": x.ticks(), "y_ticks": y.ticks(), "x_title": f"{x_title}, log scale",
         "y_title": {"purchase": "USD to buy", "hourly": "USD an hour", "speed": "USD an hour"}.get(rank_by, f"USD {unit}"),
@@ -106,7 +132,10 @@ def rent_or_buy(total: Row, life_years: float) -> dict[str, Any] | None:
     if not total["order_usd"] or not total["rent_usd_per_year"] or total["running_usd_per_year"] is None:
         return None
     months = 12 * life_years
-    rent, own = total["rent_usd_per_year"] * life_years, total["order_usd"] + total["running_usd_per_year"] * life_years
+    rent, own = (
+        total["rent_usd_per_year"] * life_years,
+        total["order_usd"] + total["running_usd_per_year"] * life_years,
+    )
     x, y = Axis(0, months, LEFT, RIGHT), Axis(0, 1.12 * max(rent, own), BOTTOM, TOP)
     crossing = total["payback_months"]
     return {

@@ -24,7 +24,11 @@ def write_whole(writers: Mapping[Path, Writer]) -> None:
         for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
-        cause = "it is open in another program, or read-only" if isinstance(error, PermissionError) else error.strerror or error
+        cause = (
+            "it is open in another program, or read-only"
+            if isinstance(error, PermissionError)
+            else error.strerror or error
+        )
         raise InputError(f"cannot write {path}: {cause}") from None
     finally:
         for draft in drafts.values():
@@ -45,4 +49,6 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: it is read-only")
     for lock in (f"~${path.name}", f".~lock.{path.name}#"):
         if path.with_name(lock).exists():
-            raise InputError(f"cannot write {path}: it is open in a spreadsheet. Close it, or if it is not open delete {lock}")
+            raise InputError(
+                f"cannot write {path}: it is open in a spreadsheet. Close it, or if it is not open delete {lock}"
+            )

@@ -29,7 +29,9 @@ def cautions(plan: Planned, today: datetime.date | None = None) -> list[str]:
 
     def old(price: str, date: str, days: int) -> str:
         return ", ".join(
-            f"{gpu['gpu']} ({gpu[date]})" for gpu in used if gpu[date] and price not in gpu["user_facts"] and _age_days(gpu[date], today) > days
+            f"{gpu['gpu']} ({gpu[date]})"
+            for gpu in used
+            if gpu[date] and price not in gpu["user_facts"] and _age_days(gpu[date], today) > days
         )
 
     found = []
@@ -42,7 +44,9 @@ def cautions(plan: Planned, today: datetime.date | None = None) -> list[str]:
     if names := ", ".join(gpu["gpu"] for gpu in used if gpu["link_domain"] > gpu["gpus_per_node"]):
         found.append(f"{names}: sold by the rack; the order counts only the nodes that it needs.")
     if tight := winners.filter(pl.col("verdict_code") > 0).height:
-        found.append(f"The best option is tight, and may not fit, for {count(tight, 'scenario')}; try it before signing.")
+        found.append(
+            f"The best option is tight, and may not fit, for {count(tight, 'scenario')}; try it before signing."
+        )
     return found
 
 
@@ -65,7 +69,10 @@ def price_basis(gpu: Row) -> tuple[str, str]:
 def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:
     """Name, value, whether it is the user's, and meaning."""
     defaults = asdict(Settings())
-    return [(name, value, value != defaults[name], SETTING_COLUMNS[name].help) for name, value in asdict(settings).items()]
+    return [
+        (name, value, value != defaults[name], SETTING_COLUMNS[name].help)
+        for name, value in asdict(settings).items()
+    ]
 
 
 def method(plan: Planned) -> dict[str, str]:

@@ -27,15 +27,30 @@ def _asset(name: str) -> Markup:
     return Markup((files("gauge_batch.report") / "templates" / name).read_text(encoding="utf-8"))
 
 
+def _bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes longer than planning a small sheet. Jinja keeps this private to the user."""
+    try:
+        return jinja2.FileSystemBytecodeCache(pattern=f"gauge-batch-{__version__}-%s.cache")
+    except (OSError, RuntimeError):
+        return None
+
+
 @cache
 def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gauge_batch.report"), autoescape=True, undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, auto_reload=False,
+        trim_blocks=True, lstrip_blocks=True, auto_reload=False, bytecode_cache=_bytecode_cache(),
     )  # fmt: skip
     script = _asset("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    templates.globals |= {"w": words, "charts": charts, "style": _asset("report.css"), "script": script, "script_hash": digest, "version": __version__}
+    templates.globals |= {
+        "w": words,
+        "charts": charts,
+        "style": _asset("report.css"),
+        "script": script,
+        "script_hash": digest,
+        "version": __version__,
+    }
     return templates
 
 
@@ -49,11 +64,17 @@ def _grouped(frame: pl.DataFrame, key: str) -> dict[int, list[dict[str, Any]]]:
 def sections(plan: Planned) -> list[dict[str, Any]]:
     """Everything that is shown about each featured scenario."""
     review, settings = plan.review, plan.settings
-    options, fixes, what_ifs = _grouped(review.contenders, "scenario"), _grouped(review.fixes, "base"), _grouped(review.what_ifs, "base")
+    options, fixes, what_ifs = (
+        _grouped(review.contenders, "scenario"),
+        _grouped(review.fixes, "base"),
+        _grouped(review.what_ifs, "base"),
+    )
     featured = pl.col("scenario").is_in(list(options))
     smallest = _grouped(review.smallest.filter(featured), "scenario")
     found = []
-    for pick in review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True):
+    for pick in (
+        review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True)
+    ):
         own = options[pick["scenario"]]
         listed = [row for row in own if row["rank"] or (not pick["answered"] and row["leads"])][:RANKS_SHOWN]
         seen = {row["gpu"] for row in listed}
@@ -77,7 +98,11 @@ def render(plan: Planned) -> str:
     unanswered = jobs.filter(~pl.col("answered"))
     shown = sections(plan)
     maps, unmapped = heat_maps(review.picks)
-    in_play = pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]]).drop_nulls().unique()
+    in_play = (
+        pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]])
+        .drop_nulls()
+        .unique()
+    )
     priced = plan.gpus.filter(pl.col("gpu").is_in(in_play.implode()) | (pl.col("user_facts") != ""))
     return environment().get_template("report.html").render(
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], total=review.total,

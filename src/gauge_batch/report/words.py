@@ -73,7 +73,11 @@ def work_cost(row: Row) -> str:
 
 def margins(row: Row) -> list[str]:
     """Each target with what the option reaches."""
-    targets = (("TTFT", "ttft_ms", "max_ttft_ms", "ms"), ("TPOT", "tpot_ms", "max_tpot_ms", "ms"), ("Takes", "days", "deadline_days", "days"))
+    targets = (
+        ("TTFT", "ttft_ms", "max_ttft_ms", "ms"),
+        ("TPOT", "tpot_ms", "max_tpot_ms", "ms"),
+        ("Takes", "days", "deadline_days", "days"),
+    )
     return [
         f"{label} {figure(row[own])} of {row[limit]:,.6g} {unit}"
         for label, own, limit, unit in targets

@@ -41,7 +41,9 @@ def _reading() -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # a damaged archive or XML part can raise nearly anything
-        raise InputError(f"is not a readable workbook ({type(error).__name__}); save it again as .xlsx") from None
+        raise InputError(
+            f"is not a readable workbook ({type(error).__name__}); save it again as .xlsx"
+        ) from None
 
 
 class Workbook:
@@ -65,7 +67,12 @@ class Workbook:
         book, rows, cells = self._book, dict[int, dict[int, str]](), 0
         with _reading(), book[name]._get_source() as source:
             parser = _Parser(
-                source, book[name]._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+                source,
+                book[name]._shared_strings,
+                True,
+                book.epoch,
+                book._date_formats,
+                book._timedelta_formats,
             )
             percent = self._percent_styles()
             hidden = set()

@@ -9,12 +9,12 @@ import polars as pl
 from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings
 from gauge_batch.schema.column import Column, by_name, nearest, squash, words
 from gauge_batch.schema.problems import CellError, InputError, Problem
+from gauge_batch.schema.source import OWN
 from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.grid import ROW, Grid, as_text
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.schema.source import OWN
 from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
 
 SETTING_TABLE = by_name((
@@ -24,12 +24,16 @@ SETTING_TABLE = by_name((
 
 
 def raise_errors(table: Table) -> list[Problem]:
-    if errors := [str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"]:
+    if errors := [
+        str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"
+    ]:
         raise InputError("\n".join(errors[:20]))
     return table.problems
 
 
-def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple[list[dict[str, Any]], list[Problem]]:
+def read_catalog(
+    grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()
+) -> tuple[list[dict[str, Any]], list[Problem]]:
     table = read_table(grid, CATALOG_COLUMNS, ("gpu",))
     spellings = gpu_spellings(catalogue(earlier))
     overrides: dict[str, dict[str, Any]] = {}
@@ -42,12 +46,16 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
             if missing := [column for column in NEW_GPU_NEEDS if column not in record]:
                 near = nearest(name, spellings)
                 hint = f"Did you mean {near}? " if near else ""
-                table.refuse([row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name)
+                table.refuse(
+                    [row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name
+                )
             elif not squash(name) or re.search(r"[,;|\n×]", name):
                 table.refuse([row], "gpu", "needs a name without commas, semicolons or bars", name)
             else:
                 spellings[squash(name)] = gpu
-                message = "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
+                message = (
+                    "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
+                )
                 table.report("note", [row], "gpu", message, name)
         facts = overrides.setdefault(gpu, {})
         record["gpu"] = gpu
@@ -74,13 +82,23 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         if known_columns(grid, SETTING_COLUMNS) > 1:
             table = read_table(grid, SETTING_COLUMNS, tuple(SETTING_COLUMNS))
             values = next(iter(table.records()), {})
-            found = {k: v for name, value in values.items() if name != ROW for k, v in parse_setting(name, value).items()}
+            found = {
+                k: v
+                for name, value in values.items()
+                if name != ROW
+                for k, v in parse_setting(name, value).items()
+            }
             table.refuse(table.frame[ROW][1:].to_list(), "", "is a second row of settings")
             for name in table.own:
                 table.refuse(table.frame[ROW][:1].to_list(), name, "is not a setting")
             return found, raise_errors(table)
         used = [name for name in grid.cells.columns[1:] if grid.cells[name].str.len_bytes().sum()]
-        top = pl.DataFrame({ROW: pl.Series([0], dtype=pl.UInt32), **{n: [t] for n, t in zip(used, SETTING_TABLE, strict=False)}})
+        top = pl.DataFrame(
+            {
+                ROW: pl.Series([0], dtype=pl.UInt32),
+                **{n: [t] for n, t in zip(used, SETTING_TABLE, strict=False)},
+            }
+        )
         grid = Grid(grid.name, pl.concat([top, grid.cells], how="diagonal"), grid.delimiter)
     table = read_table(grid, SETTING_TABLE, ("setting",))
     if "value" not in table.positions:
@@ -91,12 +109,16 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         unit = headers.unit(name, bracket) if name else None
         if name is None or unit is None:
             near = nearest(label or "", headers.spellings)
-            table.refuse([row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or "")
+            table.refuse(
+                [row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or ""
+            )
         elif name in found:
             table.refuse([row], "setting", "is given twice", label)
         else:
             try:
-                found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
+                found |= parse_setting(
+                    name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False)
+                )
             except CellError as error:
                 table.refuse([row], "value", f"for {name} {error}", text)
     return found, raise_errors(table)

@@ -23,7 +23,11 @@ class Headers:
 
     def meaning(self, header: str) -> tuple[str | None, str]:
         """The column, and what the header adds in brackets."""
-        header = header[:200].replace("#", "num ") if header.strip().startswith("#") and "gpu" in header.lower() else header[:200]
+        header = (
+            header[:200].replace("#", "num ")
+            if header.strip().startswith("#") and "gpu" in header.lower()
+            else header[:200]
+        )
         bracket = " ".join(_BRACKETS.findall(header)).strip().casefold() or "%" * ("%" in header)
         if bracket != "%" and (name := self.spellings.get(squash(header))):
             return name, ""

@@ -14,7 +14,7 @@ from gauge_batch.catalog.gpus import catalogue, find_gpu, gpu_spellings
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.source import SCENARIOS_SHEET, Source
+from gauge_batch.schema.source import OWN, SCENARIOS_SHEET, Source
 from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS, Settings
 from gauge_batch.sheets import written_plan
 from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
@@ -22,7 +22,6 @@ from gauge_batch.sheets.files import naming, open_content, read_bytes
 from gauge_batch.sheets.grid import Grid, from_frame
 from gauge_batch.sheets.model_cells import ModelFinder
 from gauge_batch.sheets.scenarios import KEYS, Scenarios, read_scenarios
-from gauge_batch.schema.source import OWN
 from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
 
 if TYPE_CHECKING:
@@ -98,9 +97,13 @@ def load(
         scenarios = read_scenarios(table, finder, gpu_spellings(gpus), limits)
     own = tuple(column.removeprefix(OWN) for column in table.own)
     if own and not more_columns:
-        facts.notes.append(Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name))
+        facts.notes.append(
+            Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name)
+        )
     problems = (*sorted(table.problems, key=_in_sheet_order), *facts.notes)
-    source = Source(name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems)
+    source = Source(
+        name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems
+    )
     return Loaded(scenarios, gpus, source, table)
 
 
@@ -123,7 +126,9 @@ def _open(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid 
         return given
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return from_frame(given.lazy().collect(), limits)
-    name, content = given if isinstance(given, Upload) else (Path(given).name, read_bytes(Path(given), limits.file_bytes))
+    name, content = (
+        given if isinstance(given, Upload) else (Path(given).name, read_bytes(Path(given), limits.file_bytes))
+    )
     return open_content(content, name, columns, limits)
 
 
@@ -153,7 +158,9 @@ def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], 
     grids.sort(key=lambda grid: -known_columns(grid, columns))
     if len(grids) > 1:
         others = ", ".join(grid.name for grid in grids[1:])
-        notes.append(Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name))
+        notes.append(
+            Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name)
+        )
     return grids[0]
 
 
@@ -173,7 +180,11 @@ def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts) -> Non
 
 
 def _side_file(
-    given: Input | None, sheet: str, columns: Mapping[str, Column], add: Callable[[Grid], None], limits: Limits
+    given: Input | None,
+    sheet: str,
+    columns: Mapping[str, Column],
+    add: Callable[[Grid], None],
+    limits: Limits,
 ) -> None:
     if given is not None:
         with naming(_name_and_folder(given)[0]):

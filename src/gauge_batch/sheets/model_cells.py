@@ -63,7 +63,9 @@ class ModelFinder:
             raise CellError(str(error)) from None
 
 
-def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple[pl.DataFrame, list[Architecture]]:
+def with_shapes(
+    table: Table, frame: pl.DataFrame, finder: ModelFinder
+) -> tuple[pl.DataFrame, list[Architecture]]:
     """Adds `shape`, an index into the architectures, and `shape_notes`. Rows with no valid shape go."""
     given = [name for name in SHAPE_NAMES if name in table.positions]
     distinct = frame.group_by(given, maintain_order=True).agg(ROW)
@@ -78,7 +80,11 @@ def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple
             model, taken = with_overrides(finder.specs.get(row.get("model") or ""), row)
         except CellError as error:
             filled = [name for name in given if row[name] is not None]
-            column = error.column if error.column in filled or error.column == "model" or not filled else filled[-1]
+            column = (
+                error.column
+                if error.column in filled or error.column == "model" or not filled
+                else filled[-1]
+            )
             value = "" if row.get(column) is None else str(row[column])
             errors.setdefault((column, str(error), value), []).extend(distinct[ROW][number])
             indices.append(None)
@@ -89,6 +95,8 @@ def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple
             models.append(model)
     for (column, message, value), rows in errors.items():
         table.report("error", rows, column, message, value)
-    shapes = distinct.select(*given, shape=pl.Series(indices, dtype=pl.UInt32), shape_notes=pl.Series(notes, dtype=pl.String))
+    shapes = distinct.select(
+        *given, shape=pl.Series(indices, dtype=pl.UInt32), shape_notes=pl.Series(notes, dtype=pl.String)
+    )
     joined = frame.join(shapes.drop_nulls("shape"), on=given, nulls_equal=True, maintain_order="left")
     return joined.with_columns(pl.col("model").fill_null("custom")), models

@@ -11,10 +11,10 @@ from gauge_batch.catalog.architecture import Architecture
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, SCENARIO_COLUMNS
+from gauge_batch.schema.source import OWN
 from gauge_batch.sheets.cells import COUNT_MARK, NUMERIC_KINDS, gpu_with_count, spelt
 from gauge_batch.sheets.grid import ROW, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
-from gauge_batch.schema.source import OWN
 from gauge_batch.sheets.table import Table
 
 KEYS = ("model", "hidden_size", "model_size")
@@ -36,7 +36,10 @@ def dtype_of(column: Column) -> pl.DataType:
 
 
 def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits) -> Scenarios:
-    finders: dict[str, Callable[[str], str]] = {"model": finder, "gpu": partial(gpu_with_count, spellings=gpus)}
+    finders: dict[str, Callable[[str], str]] = {
+        "model": finder,
+        "gpu": partial(gpu_with_count, spellings=gpus),
+    }
     if table.frame.is_empty():
         raise InputError("has a header but no scenarios")
     typed: dict[str, pl.Expr] = {}
@@ -44,7 +47,9 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
     for name in table.positions:
         if name.startswith(OWN) or table.columns[name].kind == "label":
             long = table.frame.filter(pl.col(name).str.len_chars() > limits.cell_characters)[ROW]
-            table.refuse(long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters")
+            table.refuse(
+                long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters"
+            )
             standard[name] = shown_text(pl.col(name))
             if not name.startswith(OWN):
                 typed[name] = standard[name]
@@ -53,7 +58,9 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
     if table.spilt_rows:  # or they would pass, cut short, when the written workbook is planned
         key = next(name for name in KEYS if name in standard)
         spilt = pl.col(ROW).is_in(list(table.spilt_rows))
-        standard[key] = pl.when(spilt).then(standard[key].fill_null("") + " (row was too long)").otherwise(standard[key])
+        standard[key] = (
+            pl.when(spilt).then(standard[key].fill_null("") + " (row was too long)").otherwise(standard[key])
+        )
     rows = table.frame.lazy().with_row_index("job", offset=1)
     frame = rows.select("job", ROW, **typed).filter(~pl.col(ROW).is_in(list(table.refused_rows))).collect()
     frame = _expanded(table, _with_ids(table, frame), limits)
@@ -75,14 +82,20 @@ def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Exp
     parsed = table.spellings(name, texts[name], lists=name in SCENARIO_COLUMNS, find=find)
     if not parsed:
         return plain, text
-    standard = text.replace(list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()])
+    standard = text.replace(
+        list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()]
+    )
     cast: Callable[[Any], Any] = int if column.kind == "count" else lambda value: value
     if all(len(values) < 2 for values in parsed.values()):
         singles = pl.Series([cast(values[0]) if values else None for values in parsed.values()], dtype=dtype)
         return text.replace_strict(list(parsed), singles, default=plain, return_dtype=dtype), standard
-    lists = pl.Series([[cast(v) for v in values] or [None] for values in parsed.values()], dtype=pl.List(dtype))
+    lists = pl.Series(
+        [[cast(v) for v in values] or [None] for values in parsed.values()], dtype=pl.List(dtype)
+    )
     index = text.replace_strict(list(parsed), list(range(len(parsed))), default=None, return_dtype=pl.UInt32)
-    return pl.coalesce(pl.lit(lists).gather(index), pl.concat_list(pl.when(text.is_not_null()).then(plain))), standard
+    return pl.coalesce(
+        pl.lit(lists).gather(index), pl.concat_list(pl.when(text.is_not_null()).then(plain))
+    ), standard
 
 
 def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -121,7 +134,11 @@ def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame
         pl.when(f"{name} swept").then(f"{name}=" + pl.col(name).cast(pl.String).str.strip_suffix(".0"))
         for name in lists
     ]
-    variant = pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None) if lists else pl.lit(None, pl.String)
+    variant = (
+        pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None)
+        if lists
+        else pl.lit(None, pl.String)
+    )
     return frame.with_columns(variant=variant).drop(f"{name} swept" for name in lists)
 
 
@@ -144,19 +161,46 @@ def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         ("gpus", c.gpus != counted, pl.format("disagrees with the {} in the gpu cell", counted)),
         ("prompt_length", output < 1, pl.lit("leaves no room for output in sequence_length")),
         ("sequence_length", c.sequence_length != summed, pl.format("is not prompt plus output, {}", summed)),
-        ("output_length", c.output_length > too_long, pl.format("is longer than the sequence of {} tokens", too_long)),
-        ("gpus" if "gpus" in table.positions else "gpu", gpus % ranks != 0, pl.format("{} GPUs are not a multiple of {}", gpus, stated)),
-        ("average_requests_per_s", c.average_requests_per_s > c.requests_per_s.fill_null(0), pl.lit("needs a peak, requests_per_s, at least as high")),
-        ("measured_tokens_per_s_per_gpu", c.measured_tokens_per_s_per_gpu.is_not_null() & (c.gpu.is_null() | gpus.is_null()), pl.lit("needs the gpu and gpus that it was measured on")),
+        (
+            "output_length",
+            c.output_length > too_long,
+            pl.format("is longer than the sequence of {} tokens", too_long),
+        ),
+        (
+            "gpus" if "gpus" in table.positions else "gpu",
+            gpus % ranks != 0,
+            pl.format("{} GPUs are not a multiple of {}", gpus, stated),
+        ),
+        (
+            "average_requests_per_s",
+            c.average_requests_per_s > c.requests_per_s.fill_null(0),
+            pl.lit("needs a peak, requests_per_s, at least as high"),
+        ),
+        (
+            "measured_tokens_per_s_per_gpu",
+            c.measured_tokens_per_s_per_gpu.is_not_null() & (c.gpu.is_null() | gpus.is_null()),
+            pl.lit("needs the gpu and gpus that it was measured on"),
+        ),
     ]
     for name, broken, message in rules:
         if name in table.positions and frame.select(broken.any()).item():
-            bad = frame.filter(broken).group_by(value=c(name).cast(pl.String), why=message, maintain_order=True).agg(ROW)
+            bad = (
+                frame.filter(broken)
+                .group_by(value=c(name).cast(pl.String), why=message, maintain_order=True)
+                .agg(ROW)
+            )
             for value, why, rows in bad.iter_rows():
                 table.report("error", rows, name, why, value)
             frame = frame.filter(~broken.fill_null(False))
     if "prompt_length" in table.positions:
         guessed = frame.filter(c.prompt_length.is_not_null() & output.is_null())[ROW].to_list()
-        table.report("note", guessed, "prompt_length", f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added")
-        frame = frame.with_columns(sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length))
+        table.report(
+            "note",
+            guessed,
+            "prompt_length",
+            f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added",
+        )
+        frame = frame.with_columns(
+            sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length)
+        )
     return frame.with_columns(gpus=gpus).drop("counted", "prompt_length", strict=False)

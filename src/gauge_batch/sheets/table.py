@@ -38,7 +38,12 @@ class Table:
         return [name for name in self.positions if name.startswith(OWN)]
 
     def report(
-        self, severity: Literal["error", "note"], rows: Collection[int], column: str, message: str, value: str = ""
+        self,
+        severity: Literal["error", "note"],
+        rows: Collection[int],
+        column: str,
+        message: str,
+        value: str = "",
     ) -> None:
         """One problem for all these rows."""
         if not rows:
@@ -48,7 +53,9 @@ class Table:
         cells = [f"{prefix}{row}" for row in ordered[:LISTED_CELLS]]
         more = ", ".join(cells[1:]) + (" and others" if len(ordered) > LISTED_CELLS else "")
         name = column.removeprefix(OWN)
-        self.problems.append(Problem(severity, message, self.sheet, cells[0], name, shown(value), len(ordered), more))
+        self.problems.append(
+            Problem(severity, message, self.sheet, cells[0], name, shown(value), len(ordered), more)
+        )
 
     def refuse(self, rows: Collection[int], column: str, message: str, value: str = "") -> None:
         self.report("error", rows, column, message, value)
@@ -69,7 +76,11 @@ class Table:
             if count > Limits.scenarios * 2:
                 raise InputError(f"expands to more than the limit of {Limits.scenarios:,} scenarios")
         if errors:
-            bad = self.frame.filter(pl.col(name).is_in(list(errors))).group_by(name, maintain_order=True).agg(ROW)
+            bad = (
+                self.frame.filter(pl.col(name).is_in(list(errors)))
+                .group_by(name, maintain_order=True)
+                .agg(ROW)
+            )
             for text, rows in bad.iter_rows():
                 self.refuse(rows, name, errors[text], text)
         return parsed
@@ -135,22 +146,35 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
     for position in spilt:
         rows = set(body.filter(pl.col(position).is_not_null())[ROW]) - table.refused_rows
         table.spilt_rows |= rows
-        table.refuse(rows, "", f"has a value in column {letter(int(position))}, past the last header; put a list in quotes")
+        table.refuse(
+            rows,
+            "",
+            f"has a value in column {letter(int(position))}, past the last header; put a list in quotes",
+        )
     table.frame = body.select(ROW, **{name: str(position) for name, position in table.positions.items()})
     table.decimal = _decimal_mark(table, grid.delimiter)
     if grid.hidden_rows:
-        table.report("note", grid.hidden_rows & set(body[ROW]), "", "is hidden or filtered out, and is read all the same")
+        table.report(
+            "note",
+            grid.hidden_rows & set(body[ROW]),
+            "",
+            "is hidden or filtered out, and is read all the same",
+        )
     return table
 
 
 def _name_column(table: Table, headers: Headers, position: int, text: str, header_row: int) -> None:
     def problem(message: str) -> InputError:
-        return InputError(f"{table.sheet}{'!' * bool(table.sheet)}{letter(position)}{header_row}: column {text[:80]!r} {message}")
+        return InputError(
+            f"{table.sheet}{'!' * bool(table.sheet)}{letter(position)}{header_row}: column {text[:80]!r} {message}"
+        )
 
     name, bracket = headers.meaning(text)
     if name is None:
         if meant := headers.misspelt(text):
-            raise problem(f"is not known. Did you mean {meant}? Correct it, or give a column of your own a name less like it")
+            raise problem(
+                f"is not known. Did you mean {meant}? Correct it, or give a column of your own a name less like it"
+            )
         name = OWN + text[:255]
         if name.casefold() in map(str.casefold, table.positions):
             name += f" ({letter(position)})"
@@ -164,7 +188,9 @@ def _name_column(table: Table, headers: Headers, position: int, text: str, heade
     table.positions[name], table.headers[name] = position, text
 
 
-def _data_rows(table: Table, body: pl.DataFrame, header: dict[str, Any], keys: Collection[str]) -> pl.DataFrame:
+def _data_rows(
+    table: Table, body: pl.DataFrame, header: dict[str, Any], keys: Collection[str]
+) -> pl.DataFrame:
     def cell(name: str) -> pl.Expr:
         return pl.col(str(table.positions[name]))
 
@@ -173,10 +199,15 @@ def _data_rows(table: Table, body: pl.DataFrame, header: dict[str, Any], keys: C
     lead = next(iter(key_cells), first)
     known = [cell(name) for name in table.positions if name in table.columns]
     kinds = {
-        "is a comment, and is skipped": first.str.contains(_COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$"),
+        "is a comment, and is skipped": first.str.contains(_COMMENT)
+        & ~first.str.contains(r"^#[A-Z/0]+[!?A]$"),
         "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first)),
-        "repeats the header, and is skipped": pl.all_horizontal(pl.col(p) == t for p, t in header.items() if t),
-        "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
+        "repeats the header, and is skipped": pl.all_horizontal(
+            pl.col(p) == t for p, t in header.items() if t
+        ),
+        "fills none of the known columns, and is skipped": pl.all_horizontal(
+            text.is_null() for text in known
+        ),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
     skipped = body.lazy().select(ROW, why=why).drop_nulls().collect()

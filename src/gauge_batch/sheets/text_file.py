@@ -57,19 +57,29 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
 
 def _plain(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
     """Without quotes a line is a row, and Polars can split them all at once."""
-    lines = pl.Series("line", [text]).str.split("\n").explode(empty_as_null=True).to_frame().with_row_index(ROW, 1)
-    lines = lines.lazy().with_columns(pl.col("line").str.strip_chars_end(delimiter)).filter(pl.col("line") != "").collect()
-    widest = pl.col("line").str.count_matches(delimiter, literal=True).max()
-    width = (lines.lazy().select(widest).collect().item() or 0) + 1
-    check_size(lines.height, width, limits)
-    fields = pl.col("line").str.split_exact(delimiter, width - 1).struct.rename_fields([str(n) for n in range(width)])
-    return lines.lazy().select(ROW, fields).unnest("line").collect()
+    lines = pl.read_lines(text.encode(), name="line", row_index_name=ROW, row_index_offset=1).lazy()
+    lines = lines.with_columns(pl.col("line").str.strip_chars_end(delimiter)).filter(pl.col("line") != "")
+    counted = lines.with_columns(marks=pl.col("line").str.count_matches(delimiter, literal=True)).collect()
+    width = counted.select(pl.col("marks").max().fill_null(0)).item() + 1
+    check_size(counted.height, width, limits)
+    fields = (
+        pl.col("line")
+        .str.split_exact(delimiter, width - 1)
+        .struct.rename_fields([str(n) for n in range(width)])
+    )
+    return counted.lazy().select(ROW, fields).unnest("line").collect()
 
 
 def _quoted(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
     # A quote in a comment must not open a cell.
-    text = re.sub(r'(?m)^# [^\n]*"[^\n]*$', lambda line: line[0].replace('"', "'") if line[0].count('"') % 2 else line[0], text)
-    text = re.sub(rf'(?m)(?<=[^"\s{delimiter}]") +(?=[{delimiter}]|$)', "", text)  # padding after a closing quote
+    text = re.sub(
+        r'(?m)^# [^\n]*"[^\n]*$',
+        lambda line: line[0].replace('"', "'") if line[0].count('"') % 2 else line[0],
+        text,
+    )
+    text = re.sub(
+        rf'(?m)(?<=[^"\s{delimiter}]") +(?=[{delimiter}]|$)', "", text
+    )  # padding after a closing quote
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     batches, count, width = [], 0, 1
     try:
@@ -77,7 +87,9 @@ def _quoted(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
             count += len(rows)
             batch = pl.Series("cells", rows, pl.List(pl.String))
             last_filled = pl.element().str.len_bytes().gt(0).arg_true().max() + 1
-            width = max(width, batch.to_frame().select(pl.col("cells").list.agg(last_filled).max()).item() or 0)
+            width = max(
+                width, batch.to_frame().select(pl.col("cells").list.agg(last_filled).max()).item() or 0
+            )
             check_size(count, width, limits)
             batches.append(batch.list.head(width))
     except csv.Error as error:

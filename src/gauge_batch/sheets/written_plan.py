@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
 
 
-
 def is_written_plan(book: "Workbook") -> bool:
     about = {row[0]: row[1] for row in _rows(book, ABOUT_SHEET) if len(row) > 1}
     version = about.get(FORMAT_LABEL)
     if version is not None and version not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise InputError(f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+        raise InputError(
+            f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade"
+        )
     return version is not None
 
 
@@ -48,9 +49,13 @@ def stored_specs(book: "Workbook") -> dict[str, Spec]:
     if MODELS_SHEET not in book.names:
         return {}
     try:
-        return {row["model"]: _checked(json.loads(row["shape"])) for row in records(book, MODELS_SHEET, "model")}
+        return {
+            row["model"]: _checked(json.loads(row["shape"])) for row in records(book, MODELS_SHEET, "model")
+        }
     except (CellError, LookupError, TypeError, ValueError, RecursionError):
-        raise InputError(f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again") from None
+        raise InputError(
+            f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again"
+        ) from None
 
 
 def _checked(spec: Spec) -> Spec:
@@ -63,9 +68,16 @@ def _checked(spec: Spec) -> Spec:
         if kind in (int, str, bool) and type(value) is not kind:
             raise TypeError(name)
     sized = min(model.hidden, model.heads, model.vocab, model.layers) > 0 and model.layers <= 4096
-    lettered = model.mixers and model.ffns and not model.mixers.strip("FSLMD-") and not model.ffns.strip("DE-")
-    runs_fit = all(len(run) == 3 for run in model.layer_runs) and sum(run[0] for run in model.layer_runs) <= 4096
-    known = model.activation in ACTIVATIONS and model.quantised in ("", *SCENARIO_COLUMNS["precision"].choices)
+    lettered = (
+        model.mixers and model.ffns and not model.mixers.strip("FSLMD-") and not model.ffns.strip("DE-")
+    )
+    runs_fit = (
+        all(len(run) == 3 for run in model.layer_runs) and sum(run[0] for run in model.layer_runs) <= 4096
+    )
+    known = model.activation in ACTIVATIONS and model.quantised in (
+        "",
+        *SCENARIO_COLUMNS["precision"].choices,
+    )
     if not (sized and lettered and runs_fit and known and all(0 <= count <= 2**27 for count in counts)):
         raise ValueError(spec)
     return spec
@@ -86,7 +98,12 @@ def read_inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]]]
     raise_errors(table)
     bundled = {row["gpu"]: row for row in catalogue().iter_rows(named=True)}
     changed = [
-        {"gpu": row["gpu"]} | {name: row[name] for name, own in PRICE_COLUMNS.items() if name in row and row[name] != bundled.get(row["gpu"], {}).get(own)}
+        {"gpu": row["gpu"]}
+        | {
+            name: row[name]
+            for name, own in PRICE_COLUMNS.items()
+            if name in row and row[name] != bundled.get(row["gpu"], {}).get(own)
+        }
         for row in prices
         if "gpu" in row
     ]

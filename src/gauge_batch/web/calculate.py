@@ -25,7 +25,9 @@ def calculate(body: object) -> dict[str, Any]:
     given = loaded.scenarios.frame
     loaded = _with_rows(loaded, given.with_columns(c.framework.fill_null("textbook")))
     own_mode = jobs.workload(loaded).recipes["mode"].item()
-    both = _with_rows(loaded, pl.concat(_in_mode(loaded, mode, own_mode) for mode in ("inference", "training")))
+    both = _with_rows(
+        loaded, pl.concat(_in_mode(loaded, mode, own_mode) for mode in ("inference", "training"))
+    )
     inference, training = jobs.run_estimate(both).to_dicts()
     own = training if own_mode == "training" else inference
     plan = jobs.run_plan(both)
@@ -43,12 +45,17 @@ def calculate(body: object) -> dict[str, Any]:
         "training_gpus": _ranked(plan, 1),
         "mode": own_mode,
         "framework": own["framework"],
-        "notes": [*filter(None, [own["notes"], own["reason"]]), *(f"{name} is not a known field, and was ignored" for name in loaded.source.own_columns)],
+        "notes": [
+            *filter(None, [own["notes"], own["reason"]]),
+            *(f"{name} is not a known field, and was ignored" for name in loaded.source.own_columns),
+        ],
     }
 
 
 def _with_rows(loaded: Loaded, frame: pl.DataFrame) -> Loaded:
-    return replace(loaded, scenarios=replace(loaded.scenarios, frame=frame.drop("scenario").with_row_index("scenario")))
+    return replace(
+        loaded, scenarios=replace(loaded.scenarios, frame=frame.drop("scenario").with_row_index("scenario"))
+    )
 
 
 def _in_mode(loaded: Loaded, mode: str, own_mode: str) -> pl.DataFrame:
@@ -68,7 +75,9 @@ def _gb(size_bytes: int | None) -> str:
 
 def _ranked(plan: Planned, scenario: int) -> list[dict[str, Any]]:
     """Each GPU's best option. Clients expect numbers, so one with no purchase price is left out."""
-    best = plan.ranked.filter(c.scenario == scenario, c.leads, c.rank.is_not_null()).join(plan.gpus, on="gpu_index", maintain_order="left")
+    best = plan.ranked.filter(c.scenario == scenario, c.leads, c.rank.is_not_null()).join(
+        plan.gpus, on="gpu_index", maintain_order="left"
+    )
     return [
         {
             "gpu": {

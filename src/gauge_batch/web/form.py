@@ -25,11 +25,17 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
     status, faulty = 200, []
     if values:
         try:
-            scenario = {"id": "Scenario"} | {name: value for name, value in values.items() if name not in SETTINGS}
+            scenario = {"id": "Scenario"} | {
+                name: value for name, value in values.items() if name not in SETTINGS
+            }
             loaded = read([scenario], PAGE_SCENARIOS, {name: values.get(name) for name in SETTINGS})
             plan = plan_in_time(loaded)
             ignored = [f"{name} is not a known field, and was ignored." for name in loaded.source.own_columns]
-            shown = {"sections": page.sections(plan), "cautions": ignored + notices.cautions(plan), "s": plan.settings}
+            shown = {
+                "sections": page.sections(plan),
+                "cautions": ignored + notices.cautions(plan),
+                "s": plan.settings,
+            }
         except Refused as refused:
             error, status, faulty = str(refused), refused.status, [fault["field"] for fault in refused.fields]
     columns = {column.name: column for column in (*SHAPE, *WORK)}

@@ -12,7 +12,14 @@ from gauge_batch.sheets.load import Loaded, load
 
 BODY_BYTES = 2**20
 UPLOAD_BYTES = 10 * 2**20
-LIMITS = Limits(file_bytes=UPLOAD_BYTES, unpacked_bytes=64 * 2**20, rows=20_000, columns=128, cells=1_000_000, scenarios=2000)
+LIMITS = Limits(
+    file_bytes=UPLOAD_BYTES,
+    unpacked_bytes=64 * 2**20,
+    rows=20_000,
+    columns=128,
+    cells=1_000_000,
+    scenarios=2000,
+)
 PAGE_SCENARIOS = 12
 SEARCH_SECONDS = 120
 
@@ -29,22 +36,35 @@ def _fault(problem: Problem, numbered: bool) -> dict[str, object]:
     message = f"{problem.column} {shorten(problem.value)!r}: " if problem.value else f"{problem.column}: "
     index = int("".join(filter(str.isdigit, problem.cell))) - 2
     where = f"scenario {index}: " * numbered
-    return {"field": problem.column, "message": where + message + problem.message} | ({"index": index} if numbered else {})
+    return {"field": problem.column, "message": where + message + problem.message} | (
+        {"index": index} if numbered else {}
+    )
 
 
 def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] | None = None) -> Loaded:
     """All or nothing: a program is better served by an error than by fewer rows than it sent."""
     if len(scenarios) > most:
         raise Refused(f"the limit is {most:,} scenarios", status=413)
-    records = [scenario for scenario in scenarios if isinstance(scenario, dict) and any(v not in (None, "") for v in scenario.values())]
+    records = [
+        scenario
+        for scenario in scenarios
+        if isinstance(scenario, dict) and any(v not in (None, "") for v in scenario.values())
+    ]
     if not records or len(records) < len(scenarios):
-        raise Refused("each scenario must be an object with a model, or a shape", [{"field": "model", "message": "is missing"}])
+        raise Refused(
+            "each scenario must be an object with a model, or a shape",
+            [{"field": "model", "message": "is missing"}],
+        )
     names = list(dict.fromkeys(name for record in records for name in record))
     limits = replace(LIMITS, scenarios=most)
     try:
         if len(names) > limits.columns:
             raise InputError(f"has more than the limit of {limits.columns} fields")
-        loaded = load(from_records(names, ([record.get(name) for name in names] for record in records), limits), settings=settings, limits=limits)
+        loaded = load(
+            from_records(names, ([record.get(name) for name in names] for record in records), limits),
+            settings=settings,
+            limits=limits,
+        )
     except InputError as error:
         raise Refused(str(error)) from None
     if faults := [_fault(problem, len(records) > 1) for problem in loaded.source.errors]:
@@ -57,6 +77,8 @@ def plan_in_time(loaded: Loaded, top: int = jobs.DEFAULT_TOP) -> Planned:
 
     def watch(_: int) -> None:
         if time.monotonic() > deadline:
-            raise Refused(f"the search passed the limit of {SEARCH_SECONDS} s; use `gauge-batch plan`", status=413)
+            raise Refused(
+                f"the search passed the limit of {SEARCH_SECONDS} s; use `gauge-batch plan`", status=413
+            )
 
     return jobs.run_plan(loaded, top, watch)

@@ -24,7 +24,15 @@ from gauge_batch.schema.problems import InputError
 from gauge_batch.sheets.load import Loaded, Upload, load
 from gauge_batch.web import form
 from gauge_batch.web.calculate import calculate
-from gauge_batch.web.requests import BODY_BYTES, LIMITS, PAGE_SCENARIOS, UPLOAD_BYTES, Refused, plan_in_time, read
+from gauge_batch.web.requests import (
+    BODY_BYTES,
+    LIMITS,
+    PAGE_SCENARIOS,
+    UPLOAD_BYTES,
+    Refused,
+    plan_in_time,
+    read,
+)
 
 Result = TypeVar("Result")
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -66,7 +74,10 @@ async def _body(request: Request, limit_bytes: int) -> bytes:
 
 async def _json(request: Request) -> object:
     try:
-        return json.loads(await _body(request, BODY_BYTES), parse_constant=lambda name: "not a number" if name == "NaN" else name)
+        return json.loads(
+            await _body(request, BODY_BYTES),
+            parse_constant=lambda name: "not a number" if name == "NaN" else name,
+        )
     except (ValueError, RecursionError) as error:
         raise Refused(f"the body is not valid JSON: {error}", status=400) from None
 
@@ -120,7 +131,11 @@ async def upload(request: Request) -> Response:
             return HTMLResponse(page.render(plan))
         workbook.write(plan, buffer := io.BytesIO())
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(sheet.name).stem, flags=re.ASCII)
-        return Response(buffer.getvalue(), media_type=XLSX, headers={"Content-Disposition": f'attachment; filename="{name}-plan.xlsx"'})
+        return Response(
+            buffer.getvalue(),
+            media_type=XLSX,
+            headers={"Content-Disposition": f'attachment; filename="{name}-plan.xlsx"'},
+        )
 
     return await _in_lane(request, _lane(loaded), respond)
 
@@ -150,9 +165,13 @@ def application() -> Starlette:
 
 def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
-        raise InputError(f"cannot listen on {host}:{port} ({error.strerror}); choose another with --host or --port") from None
+        raise InputError(
+            f"cannot listen on {host}:{port} ({error.strerror}); choose another with --host or --port"
+        ) from None
     with listener:
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(uvicorn.Config(application(), log_level="warning")).run([listener])

@@ -11,7 +11,14 @@ from gauge_batch.schema.source import INPUTS_SHEET, PICKS_SHEET
 
 def write(plan: Planned, file: BinaryIO) -> None:
     book = Book(file, f"GPU plan: {plan.source.name}")
-    for name in ("Summary", INPUTS_SHEET, "Costs", "Order by GPU", "Charts", PICKS_SHEET):  # the order of the tabs
+    for name in (
+        "Summary",
+        INPUTS_SHEET,
+        "Costs",
+        "Order by GPU",
+        "Charts",
+        PICKS_SHEET,
+    ):  # the order of the tabs
         book.sheet(name)
     inputs.write_inputs(book, plan)
     costs = money.write_costs(book, plan)

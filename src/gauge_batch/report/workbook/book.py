@@ -9,6 +9,7 @@ import polars as pl
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.worksheet import Worksheet
 
 NO_PRICE = "no price"
 WIDEST = 60
@@ -35,11 +36,19 @@ class Field(NamedTuple):
     is_input: bool = False
 
 
+class _Sheet(Worksheet):  # type: ignore[misc]
+    def _prepare_formula(self, formula: str, expand_future_functions: bool = False) -> str:
+        """Ours use no newer function, so the thirty searches for those in each cell can go."""
+        return formula.removeprefix("=")
+
+
 class Book:
     def __init__(self, file: BinaryIO, title: str) -> None:
         self.book = xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True})
         # A fixed date keeps the same plan the same bytes.
-        self.book.set_properties({"title": re.sub(r"[\x00-\x1f]", " ", title), "created": datetime.datetime(2026, 1, 1)})
+        self.book.set_properties(
+            {"title": re.sub(r"[\x00-\x1f]", " ", title), "created": datetime.datetime(2026, 1, 1)}
+        )
         self.price_rows: dict[str, int] = {}
         self._formats: dict[str, Any] = {}
 
@@ -58,7 +67,7 @@ class Book:
     def sheet(self, name: str) -> Any:
         sheet = self.book.get_worksheet_by_name(name)
         if sheet is None:
-            sheet = self.book.add_worksheet(name)
+            sheet = self.book.add_worksheet(name, _Sheet)
             sheet.hide_gridlines(2)
             sheet.set_landscape()
             sheet.set_paper(9)
@@ -76,13 +85,35 @@ class Book:
         else:
             sheet.write_string(row, column, text, self.format(**style))
 
-    def table(self, name: str, frame: pl.DataFrame, fields: Sequence[Field], top: int = 0, *, freeze: bool = True, title: str = "") -> dict[str, str]:
+    def table(
+        self,
+        name: str,
+        frame: pl.DataFrame,
+        fields: Sequence[Field],
+        top: int = 0,
+        *,
+        freeze: bool = True,
+        title: str = "",
+    ) -> dict[str, str]:
         """Write one table, and return each field's range."""
         sheet, last = self.sheet(name), top + max(frame.height, 1)
         letters = {field.key: xl_col_to_name(n) for n, field in enumerate(fields)}
-        header = {"bold": True, "font_color": "#FFFFFF", "bg_color": NAVY, "text_wrap": True, "valign": "bottom"}
-        columns = [{"header": text, "header_format": self.format(**header)} for text in _distinct(field.header for field in fields)]
-        options = {"name": re.sub(r"\W", "", title or name) + "Table", "style": "Table Style Light 1", "columns": columns}
+        header = {
+            "bold": True,
+            "font_color": "#FFFFFF",
+            "bg_color": NAVY,
+            "text_wrap": True,
+            "valign": "bottom",
+        }
+        columns = [
+            {"header": text, "header_format": self.format(**header)}
+            for text in _distinct(field.header for field in fields)
+        ]
+        options = {
+            "name": re.sub(r"\W", "", title or name) + "Table",
+            "style": "Table Style Light 1",
+            "columns": columns,
+        }
         sheet.add_table(top, 0, last, len(fields) - 1, options)
         sheet.set_row(top, 32)
         for column, field in enumerate(fields):
@@ -92,13 +123,27 @@ class Book:
             if field.key == "verdict":
                 for word, (fill, ink) in VERDICT_COLOURS.items():
                     shade = self.book.add_format({"bg_color": fill, "font_color": ink})
-                    sheet.conditional_format(top + 1, column, last, column, {"type": "cell", "criteria": "==", "value": f'"{word}"', "format": shade})
+                    sheet.conditional_format(
+                        top + 1,
+                        column,
+                        last,
+                        column,
+                        {"type": "cell", "criteria": "==", "value": f'"{word}"', "format": shade},
+                    )
         if freeze:
             sheet.freeze_panes(top + 1, 1)
             sheet.repeat_rows(top)
         return {key: f"'{name}'!${letter}${top + 2}:${letter}${last + 1}" for key, letter in letters.items()}
 
-    def _column(self, sheet: Any, frame: pl.DataFrame, field: Field, first: int, column: int, letters: Mapping[str, str]) -> float:
+    def _column(
+        self,
+        sheet: Any,
+        frame: pl.DataFrame,
+        field: Field,
+        first: int,
+        column: int,
+        letters: Mapping[str, str],
+    ) -> float:
         values = frame[field.key].to_list()
         style: dict[str, object] = dict(INPUT_STYLE) if field.is_input else {}
         if field.style in NUMBER_FORMATS:
@@ -111,11 +156,20 @@ class Book:
             style |= {"text_wrap": True} if longest > WIDEST and field.style == "prose" else {}
         usual = self.format(**style)
         if field.formula:
-            pattern = field.formula.format_map({key: f"{letter}{{0}}" for key, letter in letters.items()} | {"rent": "Inputs!$B${1}", "price": "Inputs!$C${1}"})
+            pattern = field.formula.format_map(
+                {key: f"{letter}{{0}}" for key, letter in letters.items()}
+                | {"rent": "Inputs!$B${1}", "price": "Inputs!$C${1}"}
+            )
             gpus = frame["gpu"].to_list() if "{1}" in pattern else [""] * len(values)
             for row, (value, gpu) in enumerate(zip(values, gpus, strict=True), first):
                 if value is not None or field.missing:
-                    sheet.write_formula(row, column, pattern.format(row + 1, self.price_rows.get(gpu)), usual, field.missing if value is None else value)
+                    sheet.write_formula(
+                        row,
+                        column,
+                        pattern.format(row + 1, self.price_rows.get(gpu)),
+                        usual,
+                        field.missing if value is None else value,
+                    )
         else:
             for row, value in enumerate(values, first):
                 if isinstance(value, bool):

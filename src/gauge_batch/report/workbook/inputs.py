@@ -24,7 +24,13 @@ def write_inputs(book: Book, plan: Planned) -> None:
     """One block: the settings, then a price for every GPU. Cost formulas read nothing else."""
     sheet = book.sheet(INPUTS_SHEET)
     book.text(sheet, 0, 0, "Inputs: edit the blue cells", bold=True, font_size=14, font_color=NAVY)
-    book.text(sheet, 1, 0, "Costs follow at once. To rank again, save this workbook and run gauge-batch plan on it.", font_color="#55616F")
+    book.text(
+        sheet,
+        1,
+        0,
+        "Costs follow at once. To rank again, save this workbook and run gauge-batch plan on it.",
+        font_color="#55616F",
+    )
     rows = sorted(notices.settings_rows(plan.settings), key=lambda row: row[0] not in LIVE_SETTINGS)
     values = pl.Series([value for _, value, _, _ in rows], dtype=pl.Object)
     settings = pl.DataFrame({
@@ -44,8 +50,12 @@ def write_inputs(book: Book, plan: Planned) -> None:
     top = _TOP + settings.height + 2
     used = pl.col("gpu").is_in(plan.review.order["gpu"].implode())
     gpus = plan.gpus.sort(~used, "gpu_index")
-    basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
-    prices = gpus.with_columns(planned_rent="usd_per_gpu_hour", planned_price="gpu_purchase_usd", changed=0, basis=pl.Series(basis))
+    basis = [
+        f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())
+    ]
+    prices = gpus.with_columns(
+        planned_rent="usd_per_gpu_hour", planned_price="gpu_purchase_usd", changed=0, basis=pl.Series(basis)
+    )
     second = book.table(INPUTS_SHEET, prices, [
         Field("gpu", "gpu"), Field("Rent (USD/h)", "usd_per_gpu_hour", "rate", is_input=True),
         Field("Purchase (USD)", "gpu_purchase_usd", "whole", is_input=True),
@@ -71,12 +81,18 @@ def write_source(book: Book, plan: Planned) -> None:
     specs = [name for name in CATALOG_COLUMNS if name not in ("usd_per_hour", "purchase_usd", "node_usd")]
     merged: dict[str, dict[str, object]] = {}
     for override in plan.source.gpu_overrides:
-        merged.setdefault(override["gpu"], {}).update({name: override[name] for name in specs if name in override})
+        merged.setdefault(override["gpu"], {}).update(
+            {name: override[name] for name in specs if name in override}
+        )
     if facts := [row for row in merged.values() if len(row) > 1]:
         frame = pl.DataFrame(facts, infer_schema_length=None)
         book.table("GPUs", frame, [Field(name, name) for name in specs if name in frame])
     if configs := plan.source.config_specs:
-        shapes = pl.DataFrame(sorted((path, json.dumps(spec)) for path, spec in configs.items()), ["model", "shape"], orient="row")
+        shapes = pl.DataFrame(
+            sorted((path, json.dumps(spec)) for path, spec in configs.items()),
+            ["model", "shape"],
+            orient="row",
+        )
         book.table(MODELS_SHEET, shapes, [Field("model", "model"), Field("shape", "shape", "prose")])
 
 
@@ -87,4 +103,8 @@ def _may_be_number(name: str) -> bool:
 def _with_numbers(texts: pl.Series) -> pl.Series:
     """Text that a number would show unchanged becomes that number."""
     numeric = texts.str.contains(_NUMBER) & (texts.str.len_bytes() <= 15)
-    return pl.Series(texts.name, [float(text) if number else text for text, number in zip(texts, numeric, strict=True)], dtype=pl.Object)
+    return pl.Series(
+        texts.name,
+        [float(text) if number else text for text, number in zip(texts, numeric, strict=True)],
+        dtype=pl.Object,
+    )

@@ -3,13 +3,16 @@
 from typing import Any
 
 import polars as pl
+from xlsxwriter.utility import xl_col_to_name
 
 from gauge_batch.planner.planning import Planned
+from gauge_batch.planner.portfolio import summed_lines
 from gauge_batch.report import words
 from gauge_batch.report.workbook.book import NAVY, NO_PRICE, NUMBER_FORMATS, Book, Field
 from gauge_batch.schema.tables import RANK_BY
 
 SUMMARY_JOBS = 200
+COST_LINES = 1000
 CHARTED_JOBS = 20
 CURRENT = "The ranking matches the inputs."
 STALE = "STALE RANKING: an input has changed. Costs are up to date; run gauge-batch plan on this workbook to rank again."
@@ -30,8 +33,9 @@ _SAVING = "({rent_usd_per_year}-{running_usd_per_year})"
 COSTS = (
     Field("Job", "job_name"), Field("GPU", "gpu"), Field("Your own figures", "user_facts"),
     Field("GPUs needed", "total_gpus", "whole"), Field("Nodes needed", "nodes", "whole"), Field("Spare policy", "policy"),
+    Field("Spares as planned", "planned_spares", "whole"),
     Field("Spare nodes", "spare_nodes", "whole",
-          '=IF({policy}="load",serving_spare_nodes,IF({policy}="training",INT({nodes}*training_spare_share+0.5),0))'),
+          '=IF({policy}="load",serving_spare_nodes,IF({policy}="training",INT({nodes}*training_spare_share+0.5),{planned_spares}))'),
     Field("Nodes to order", "order_nodes", "whole", "={nodes}+{spare_nodes}"),
     Field("GPUs a node", "gpus_per_node", "whole"), Field("Node power (kW)", "node_kw", "one", missing="unknown"),
     Field("Spans nodes", "spans_nodes"),
@@ -59,18 +63,40 @@ def _total(cells: str) -> str:
 
 def write_costs(book: Book, plan: Planned) -> dict[str, str]:
     order = plan.review.order
+    policy = (
+        pl.when(c.mode == "training")
+        .then(pl.lit("training"))
+        .when("has_demand")
+        .then(pl.lit("load"))
+        .otherwise(pl.lit("none"))
+    )
+    order = order.head(COST_LINES).with_columns(policy=policy)
+    if plan.review.order.height > COST_LINES:
+        rest = summed_lines(plan.review.order.slice(COST_LINES), plan.settings)
+        order = pl.concat(
+            [order, rest.with_columns(job_name=pl.format("{} more jobs", "jobs"), policy=pl.lit("summed"))],
+            how="diagonal",
+        )
     known = order["break_even_utilisation"].is_not_null()
-    payback = [months or ("never" if both else None) for months, both in zip(order["payback_months"], known, strict=True)]
-    policy = pl.when(c.mode == "training").then(pl.lit("training")).when("has_demand").then(pl.lit("load")).otherwise(pl.lit("none"))
-    ranges = book.table("Costs", order.with_columns(policy=policy, payback=pl.Series(payback, dtype=pl.Object)), COSTS)
+    payback = [
+        months or ("never" if both else None)
+        for months, both in zip(order["payback_months"], known, strict=True)
+    ]
+    ranges = book.table(
+        "Costs",
+        order.with_columns(planned_spares="spare_nodes", payback=pl.Series(payback, dtype=pl.Object)),
+        COSTS,
+    )
     if order.height:
         sheet, row = book.sheet("Costs"), order.height + 2
         book.text(sheet, row, 0, "Total", bold=True, top=1)
         for column, field in enumerate(COSTS):
             if field.key in plan.review.total and field.key != "break_even_utilisation":
                 style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
-                sheet.write_formula(row, column, _total(ranges[field.key]), style, _shown(plan.review.total[field.key]))
-                book.book.define_name(f"total_{field.key}", f"=Costs!${chr(ord('A') + column)}${row + 1}")
+                sheet.write_formula(
+                    row, column, _total(ranges[field.key]), style, _shown(plan.review.total[field.key])
+                )
+                book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${row + 1}")
     return ranges
 
 
@@ -100,7 +126,10 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
     lines = review.order.select("job_key", "shared_with").with_row_index("line", 1)
     jobs = review.picks.filter("counted").join(lines, on="job_key", how="left", maintain_order="left")
     if jobs.height > SUMMARY_JOBS:
-        limits = [f"This table lists the first {SUMMARY_JOBS} of {jobs.height:,} jobs; Costs and Picks have them all.", *limits]
+        limits = [
+            f"This table lists the first {SUMMARY_JOBS} of {jobs.height:,} jobs; Picks has them all, and Costs sums those past {COST_LINES:,} by GPU.",
+            *limits,
+        ]
     ordered = c.line.is_not_null()
     remark = pl.concat_str(
         pl.when(~c.answered).then("No answer: " + c.reason).otherwise(c.reason),
@@ -110,8 +139,14 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
         pl.when(c.measured_tokens_per_s_per_gpu.is_not_null()).then(pl.lit("your measured throughput")),
         separator="; ", ignore_nulls=True,
     )  # fmt: skip
-    which = pl.concat_str(pl.when(c.id != c.job_name).then("id"), "variant", separator=", ", ignore_nulls=True)
-    jobs = jobs.head(SUMMARY_JOBS).with_columns(pl.when(ordered).then(c("order_nodes", "usd_per_hour", "order_usd")).name.keep(), remark=remark, which=which)
+    which = pl.concat_str(
+        pl.when(c.id != c.job_name).then("id"), "variant", separator=", ", ignore_nulls=True
+    )
+    jobs = jobs.head(SUMMARY_JOBS).with_columns(
+        pl.when(ordered).then(c("order_nodes", "usd_per_hour", "order_usd")).name.keep(),
+        remark=remark,
+        which=which,
+    )
 
     def linked(header: str, key: str, style: str) -> Field:
         return Field(header, key, style, f"=INDEX({costs[key]},{{line}})")
@@ -127,19 +162,45 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
     book.text(sheet, 0, 0, f"GPU plan: {plan.source.name}", bold=True, font_size=16, font_color=NAVY)
     refused = sum(problem.count for problem in plan.source.errors)
     unanswered = review.picks.filter("counted", ~c.answered).height
-    book.text(sheet, 1, 0, f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. {words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused.", font_color="#55616F")
-    sheet.write_formula(2, 0, f'=IF(SUM(changed_settings,changed_prices)=0,"{CURRENT}","{STALE}")', book.format(font_color="#14602A"), CURRENT)
+    book.text(
+        sheet,
+        1,
+        0,
+        f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. {words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused.",
+        font_color="#55616F",
+    )
+    sheet.write_formula(
+        2,
+        0,
+        f'=IF(SUM(changed_settings,changed_prices)=0,"{CURRENT}","{STALE}")',
+        book.format(font_color="#14602A"),
+        CURRENT,
+    )
     alarm = book.book.add_format({"font_color": "#951B14", "bg_color": "#FADCD9", "bold": True})
-    sheet.conditional_format(2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm})
+    sheet.conditional_format(
+        2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm}
+    )
     if review.order.height:
-        totals = (("GPUs needed", "total_gpus", "whole"), ("Nodes to order", "order_nodes", "whole"), ("To buy (USD)", "order_usd", "whole"), ("To rent (USD/h)", "usd_per_hour", "two"), ("Power (kW)", "order_kw", "one"))
+        totals = (
+            ("GPUs needed", "total_gpus", "whole"),
+            ("Nodes to order", "order_nodes", "whole"),
+            ("To buy (USD)", "order_usd", "whole"),
+            ("To rent (USD/h)", "usd_per_hour", "two"),
+            ("Power (kW)", "order_kw", "one"),
+        )
         tint = {"bg_color": "#F3F6F9"}
         for column, label in enumerate(("The whole order", "")):
             sheet.write_blank(3, column, None, book.format(**tint))
             book.text(sheet, 4, column, label, bold=True, font_size=13, **tint)
         for column, (label, key, style) in enumerate(totals, 2):
             book.text(sheet, 3, column, label, align="right", font_color="#55616F", **tint)
-            sheet.write_formula(4, column, f"=total_{key}", book.format(bold=True, font_size=13, align="right", num_format=NUMBER_FORMATS[style], **tint), _shown(review.total[key]))
+            sheet.write_formula(
+                4,
+                column,
+                f"=total_{key}",
+                book.format(bold=True, font_size=13, align="right", num_format=NUMBER_FORMATS[style], **tint),
+                _shown(review.total[key]),
+            )
         sheet.set_column(2, 6, 17)
     for row, note in enumerate(limits, top + jobs.height + 2):
         book.text(sheet, row, 0, note, font_color="#6E4700")
@@ -159,25 +220,47 @@ def write_charts(book: Book, plan: Planned, memory: dict[str, str], memory_rows:
     grid = {"visible": True, "line": {"color": "#D9DEE4"}}
     if total["order_usd"] and total["rent_usd_per_year"] and total["running_usd_per_year"] is not None:
         steps = pl.DataFrame({"share": [n / 5 for n in range(6)]}).with_columns(year=c.share * years)
-        spent = steps.with_columns(rented=c.year * total["rent_usd_per_year"], bought=total["order_usd"] + c.year * total["running_usd_per_year"])
+        spent = steps.with_columns(
+            rented=c.year * total["rent_usd_per_year"],
+            bought=total["order_usd"] + c.year * total["running_usd_per_year"],
+        )
         cells = book.table("Charts", spent, [
             Field("Share of life", "share", "percent"), Field("Year", "year", "one", "={share}*life_years"),
             Field("Rent (USD)", "rented", "whole", "={year}*total_rent_usd_per_year"),
             Field("Buy (USD)", "bought", "whole", "=total_order_usd+{year}*total_running_usd_per_year"),
         ])  # fmt: skip
         lines = chart({"type": "line"}, "Cumulative rent against purchase", "F2")
-        for name, key, line in (("Rent", "rented", {"color": "#B96A00", "dash_type": "dash"}), ("Buy", "bought", {"color": NAVY})):
-            lines.add_series({"name": name, "categories": f"={cells['year']}", "values": f"={cells[key]}", "line": line})
+        for name, key, line in (
+            ("Rent", "rented", {"color": "#B96A00", "dash_type": "dash"}),
+            ("Buy", "bought", {"color": NAVY}),
+        ):
+            lines.add_series(
+                {"name": name, "categories": f"={cells['year']}", "values": f"={cells[key]}", "line": line}
+            )
         lines.set_x_axis({"name": "Years", "position_axis": "on_tick"})
         lines.set_y_axis({"name": "USD spent so far", "num_format": "#,##0", "major_gridlines": grid})
 
     def first(key: str) -> str:
         return f"={memory[key].rpartition('$')[0]}${1 + min(memory_rows, CHARTED_JOBS)}"
 
-    bars = chart({"type": "bar", "subtype": "stacked"}, f"Memory for each GPU at the peak, and room left ({plan.settings.units})", "F20", 160 + 26 * min(memory_rows, CHARTED_JOBS))
+    bars = chart(
+        {"type": "bar", "subtype": "stacked"},
+        f"Memory for each GPU at the peak, and room left ({plan.settings.units})",
+        "F20",
+        160 + 26 * min(memory_rows, CHARTED_JOBS),
+    )
     parts = {"weights_bytes": ("Weights", NAVY), "optimizer_bytes": ("Optimizer", "#4B7FB3"), "peak_growing_bytes": ("Gradients or cache", "#3D9B8C"),
              "peak_activations_bytes": ("Activations", "#F0BC5E"), "other_bytes": ("Buffers", "#B9C0C8"), "room_bytes": ("Room left", "#FFFFFF")}  # fmt: skip
     for key, (name, colour) in parts.items():
-        bars.add_series({"name": name, "categories": first("id"), "values": first(key), "fill": {"color": colour}, "border": {"color": "#8D97A3"}, "gap": 50})
+        bars.add_series(
+            {
+                "name": name,
+                "categories": first("id"),
+                "values": first(key),
+                "fill": {"color": colour},
+                "border": {"color": "#8D97A3"},
+                "gap": 50,
+            }
+        )
     bars.set_y_axis({"reverse": True})
     bars.set_x_axis({"num_format": "#,##0", "major_gridlines": grid})

@@ -7,7 +7,14 @@ from gauge_batch.report import notices
 from gauge_batch.report.workbook.book import Book, Field
 from gauge_batch.report.workbook.money import RENT, priced
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.source import ABOUT_SHEET, FORMAT_LABEL, FORMAT_VERSION, OWN, PICKS_SHEET, UNDERSTOOD_SHEET
+from gauge_batch.schema.source import (
+    ABOUT_SHEET,
+    FORMAT_LABEL,
+    FORMAT_VERSION,
+    OWN,
+    PICKS_SHEET,
+    UNDERSTOOD_SHEET,
+)
 from gauge_batch.schema.tables import UNIT_BYTES
 from gauge_batch.version import __version__
 
@@ -45,7 +52,11 @@ def _with_hours(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _filled(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
     """Leave out the columns that no row fills, unless a formula reads them."""
-    empty = {field.key for field in fields if frame[field.key].cast(pl.String).replace("", None).is_null().all() and not field.missing}
+    empty = {
+        field.key
+        for field in fields
+        if frame[field.key].cast(pl.String).replace("", None).is_null().all() and not field.missing
+    }
     read = "".join(field.formula for field in fields if field.key not in empty)
     return [field for field in fields if field.key not in empty or f"{{{field.key}}}" in read]
 
@@ -53,7 +64,9 @@ def _filled(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
 def _with_own(frame: pl.DataFrame, plan: Planned) -> tuple[pl.DataFrame, list[Field]]:
     own = [OWN + name for name in plan.source.own_columns]
     rows = plan.source.rows.select("job", *own).collect()
-    return frame.join(rows, on="job", how="left", maintain_order="left"), [Field(name.removeprefix(OWN), name) for name in own]
+    return frame.join(rows, on="job", how="left", maintain_order="left"), [
+        Field(name.removeprefix(OWN), name) for name in own
+    ]
 
 
 def write_picks(book: Book, plan: Planned) -> None:
@@ -87,7 +100,10 @@ def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
     units = plan.settings.units
     parts = ("weights_bytes", "optimizer_bytes", "peak_growing_bytes", "peak_activations_bytes")
     frame = plan.review.picks.sort(~c.counted, maintain_order=True).head(MEMORY_ROWS)
-    frame = frame.with_columns(other_bytes=c.needed_bytes - pl.sum_horizontal(parts), room_bytes=(c.limit_bytes - c.needed_bytes).clip(0))
+    frame = frame.with_columns(
+        other_bytes=c.needed_bytes - pl.sum_horizontal(parts),
+        room_bytes=(c.limit_bytes - c.needed_bytes).clip(0),
+    )
     sizes = {
         "Weights": "weights", "Optimizer": "optimizer", "Gradients or cache at the peak": "peak_growing",
         "Activations at the peak": "peak_activations", "Buffers and overhead": "other", "Needs": "needed",
@@ -97,17 +113,37 @@ def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
     }  # fmt: skip
     frame = frame.with_columns(c(f"{key}_bytes" for key in sizes.values()) / UNIT_BYTES[units])
     fields = [Field(f"{label} ({units})", f"{key}_bytes", "one") for label, key in sizes.items()]
-    ranges = book.table("Memory", frame, [*_NAMES, Field("GPU", "gpu"), Field("Verdict", "verdict"), *fields, Field("Peak moment", "peak_moment")])
+    ranges = book.table(
+        "Memory",
+        frame,
+        [
+            *_NAMES,
+            Field("GPU", "gpu"),
+            Field("Verdict", "verdict"),
+            *fields,
+            Field("Peak moment", "peak_moment"),
+        ],
+    )
     return ranges, frame.filter("counted").height
 
 
 def write_advice(book: Book, plan: Planned) -> None:
     review, units = plan.review, plan.settings.units
-    option = [Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"), Field("Layout", "layout"), Field("Verdict", "verdict")]
+    option = [
+        Field("GPU", "gpu"),
+        Field("GPUs needed", "total_gpus", "whole"),
+        Field("Layout", "layout"),
+        Field("Verdict", "verdict"),
+    ]
     losers = review.contenders.filter(c.leads, c.rank.ne_missing(1))
     book.table("Why not", losers, [*_NAMES, *option, Field("Why not", "why_not", "prose")])
     if review.fixes.height or review.what_ifs.height:
-        frame = pl.concat([review.fixes.with_columns(kind=pl.lit("fix")), review.what_ifs.with_columns(kind=pl.lit("what if"))])
+        frame = pl.concat(
+            [
+                review.fixes.with_columns(kind=pl.lit("fix")),
+                review.what_ifs.with_columns(kind=pl.lit("what if")),
+            ]
+        )
         frame = frame.with_columns(c("needed_bytes", "host_memory_bytes") / UNIT_BYTES[units])
         book.table("Fixes and what-ifs", frame, _filled(frame, [
             *_NAMES, Field("Kind", "kind"), Field("Change", "change", "prose"), Field("Effect", "effect"), *option,
@@ -128,7 +164,11 @@ def write_portfolio(book: Book, plan: Planned) -> None:
         counts = {"GPUs owned": "owned", "GPUs used": "used_gpus", "Nodes used": "used_nodes", "Nodes free": "free_nodes",
                   "Nodes to buy": "buy_nodes", "GPUs a node": "gpus_per_node"}  # fmt: skip
         outlay = Field("Purchase (USD)", "buy_usd", "whole", "={buy_nodes}*{gpus_per_node}*{price}")
-        book.table("Owned nodes", review.owned_gpus, [Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()), outlay])
+        book.table(
+            "Owned nodes",
+            review.owned_gpus,
+            [Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()), outlay],
+        )
         book.table("Owned jobs", review.owned_jobs, [
             Field("Job", "job_name"), Field("Status", "status"), Field("GPU", "gpu"), Field("GPUs needed", "need", "whole"), Field("Reason", "reason", "prose"),
         ])  # fmt: skip
@@ -137,18 +177,54 @@ def write_portfolio(book: Book, plan: Planned) -> None:
 def write_understood(book: Book, plan: Planned) -> None:
     names = [name for name in SCENARIO_COLUMNS if name not in ("id", "prompt_length")]
     where = pl.lit(f"{plan.source.sheet or plan.source.name} row ") + c.row.cast(pl.String)
-    scenarios = plan.work.scenarios.with_columns(source=where).collect().join(plan.review.picks.select("scenario", "parameters"), on="scenario", maintain_order="left")
+    scenarios = (
+        plan.work.scenarios.with_columns(source=where)
+        .collect()
+        .join(plan.review.picks.select("scenario", "parameters"), on="scenario", maintain_order="left")
+    )
     frame, own = _with_own(scenarios, plan)
-    fields = [*_NAMES, Field("Source", "source"), *(Field(name, name) for name in names), Field("parameters", "parameters", "whole")]
-    book.table(UNDERSTOOD_SHEET, frame, _filled(frame, [*fields, Field("Defaults taken", "defaults"), Field("Notes", "notes"), *own]))
+    fields = [
+        *_NAMES,
+        Field("Source", "source"),
+        *(Field(name, name) for name in names),
+        Field("parameters", "parameters", "whole"),
+    ]
+    book.table(
+        UNDERSTOOD_SHEET,
+        frame,
+        _filled(frame, [*fields, Field("Defaults taken", "defaults"), Field("Notes", "notes"), *own]),
+    )
 
 
 def write_assumptions(book: Book, plan: Planned) -> None:
-    rows = [(FORMAT_LABEL, str(FORMAT_VERSION)), ("gauge-batch version", __version__), ("Input", plan.source.name)]
-    rows += [*notices.method(plan).items(), ("Settings and prices", "On the Inputs sheet, each with its source and date.")]
-    book.table(ABOUT_SHEET, pl.DataFrame(rows, ["topic", "text"], orient="row"), [Field("Topic", "topic"), Field("Assumption", "text", "prose")])
+    rows = [
+        (FORMAT_LABEL, str(FORMAT_VERSION)),
+        ("gauge-batch version", __version__),
+        ("Input", plan.source.name),
+    ]
+    rows += [
+        *notices.method(plan).items(),
+        ("Settings and prices", "On the Inputs sheet, each with its source and date."),
+    ]
+    book.table(
+        ABOUT_SHEET,
+        pl.DataFrame(rows, ["topic", "text"], orient="row"),
+        [Field("Topic", "topic"), Field("Assumption", "text", "prose")],
+    )
     book.sheet(ABOUT_SHEET).set_column(1, 1, 120)
-    fields = [Field(name.replace("_", " ").capitalize(), name) for name in ("severity", "sheet", "cell", "column", "value")]
-    fields += [Field("Message", "message", "prose"), Field("Rows", "count", "whole"), Field("Also at", "more_cells")]
-    problems = pl.DataFrame({field.key: [getattr(problem, field.key) for problem in plan.source.problems[:PROBLEM_ROWS]] for field in fields})
+    fields = [
+        Field(name.replace("_", " ").capitalize(), name)
+        for name in ("severity", "sheet", "cell", "column", "value")
+    ]
+    fields += [
+        Field("Message", "message", "prose"),
+        Field("Rows", "count", "whole"),
+        Field("Also at", "more_cells"),
+    ]
+    problems = pl.DataFrame(
+        {
+            field.key: [getattr(problem, field.key) for problem in plan.source.problems[:PROBLEM_ROWS]]
+            for field in fields
+        }
+    )
     book.table("Problems", problems, fields)

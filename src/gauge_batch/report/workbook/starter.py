@@ -32,36 +32,67 @@ def write(file: BinaryIO) -> None:
     rows = pl.DataFrame(EXAMPLES, schema=dict.fromkeys(COLUMNS, pl.String))
     book.table(SCENARIOS_SHEET, rows, [Field(name, name) for name in COLUMNS])
     quotes = ("gpu", "usd_per_hour", "purchase_usd", "node_kw", "owned")
-    book.table("GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes])
-    settings = [(name, None, str(value).lower() if value not in (None, "") else None, meaning) for name, value, _, meaning in settings_rows(Settings())]
+    book.table(
+        "GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes]
+    )
+    settings = [
+        (name, None, str(value).lower() if value not in (None, "") else None, meaning)
+        for name, value, _, meaning in settings_rows(Settings())
+    ]
     book.table("Settings", pl.DataFrame(settings, ["setting", "value", "default", "meaning"], orient="row"), [
         Field("Setting", "setting"), Field("Value", "value", is_input=True), Field("Default", "default"), Field("Meaning", "meaning", "prose"),
     ])  # fmt: skip
-    described = [("any", "", "A list (1, 4, 16) or a range (1..64 x2) in a cell gives one scenario for each value.", "", "")]
+    described = [
+        (
+            "any",
+            "",
+            "A list (1, 4, 16) or a range (1..64 x2) in a cell gives one scenario for each value.",
+            "",
+            "",
+        )
+    ]
     described += [
         (sheet, column.name, column.help, column.default, ", ".join(column.choices))
         for sheet, columns in ((SCENARIOS_SHEET, SCENARIO_COLUMNS), ("GPUs", CATALOG_COLUMNS))
         for column in columns.values()
     ]
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")
-    book.table("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
+    book.table(
+        "Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names]
+    )
     lists = {"model": list(presets()), "gpu": catalogue()["gpu"].to_list()}
-    frame = pl.DataFrame({name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()})
+    frame = pl.DataFrame(
+        {name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()}
+    )
     book.table("Lists", frame, [Field("Presets", "model"), Field("Catalogue", "gpu")])
-    sources = {name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}" for name, letter in zip(lists, "AB", strict=True)}
+    sources = {
+        name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}"
+        for name, letter in zip(lists, "AB", strict=True)
+    }
 
     sheet = book.sheet(SCENARIOS_SHEET)
     for position, name in enumerate(COLUMNS):
         column = SCENARIO_COLUMNS[name]
         source = sources.get(name) or list(column.choices)
-        rule = {"validate": "list", "source": source, "show_error": False} if source else {"validate": "any"}  # lists are allowed too
+        rule = (
+            {"validate": "list", "source": source, "show_error": False} if source else {"validate": "any"}
+        )  # lists are allowed too
         hint = column.help + (f" Blank: {column.default}." if column.default else "")
-        sheet.data_validation(1, position, PREPARED_ROWS, position, rule | {"input_title": name, "input_message": hint[:255]})
+        sheet.data_validation(
+            1, position, PREPARED_ROWS, position, rule | {"input_title": name, "input_message": hint[:255]}
+        )
         # As text, so that Excel cannot turn a list into a number or a date.
-        sheet.set_column(position, position, 34 if name == "model" else max(len(name) + 5, 14), book.format(num_format="@", indent=int(position > 0)))
+        sheet.set_column(
+            position,
+            position,
+            34 if name == "model" else max(len(name) + 5, 14),
+            book.format(num_format="@", indent=int(position > 0)),
+        )
         for row, text in enumerate(rows[name], 1):
             if text:
                 sheet.write_string(row, position, text)
-    book.sheet("GPUs").data_validation(1, 0, PREPARED_ROWS, 0, {"validate": "list", "source": sources["gpu"], "show_error": False})
+    book.sheet("GPUs").data_validation(
+        1, 0, PREPARED_ROWS, 0, {"validate": "list", "source": sources["gpu"], "show_error": False}
+    )
     book.sheet("GPUs").set_column(0, 4, 20)
     book.close()
