@@ -69,9 +69,7 @@ class Runs:
         self.groups = []
         for table, used in TABLES.items():
             loaded = load(ROOT / f"tests/data/measured/{table}.csv", more_columns=MEASURED_COLUMNS)
-            work = Workload(
-                loaded.scenarios.frame, loaded.scenarios.models, loaded.gpus, loaded.source.settings
-            )
+            work = Workload(loaded.scenarios.frame, loaded.scenarios.models, loaded.gpus, loaded.source.settings)
             measured = work.given.filter(used).select("scenario", "family", "metric", "value")
             placed = work.stated_placements().join(
                 measured.filter(pl.col("metric").is_in(list(SCATTER))), on="scenario"
@@ -90,15 +88,11 @@ class Runs:
         for n, p in enumerate(fitted):
             own = pl.col(f"p{n}")
             values[p.constant] = (
-                pl.when(pl.col(p.column) == p.owner).then(own).otherwise(values[p.constant])
-                if p.owner
-                else own
+                pl.when(pl.col(p.column) == p.owner).then(own).otherwise(values[p.constant]) if p.owner else own
             )
         errors = []
         for graph, rows in self.groups:
-            crossed = (
-                trials.lazy().with_row_index("trial").join(rows.lazy().with_row_index("run"), how="cross")
-            )
+            crossed = trials.lazy().with_row_index("trial").join(rows.lazy().with_row_index("run"), how="cross")
             metrics = [metric for metric in SCATTER if metric in graph.formulas]
             estimate = pl.coalesce(pl.when(pl.col("metric") == metric).then(metric) for metric in metrics)
             derived = graph.derive(crossed.with_columns(**values), metrics)
@@ -126,9 +120,7 @@ def fit(runs: Runs, fitted: list[Parameter], used: np.ndarray, start: np.ndarray
 
     # A share cannot pass the whole.
     upper = [
-        0.0
-        if re.search(r"(bandwidth|matmul|attention|overlap|network)_share|_gain|_spread", p.constant)
-        else np.inf
+        0.0 if re.search(r"(bandwidth|matmul|attention|overlap|network)_share|_gain|_spread", p.constant) else np.inf
         for p in fitted
     ]
     start = np.minimum(start, np.array(upper) - 1e-3)
@@ -140,14 +132,9 @@ def fit(runs: Runs, fitted: list[Parameter], used: np.ndarray, start: np.ndarray
 def summary(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     size = pl.col("error").abs() * 100
     quantiles = {
-        name: size.quantile(share, "higher").round(1)
-        for name, share in (("median", 0.5), ("p68", 0.68), ("p90", 0.9))
+        name: size.quantile(share, "higher").round(1) for name, share in (("median", 0.5), ("p68", 0.68), ("p90", 0.9))
     }
-    return (
-        rows.group_by(by)
-        .agg(n=pl.len(), **quantiles, bias=(pl.col("error").median() * 100).round(1))
-        .sort(by)
-    )
+    return rows.group_by(by).agg(n=pl.len(), **quantiles, bias=(pl.col("error").median() * 100).round(1)).sort(by)
 
 
 def write(fitted: list[Parameter], logs: np.ndarray, runs: Runs) -> None:
@@ -155,14 +142,12 @@ def write(fitted: list[Parameter], logs: np.ndarray, runs: Runs) -> None:
     for p, value in zip(fitted, np.exp(logs), strict=True):
         key = rf"^own = [^\n]*?[ ]\"?{re.escape(p.owner)}\"? = " if p.owner else "^value = "
         pattern = rf"(\[constants\.{p.constant}\].*?{key})[\d.e-]+"
-        text = re.sub(
-            pattern, rf"\g<1>{float(f'{value:.3g}')}", text, count=1, flags=re.DOTALL | re.MULTILINE
-        )
-    counts = runs.rows.filter(pl.col("metric").is_in(SPEED)).group_by("gpu").len().sort("gpu")
-    head = text.partition("[speed_runs]")[0]
-    CONSTANTS.write_text(
-        head + "[speed_runs]\n" + "".join(f"{gpu} = {count}\n" for gpu, count in counts.rows())
-    )
+        text = re.sub(pattern, rf"\g<1>{float(f'{value:.3g}')}", text, count=1, flags=re.DOTALL | re.MULTILINE)
+    text = text.partition("[speed_runs]")[0] + "[speed_runs]\n"
+    for mode in ("training", "inference"):
+        counts = runs.rows.filter(pl.col("metric").is_in(SPEED), mode=mode).group_by("gpu").len().sort("gpu")
+        text += f"{mode} = {{ {', '.join(f'{gpu} = {count}' for gpu, count in counts.rows())} }}\n"
+    CONSTANTS.write_text(text)
 
 
 def main() -> None:

@@ -61,9 +61,7 @@ def plan(
     """
     if top < 0:
         raise InputError("top must be 0 or more")
-    loaded = _checked(
-        load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=jobs.PLAN_LIMITS)
-    )
+    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=jobs.PLAN_LIMITS))
     inputs = [Path(given).resolve() for given in (scenarios, catalog) if isinstance(given, str | os.PathLike)]
     return Plan(jobs.run_plan(loaded, top), inputs)
 

@@ -75,9 +75,7 @@ def _read(path: Path) -> _Written:
         except (KeyError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
-            raise InputError(
-                f"has been changed where it holds its results ({error}); plan it again first"
-            ) from None
+            raise InputError(f"has been changed where it holds its results ({error}); plan it again first") from None
     return written
 
 
@@ -96,10 +94,13 @@ def _side(plan: _Written, key: Key | None) -> dict[str, object]:
     count, rent = int(row["GPUs needed"]), _number(plan.gpus[row["GPU"]]["rent"])
     days, hours = _number(row.get("Days")), _number(row.get("GPU-hours per M tokens"))
     return {
-        "gpu": row["GPU"], "total_gpus": count, "nodes": int(row["Nodes with spares"]),
-        "usd_per_hour": rent and round(count * rent, 6), "run_usd": rent and days and round(days * 24 * count * rent, 6),
+        "gpu": row["GPU"],
+        "total_gpus": count,
+        "nodes": int(row["Nodes with spares"]),
+        "usd_per_hour": rent and round(count * rent, 6),
+        "run_usd": rent and days and round(days * 24 * count * rent, 6),
         "usd_per_mtok": rent and hours and round(hours * rent, 9),
-    }  # fmt: skip
+    }
 
 
 def _differences(old: Record, new: Record, label: str = "") -> list[str]:
@@ -140,15 +141,7 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
     rows = []
     for old_key, new_key in pairs:
         before, after = _side(old, old_key), _side(new, new_key)
-        change = (
-            "added"
-            if not old_key
-            else "removed"
-            if not new_key
-            else "unchanged"
-            if before == after
-            else "changed"
-        )
+        change = "added" if not old_key else "removed" if not new_key else "unchanged" if before == after else "changed"
         if change != "unchanged" or (old_key, new_key) in leads:
             name, variant = new_key or old_key or ("", "")
             sides = {
@@ -157,9 +150,7 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
                 for name, value in values.items()
             }
             causes = _causes(old, new, old_key, new_key) if old_key and new_key else ""
-            rows.append(
-                {"id": name, "variant": variant or None, "change": change, **sides, "causes": causes or None}
-            )
+            rows.append({"id": name, "variant": variant or None, "change": change, **sides, "causes": causes or None})
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
@@ -173,9 +164,7 @@ def describe(changes: pl.DataFrame) -> str:
 
     lines = []
     for row in changes.filter(pl.col("change") != "unchanged").iter_rows(named=True):
-        winner = (
-            ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
-        )
+        winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
         lines.append(f"{words.name(row)}: {row['change']}{winner}")
         lines += [
             f"  {label}  {side(row, which)}"

@@ -35,11 +35,7 @@ def output_paths(folder: Path, stem: str, inputs: Iterable[Path]) -> tuple[Path,
     """The workbook and the report, under another name where one would replace an input."""
     paths = folder / f"{stem}.xlsx", folder / f"{stem}.html"
     inputs = list(inputs)
-    return (
-        output_paths(folder, f"{stem}-replanned", inputs)
-        if any(is_among(path, inputs) for path in paths)
-        else paths
-    )
+    return output_paths(folder, f"{stem}-replanned", inputs) if any(is_among(path, inputs) for path in paths) else paths
 
 
 def is_among(path: Path, others: Iterable[Path]) -> bool:

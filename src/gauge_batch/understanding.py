@@ -51,22 +51,18 @@ def describe(loaded: Loaded) -> str:
         )
         facts = {
             "read": "; ".join(
-                f"{name} {text}"
-                for name, text in cells.items()
-                if text and name in table.columns and name != "id"
+                f"{name} {text}" for name, text in cells.items() if text and name in table.columns and name != "id"
             )
         }
         facts |= {"defaults": read["defaults"], "notes": read["notes"]} if read else {}
         lines += [printable(f"  {label}: {text}") for label, text in facts.items() if text]
     if table.frame.height > ROWS_SHOWN:
         lines.append(f"… and {table.frame.height - ROWS_SHOWN:,} more rows")
-    for facts in source.gpu_overrides:
+    for override in source.gpu_overrides:
         lines.append(
-            printable("GPU: " + "; ".join(f"{name} {words.setting(value)}" for name, value in facts.items()))
+            printable("GPU: " + "; ".join(f"{name} {words.setting(value)}" for name, value in override.items()))
         )
-    own = [
-        f"{name} {words.setting(value)}" for name, value, yours, _ in settings_rows(source.settings) if yours
-    ]
+    own = [f"{name} {words.setting(value)}" for name, value, yours, _ in settings_rows(source.settings) if yours]
     lines += [f"Settings: {'; '.join(own)}"] * bool(own)
     return "\n".join(
         [

@@ -33,9 +33,7 @@ def score(loaded: Loaded, by: str | None = None) -> Scores:
         raise InputError(f"{loaded.source.name}: has no column {by!r} to group by")
     known, before = {squash(name): name for name in METRICS}, len(table.problems)
     given = loaded.scenarios.frame
-    metrics = {
-        text: known.get(squash(text)) for text in given["metric"].drop_nulls().unique(maintain_order=True)
-    }
+    metrics = {text: known.get(squash(text)) for text in given["metric"].drop_nulls().unique(maintain_order=True)}
     for text in (text for text, name in metrics.items() if name is None):
         table.report(
             "error",
@@ -56,12 +54,8 @@ def score(loaded: Loaded, by: str | None = None) -> Scores:
         given = given.with_columns(metric=pl.when(~broken.fill_null(False)).then("metric"))
     if given.is_empty():
         raise InputError("\n".join(map(str, loaded.source.errors)))
-    figures = estimates(workload(loaded)).select(
-        "verdict", *METRICS[1:], fits=c.verdict.is_in(["fits", "tight"])
-    )
-    estimate = pl.coalesce(
-        pl.when(given["metric"] == name).then(c(name).cast(pl.Float64)) for name in METRICS
-    )
+    figures = estimates(workload(loaded)).select("verdict", *METRICS[1:], fits=c.verdict.is_in(["fits", "tight"]))
+    estimate = pl.coalesce(pl.when(given["metric"] == name).then(c(name).cast(pl.Float64)) for name in METRICS)
     error = (
         pl.when(c.metric == "fits")
         .then(c.estimate - c.value)
@@ -94,9 +88,7 @@ def score(loaded: Loaded, by: str | None = None) -> Scores:
 
 def summary(rows: pl.DataFrame) -> pl.DataFrame:
     def within(share: float) -> pl.Expr:
-        return (
-            c.error.abs().sort().get((pl.len() * share).floor().cast(pl.Int64).clip(upper_bound=pl.len() - 1))
-        )
+        return c.error.abs().sort().get((pl.len() * share).floor().cast(pl.Int64).clip(upper_bound=pl.len() - 1))
 
     ran = c.value == 1
     return rows.group_by("metric", "group").agg(
@@ -111,8 +103,10 @@ def describe(rows: pl.DataFrame, worst: int) -> str:
         return words.MISSING if value is None else f"{value:.1%}"
 
     parts = []
-    figures = {False: {"Median": "median", "90th percentile": "p90", "Bias": "bias"},
-               True: {"Failed, called fits": "false_fits", "Ran, called no": "false_no", "Called tight": "tight"}}  # fmt: skip
+    figures = {
+        False: {"Median": "median", "90th percentile": "p90", "Bias": "bias"},
+        True: {"Failed, called fits": "false_fits", "Ran, called no": "false_no", "Called tight": "tight"},
+    }
     for verdicts, columns in figures.items():
         lines = [
             (
@@ -132,9 +126,7 @@ def describe(rows: pl.DataFrame, worst: int) -> str:
             + (f"; outside: {', '.join(outside)}" if outside else "")
         )
     if worst:
-        misses = (
-            rows.sort(c.error.abs(), descending=True, maintain_order=True).head(worst).iter_rows(named=True)
-        )
+        misses = rows.sort(c.error.abs(), descending=True, maintain_order=True).head(worst).iter_rows(named=True)
         lines = [
             (
                 row["id"],

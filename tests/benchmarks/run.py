@@ -47,9 +47,7 @@ def write_sheet(path, rows, pinned):
                 "zero",
             ]
         )
-        for n, (model, optimizer, batch, length, (gpu, gpus)) in enumerate(
-            random.Random(0).sample(grid, rows)
-        ):
+        for n, (model, optimizer, batch, length, (gpu, gpus)) in enumerate(random.Random(0).sample(grid, rows)):
             tp, zero = (gpus, "") if optimizer == "none" else ("", 3 if pinned else "")
             writer.writerow([f"row-{n}", model, "bfloat16", optimizer, batch, length, gpu, gpus, tp, zero])
     return path
@@ -75,9 +73,7 @@ def peer_rate(python):
         subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "llm-analysis==0.2.2"], check=True)
     script = Path(__file__).with_name("llm_analysis_rate.py")
-    runs = (
-        subprocess.run([python, script], check=True, capture_output=True, text=True) for _ in range(REPEATS)
-    )
+    runs = (subprocess.run([python, script], check=True, capture_output=True, text=True) for _ in range(REPEATS))
     return statistics.median(float(run.stdout.split()[-1]) for run in runs)
 
 
@@ -100,16 +96,19 @@ def main():
         import_s, _ = timed(sys.executable, "-c", "import polars, openpyxl, jinja2, click", repeats=9)
     print(f"llm-analysis: {rate:,.0f} evaluations a second, on {os.cpu_count()} cores")
     print(
-        f"estimate, 500,000 rows: {estimate_s:.2f} s, {500_000 / estimate_s / rate:.0f} times the peer's rate (target: at least 50)"
+        f"estimate, 500,000 rows: {estimate_s:.2f} s, {500_000 / estimate_s / rate:.0f} times the peer's rate "
+        "(target: at least 50)"
     )
     print(
-        f"plan, 10,000 scenarios: {large_s:.1f} s, {large_s * rate / 150_000:.2f} of the peer's time for 150,000 (at most 1)"
+        f"plan, 10,000 scenarios: {large_s:.1f} s, {large_s * rate / 150_000:.2f} of the peer's time for "
+        "150,000 (at most 1)"
     )
     print(
         f"  {large_s / small_s:.1f} times the {small_s:.1f} s for 1,000 (at most 11); {large_gib:.2f} GiB (at most 2)"
     )
     print(
-        f"plan, the example: {example_s:.2f} s, {example_s / import_s:.1f} times the {import_s:.2f} s of the imports (at most 4)"
+        f"plan, the example: {example_s:.2f} s, {example_s / import_s:.1f} times the {import_s:.2f} s of the "
+        "imports (at most 4)"
     )
 
 

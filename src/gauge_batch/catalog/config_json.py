@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
@@ -101,7 +101,7 @@ def _read(top: Config) -> Spec:
     return spec
 
 
-def _counts(config: Config, table: dict[str, tuple[str, ...]]) -> dict[str, int]:
+def _counts(config: Config, table: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
     found = {}
     for name, keys in table.items():
         key = next((key for key in keys if config.get(key) is not None), None)
@@ -165,9 +165,7 @@ def _qwen_window(config: Config, spec: Spec) -> Spec:
 def _sparse_layers(config: Config, spec: Spec) -> Spec:
     keys = ("decoder_sparse_step", "interleave_moe_layer_step", "moe_layer_freq")
     step, dense = _counts(config, {"step": keys}).get("step", 1), config.get("mlp_only_layers") or ()
-    return {
-        "ffns": _pattern("".join("D" if n in dense or (n + 1) % step else "E" for n in range(spec["layers"])))
-    }
+    return {"ffns": _pattern("".join("D" if n in dense or (n + 1) % step else "E" for n in range(spec["layers"])))}
 
 
 def _llama4(config: Config, spec: Spec) -> Spec:
@@ -190,9 +188,7 @@ def _nemotron_nas(config: Config, spec: Spec) -> Spec:
         if attention.get("replace_with_linear") or ffn.get("replace_with_linear"):
             raise CellError("replaces a block with a linear layer, which is not modelled")
         kv_heads = 0 if attention.get("no_op") else spec["heads"] // attention["n_heads_in_group"]
-        width = (
-            0 if ffn.get("no_op") else math.ceil(int(2 * ffn["ffn_mult"] * spec["hidden"] / 3) / 256) * 256
-        )
+        width = 0 if ffn.get("no_op") else math.ceil(int(2 * ffn["ffn_mult"] * spec["hidden"] / 3) / 256) * 256
         if not (0 <= kv_heads <= spec["heads"] and 0 <= width <= 2**27):
             raise CellError("has a block with an impossible size")
         sizes.append((int(kv_heads), width))
@@ -283,9 +279,7 @@ def _quantisation(settings: Config, spec: Spec) -> Spec:
         if weights.get("type", "int") == "int" and (weights.get("group_size") or 0) > 0:
             found["quantised_bits"] = weights["num_bits"] + 20 / weights["group_size"]
     else:
-        raise CellError(
-            f"is quantised by {method!r}, which is not modelled; use the base model and set precision"
-        )
+        raise CellError(f"is quantised by {method!r}, which is not modelled; use the base model and set precision")
     if not 0 <= found.get("quantised_bits", 0) <= 32:
         raise CellError("has an impossible number of bits")
     skipped = settings.get("modules_to_not_convert") or settings.get("ignore") or []
@@ -306,18 +300,12 @@ def _skipped_share(spec: Spec, patterns: list[str]) -> float:
         for linear in model.linears(layer):
             if linear.role == "router":
                 continue
-            parent = {"mlp": "mlp", "expert": "mlp.experts", "mixer": "linear_attn"}.get(
-                linear.role, "self_attn"
-            )
+            parent = {"mlp": "mlp", "expert": "mlp.experts", "mixer": "linear_attn"}.get(linear.role, "self_attn")
             if linear.role == "mlp" and layer.ffn == "E":
                 parent = "mlp.shared_experts"
-            leaf = (
-                linear.role if parent == "self_attn" else "down" if linear.outputs == model.hidden else "up"
-            )
+            leaf = linear.role if parent == "self_attn" else "down" if linear.outputs == model.hidden else "up"
             name = f"{n}.{parent}.{leaf}_proj"
             total += linear.weights
-            if {name, f"{n}.{parent}", str(n)} & exact or any(
-                fnmatchcase(f"model.layers.{name}.", w) for w in wild
-            ):
+            if {name, f"{n}.{parent}", str(n)} & exact or any(fnmatchcase(f"model.layers.{name}.", w) for w in wild):
                 skipped += linear.weights
     return round(skipped / max(total, 1), 6)

@@ -19,7 +19,8 @@ NEW_GPU_NEEDS = ("memory_gib", "bandwidth_gbs", "bf16_tflops")
 _NEW_GPU = {
     "aliases": "", "vendor": "unknown", "architecture": "unknown", "class": "datacenter", "link": "pcie",
     "link_gbs": 64.0, "link_domain": 8.0, "gpus_per_node": 8.0, "mesh": False, "network_gbs": 25.0,
-    "matmul_ceiling": 0.7, "owned": 0.0, "speed_runs": 0,
+    "matmul_ceiling": 0.7, "owned": 0.0, "training_speed_runs": 0,
+    "inference_speed_runs": 0,
 }  # fmt: skip
 PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purchase_usd"}
 
@@ -38,7 +39,10 @@ def _bundled() -> pl.DataFrame:
             gpu_kw=power * pl.col("tdp_w") / 1000,
             link_gbs=pl.col("link_gbs").fill_null(pl.col("network_gbs")),  # one GPU a node
             owned=0.0,
-            speed_runs=pl.col("gpu").replace_strict(runs, default=0, return_dtype=pl.Int64),
+            **{
+                f"{mode}_speed_runs": pl.col("gpu").replace_strict(counts, default=0, return_dtype=pl.Int64)
+                for mode, counts in runs.items()
+            },
             user_facts=pl.lit(""),
         )
         .drop("source", "note", "assumed")
@@ -90,9 +94,7 @@ def generations() -> pl.DataFrame:
 
 def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:
     names = gpus.select("gpu", "name", "aliases").rows()
-    spellings = {
-        squash(text): gpu for gpu, name, aliases in names for text in (name, *(aliases or "").split(";"))
-    }
+    spellings = {squash(text): gpu for gpu, name, aliases in names for text in (name, *(aliases or "").split(";"))}
     spellings.pop("", None)
     return spellings | {squash(gpu): gpu for gpu, _, _ in names}
 

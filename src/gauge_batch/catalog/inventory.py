@@ -132,9 +132,7 @@ def _mixer(model: Architecture, use: Usage, layer: Layer) -> Part:
     k = q if layer.mixer == "L" else layer.kv_heads * model.head_width
     v = linears[-2].outputs if layer.mixer == "L" else k  # a view of the whole up-projection
     saved = entry + (_norm(model, use, q + k, e) if model.qk_norm else 0) + 2 * e * q * model.gated_attention
-    saved += (
-        _norm(model, use, model.q_rank + model.kv_rank, e) + e * (model.q_rank + model.kv_rank) * use.trains
-    )
+    saved += _norm(model, use, model.q_rank + model.kv_rank, e) + e * (model.q_rank + model.kv_rank) * use.trains
     packed = e * (q + 2 * k) * model.fused_qkv
     if use.attention == "flash":
         saved += e * (q + k + v + out) + 4 * model.heads
@@ -213,9 +211,7 @@ def _scores(model: Architecture, use: Usage) -> dict[str, float]:
         "score_backward_bytes": backward,
         "score_forward_bytes": forward,
         "mask_bytes": masks * use.stream_bytes,
-        "score_widens": use.attention == "eager"
-        and use.stream_bytes < 4
-        and not (use.fused or model.dropout),
+        "score_widens": use.attention == "eager" and use.stream_bytes < 4 and not (use.fused or model.dropout),
         # The older blocks return their attention weights, which then live through the MLP.
         "score_held_bytes": e * (use.attention == "eager" and model.norm == "layer"),
     }

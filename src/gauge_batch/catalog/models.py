@@ -59,7 +59,7 @@ def _spellings() -> dict[str, str]:
         for spelling, names in found.items():
             if all(presets()[name] == presets()[names[0]] for name in names):
                 spellings.setdefault(spelling, names[0])
-    return spellings | {alias: name for alias, name in data_toml("model_aliases.toml").items()}
+    return spellings | data_toml("model_aliases.toml")
 
 
 def find_preset(text: str) -> tuple[str, Spec]:
@@ -99,13 +99,9 @@ def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architect
         if size <= counted["parameters"] - counted["block_parameters"]:
             raise CellError("is smaller than the embeddings of this shape", "model_size")
         if not 0.1 < size / counted["parameters"] < 10:
-            raise CellError(
-                f"is far from the {counted['parameters'] / 1e9:.3g} billion of this shape", "model_size"
-            )
+            raise CellError(f"is far from the {counted['parameters'] / 1e9:.3g} billion of this shape", "model_size")
         if abs(size / counted["parameters"] - 1) > 0.02:
-            notes.append(
-                f"model_size replaces the {counted['parameters'] / 1e9:.3g} billion counted from the shape"
-            )
+            notes.append(f"model_size replaces the {counted['parameters'] / 1e9:.3g} billion counted from the shape")
         model = replace(model, stated_parameters=size)
     return model, notes
 
@@ -158,13 +154,9 @@ def _refuse_idle_overrides(model: Architecture, row: Mapping[str, Any]) -> None:
 def _check(model: Architecture) -> None:
     kv_heads = max(layer.kv_heads for layer in model.stack)
     if kv_heads > model.heads:
-        raise CellError(
-            f"{kv_heads} KV heads are more than the {model.heads} attention heads", "num_key_value_heads"
-        )
+        raise CellError(f"{kv_heads} KV heads are more than the {model.heads} attention heads", "num_key_value_heads")
     if kv_heads and model.heads % kv_heads:
-        raise CellError(
-            f"{kv_heads} KV heads do not divide the {model.heads} attention heads", "num_key_value_heads"
-        )
+        raise CellError(f"{kv_heads} KV heads do not divide the {model.heads} attention heads", "num_key_value_heads")
     if not (model.head_dim or model.kv_rank) and model.hidden % model.heads:
         raise CellError(
             f"{model.heads} heads do not divide hidden_size {model.hidden}; give head_dim",

@@ -18,9 +18,7 @@ def rents() -> pl.DataFrame:
     return (
         pl.read_csv(data_bytes("offers.csv"), schema_overrides={"usd_per_hour": pl.Float64})
         .lazy()
-        .filter(
-            ~pl.col("provider").is_in(MARKETPLACES), ~pl.col("instance").str.contains("host billed apart")
-        )
+        .filter(~pl.col("provider").is_in(MARKETPLACES), ~pl.col("instance").str.contains("host billed apart"))
         .sort("as_of", price, descending=[True, False])
         .unique(["gpu", "provider"], keep="first")
         .group_by("gpu")
@@ -52,9 +50,7 @@ def purchases(gpus: pl.DataFrame) -> pl.DataFrame:
         pl.read_csv(data_bytes("purchase.csv"), schema_overrides={"as_of": pl.String})
         .lazy()
         .join(gpus.lazy().select("gpu", "link"), on="gpu")
-        .with_columns(
-            each=each.round(0), basis=basis + pl.when(volume).then(pl.lit(", volume")).otherwise(pl.lit(""))
-        )
+        .with_columns(each=each.round(0), basis=basis + pl.when(volume).then(pl.lit(", volume")).otherwise(pl.lit("")))
         .sort(server, ~volume, "as_of", "each", descending=True, nulls_last=True)
         .group_by("gpu")
         .agg(

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from gauge_batch.catalog.architecture import ATTENTION_KINDS, Architecture, Layer, Linear
 
@@ -49,9 +49,7 @@ def _parameters(model: Architecture, layers: Counter[Layer]) -> dict[str, float]
     vectors = blocks - total(lambda x: x.weights)
     replicated = total(lambda x: x.weights * (not x.split))
     replicated += sum(model.vector_parameters(layer) * count for layer, count in layers.items())
-    kv_projections = sum(
-        2 * h * x.kv_heads * model.head_width * n for x, n in layers.items() if x.mixer in "FS"
-    )
+    kv_projections = sum(2 * h * x.kv_heads * model.head_width * n for x, n in layers.items() if x.mixer in "FS")
     return {
         "parameters": parameters,
         "active_parameters": parameters - experts * (1 - routed_share),
@@ -88,14 +86,12 @@ def _stage_imbalance(sizes: list[int]) -> dict[str, float]:
 
     def imbalance(stages: int) -> float:
         ends = [math.ceil(stage * count / stages) for stage in range(stages + 1)]
-        heaviest = max(sums[end] - sums[start] for start, end in zip(ends, ends[1:], strict=False))
+        heaviest = max(sums[end] - sums[start] for start, end in pairwise(ends))
         return heaviest / (ends[1] * sums[-1] / count)
 
     even = len(set(sizes)) == 1
     return {
-        f"imbalance_to_{most}": 1.0
-        if even
-        else max([1.0, *map(imbalance, range(least, min(most, count) + 1))])
+        f"imbalance_to_{most}": 1.0 if even else max([1.0, *map(imbalance, range(least, min(most, count) + 1))])
         for least, most in PIPELINE_BANDS
     }
 
@@ -147,8 +143,6 @@ def _widths(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
         "experts_per_token": model.experts_per_token if expert_layers else 0,
         "expert_width": model.routed_width if expert_layers else 0,
         "expert_io_width": model.expert_latent or model.hidden,
-        "dense_width": max(
-            x.mlp_width if x.ffn == "D" else model.shared_mlp_width * (x.ffn == "E") for x in layers
-        ),
+        "dense_width": max(x.mlp_width if x.ffn == "D" else model.shared_mlp_width * (x.ffn == "E") for x in layers),
         "summed_mlp_width": sum(active[layer] * n for layer, n in layers.items()),
     }

@@ -50,7 +50,8 @@ def gpus(form: str, catalog: Path | None, units: str | None) -> None:
     frame = terminal.gpu_list(load_catalog(catalog))
     if form == "table":
         click.echo(
-            f"{terminal.gpus(frame, units or 'GiB')}\n\nUSD for one GPU; purchase includes its share of a host. {RENT_CREDIT}."
+            f"{terminal.gpus(frame, units or 'GiB')}\n\nUSD for one GPU; purchase includes its share of a "
+            f"host. {RENT_CREDIT}."
         )
     else:
         common.emit(frame, form)

@@ -93,7 +93,5 @@ def emit(frame: "pl.DataFrame", form: str, output: Path | None = None) -> None:
         tables.write(frame, form, sys.stdout.buffer)
     except OSError as error:  # Polars reports a closed pipe in its own words
         raise (
-            BrokenPipeError
-            if "Broken pipe" in str(error)
-            else InputError(f"cannot write the output: {error}")
+            BrokenPipeError if "Broken pipe" in str(error) else InputError(f"cannot write the output: {error}")
         ) from None

@@ -67,16 +67,12 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @common.sheet_option
 @common.catalog_option
 @settings_option
-@click.option(
-    "--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]"
-)
+@click.option("--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]")
 @click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
 @click.option("--gpu", multiple=True, help="Search only this GPU; may be repeated.")
 @click.option("--budget", metavar="USD", help="Most that one job may cost: a run's rent, or a month's.")
 @click.option("--include-consumer", is_flag=True, default=None, help="Also search GeForce cards.")
-@click.option(
-    "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20."
-)
+@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20.")
 @common.units_option
 def plan(
     file: Path, out: Path, form: str, output: Path | None, top: int | None, no_report: bool, sheet: str | None,
@@ -121,9 +117,7 @@ def plan(
         planned = jobs.run_plan(
             loaded, (0 if form == "parquet" else jobs.DEFAULT_TOP) if top is None else top, bar.update
         )
-    common.tell(
-        [*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))]
-    )
+    common.tell([*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))])
     if paths:
         common.tell(["Writing the workbook and the report…"] * (not quiet))
         jobs.write_reports(planned, *paths)

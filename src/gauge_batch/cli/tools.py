@@ -21,9 +21,7 @@ from gauge_batch.cli import common
 @common.format_option()
 @common.sheet_option
 @common.catalog_option
-def validate(
-    file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None
-) -> None:
+def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None) -> None:
     """Score the estimator on FILE: a scenario sheet with `metric` (an output column, or fits) and `value`."""
     from gauge_batch import validation
     from gauge_batch.schema.tables import MEASURED_COLUMNS

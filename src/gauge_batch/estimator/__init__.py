@@ -37,7 +37,7 @@ def formulas(mode: str, bookkeeping: str) -> Formulas:
         links.links(),
         training_speed.rates(),
         *(_training(bookkeeping) if training else _inference(bookkeeping)),
-        _confidence("training" if training else "serving"),
+        _confidence(mode),
     ]
     return {name: formula for group in groups for name, formula in group.items()}
 
@@ -46,7 +46,7 @@ def _training(bookkeeping: str) -> list[Formulas]:
     memory = {
         "autograd": training_memory.moments,
         "static": fixed_memory.llm_c,
-        "textbook": lambda: fixed_memory.textbook(training=True),
+        "textbook": fixed_memory.textbook_training,
     }[bookkeeping]
     return [
         training_state.trained_parameters(),
@@ -64,14 +64,15 @@ def _training(bookkeeping: str) -> list[Formulas]:
 
 def _inference(bookkeeping: str) -> list[Formulas]:
     memory = {
-        "engine": lambda: serving_memory.engine_defaults() | serving_memory.engine(),
+        "engine": serving_memory.engine,
         "generate": serving_memory.generate,
-        "textbook": lambda: fixed_memory.textbook(training=False),
+        "textbook": fixed_memory.textbook_inference,
     }[bookkeeping]
     static = bookkeeping == "generate"
     return [
         weights.kv_cache(),
         serving_memory.inference_weights(),
+        serving_memory.engine_defaults() if bookkeeping == "engine" else {},
         memory(),
         serving_speed.per_token(),
         serving_speed.work(static),
@@ -80,16 +81,17 @@ def _inference(bookkeeping: str) -> list[Formulas]:
     ]
 
 
-def _confidence(workload: str) -> Formulas:
+def _confidence(mode: str) -> Formulas:
     # A device with no published rate for the type gets no speed.
     timed = c.plain_flops_per_s.is_not_null()
     measured = c.measured_tokens_per_s_per_gpu
     widening = when(c.speed_runs < WELL_MEASURED_RUNS, c.speed_band_factor, 1.0)
-    if workload == "serving":
+    if mode == "inference":
         widening = most(widening, when((c.pp > 1) | (c.tp > c.link_domain), UNMEASURED_LAYOUT_FACTOR))
     return {
         "tokens_per_s_per_gpu": pl.coalesce(measured, when(timed, c.estimated_tokens_per_s_per_gpu, None)),
-        "speed_band": when(measured.is_null(), c(f"{workload}_speed_band") * widening),
-        "band_above": c(f"{workload}_band_above"),
-        "band_below": c(f"{workload}_band_below"),
+        "speed_runs": c(f"{mode}_speed_runs"),
+        "speed_band": when(measured.is_null(), c(f"{mode}_speed_band") * widening),
+        "band_above": c(f"{mode}_band_above"),
+        "band_below": c(f"{mode}_band_below"),
     }

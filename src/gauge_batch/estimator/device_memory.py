@@ -50,9 +50,7 @@ def training_cache() -> Formulas:
 def inference_cache() -> Formulas:
     expandable = c.allocator.str.contains("expandable")
     return {
-        "cached_bytes": c.generate_cache_share
-        * c.transient_bytes
-        * when(expandable, EXPANDABLE_CACHE_SHARE, 1.0),
+        "cached_bytes": c.generate_cache_share * c.transient_bytes * when(expandable, EXPANDABLE_CACHE_SHARE, 1.0),
         "stranded_bytes": c.generate_stranded_share * c.cached_bytes,
         "overhead_bytes": c.context_bytes,
         "doubt_bytes": pl.lit(0.0),

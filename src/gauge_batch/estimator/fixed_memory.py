@@ -3,7 +3,7 @@
 import polars as pl
 
 from gauge_batch.estimator.device_memory import no_cache
-from gauge_batch.estimator.graph import Formulas, c, least, most, round_up, when
+from gauge_batch.estimator.graph import Formulas, Value, c, least, most, round_up, when
 from gauge_batch.estimator.moments import all_at_once
 
 LLM_C_CONTEXT_BYTES = 286 * 2**20  # its log: 3511 MiB on the device for 3225 MiB of buffers
@@ -17,27 +17,29 @@ def textbook_layer_bytes() -> pl.Expr:
     return when(c.checkpointing == "full", e * h, (4 * e + 2) * h + (12 * e * h + scores) / c.tp)
 
 
-def textbook(training: bool) -> Formulas:
-    """Every parameter at the format's nominal bits, float32 gradients and moments."""
-    in_flight = least(c.grad_accum, c.pp) if training else 1.0
-    nominal = when(c.quantised, c.nominal_bits / 8, c.stored_bytes)
-    formulas = {
+def _textbook(micro_batches: Value) -> Formulas:
+    """Every parameter at the format's nominal bits."""
+    tokens = micro_batches * c.sequence_length * c.batch_size
+    return no_cache() | {
         "local_parameters": c.parameters * c.stage_share / c.tp,
-        "model_weights_bytes": c.local_parameters * nominal,
-        "activations_bytes": c.stage_layers
-        * in_flight
-        * c.sequence_length
-        * c.batch_size
-        * textbook_layer_bytes(),
-        **no_cache(),
+        "model_weights_bytes": c.local_parameters * when(c.quantised, c.nominal_bits / 8, c.stored_bytes),
+        "activations_bytes": c.stage_layers * tokens * textbook_layer_bytes(),
     }
-    if not training:
-        return formulas | all_at_once(c.kv_cache_bytes)
-    return formulas | all_at_once(c.gradients_bytes) | {
+
+
+def textbook_inference() -> Formulas:
+    return _textbook(1.0) | all_at_once(c.kv_cache_bytes)
+
+
+def textbook_training() -> Formulas:
+    """Float32 gradients and moments."""
+    factored = when(c.factored, 4 * c.factored_elements / c.parameters)
+    return {
+        **_textbook(least(c.grad_accum, c.pp)),
+        **all_at_once(c.gradients_bytes),
         "gradient_element_bytes": pl.lit(4.0),
-        "state_per_parameter_bytes": c.master_bytes + 4 * c.moments + c.quantised_state_bytes.floor()
-        + when(c.factored, 4 * c.factored_elements / c.parameters),
-    }  # fmt: skip
+        "state_per_parameter_bytes": c.master_bytes + 4 * c.moments + c.quantised_state_bytes.floor() + factored,
+    }
 
 
 def llm_c() -> Formulas:

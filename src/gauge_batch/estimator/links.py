@@ -31,9 +31,7 @@ def group(name: str, ranks: pl.Expr, stride: Value, network_share: Value = 1.0) 
     peers = together.clip(2)
     # PCIe falls with the peers to the power 3/4, between the published best (0.3) and worst (1.9) hosts.
     crowding = (2 / peers).sqrt()
-    share = when(
-        c.pcie, crowding * crowding.sqrt(), when(c.mesh, ((peers - 1) / MESH_PEERS).clip(upper_bound=1), 1.0)
-    )
+    share = when(c.pcie, crowding * crowding.sqrt(), when(c.mesh, ((peers - 1) / MESH_PEERS).clip(upper_bound=1), 1.0))
     link = c.link_bytes_per_s * share
     return {
         f"{name}_span": ranks * stride,
@@ -41,9 +39,7 @@ def group(name: str, ranks: pl.Expr, stride: Value, network_share: Value = 1.0) 
         f"{name}_doublings": ranks.log(2),
         f"{name}_local": c(f"{name}_span") <= c.link_domain,
         f"{name}_together": least(ranks, c.link_domain / stride).clip(1),
-        f"{name}_bytes_per_s": least(
-            link, when(local, math.inf, c.port_bytes_per_s * network_share * together)
-        ),
+        f"{name}_bytes_per_s": least(link, when(local, math.inf, c.port_bytes_per_s * network_share * together)),
         f"{name}_gather_s_per_byte": c(f"{name}_sent_share") / c(f"{name}_bytes_per_s"),
         f"{name}_latency_s": c(f"{name}_doublings") * when(local, HOP_LATENCY_S, NETWORK_LATENCY_S),
     }

@@ -18,9 +18,7 @@ class Moment(NamedTuple):
 
 def peak(moments: dict[str, Moment]) -> Formulas:
     """The peak, and the winning moment's name and parts, so that a chart of them adds up."""
-    totals = {
-        f"moment_{n}_bytes": m.growing + m.activations + m.buffers for n, m in enumerate(moments.values())
-    }
+    totals = {f"moment_{n}_bytes": m.growing + m.activations + m.buffers for n, m in enumerate(moments.values())}
 
     def at_peak(values: Sequence[pl.Expr]) -> pl.Expr:
         pairs = zip(totals, values, strict=True)

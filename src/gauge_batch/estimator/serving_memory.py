@@ -63,8 +63,7 @@ def generate() -> Formulas:
     ) | {
         # Transformers expands fp8 weights where the GPU cannot multiply in them.
         "saving": when(c.is_fp8 & ~c.native_format.fill_null(True), 0.0, c.bytes_saved_per_weight),
-        "prefill_bytes": tokens * per_token
-        + c.prompt_tokens * c.head_width * 2 * c.compute_bytes * c.batch_size,
+        "prefill_bytes": tokens * per_token + c.prompt_tokens * c.head_width * 2 * c.compute_bytes * c.batch_size,
         "decode_bytes": most(c.batch_size * longest * regrown + 4 * logits, (8 + c.compute_bytes) * logits),
         "activations_bytes": most(c.prefill_bytes, c.decode_bytes),
     }
@@ -92,9 +91,7 @@ def engine_defaults() -> Formulas:
         "request_slots": most(c.default_slots, c.batch_size),
         "reserve_mib": reserve,
         "least_reserve_mib": when(gib > 60, 10240.0),
-        "memory_share": pl.coalesce(
-            c.gpu_memory_utilization, when(c.static_pool, static_share, c.default_share)
-        ),
+        "memory_share": pl.coalesce(c.gpu_memory_utilization, when(c.static_pool, static_share, c.default_share)),
     }
 
 
@@ -118,8 +115,7 @@ def engine() -> Formulas:
         + c.scores_bytes,
         "paged_tokens": round_up(c.sequence_length, c.block_tokens) * c.batch_size,
         "graph_bytes": c.graph_mib_per_layer * MIB * c.stage_layers,
-        "batch_cache_bytes": (c.paged_tokens * c.kv_elements + window * c.sliding_kv_elements)
-        * c.kv_scale_bytes
+        "batch_cache_bytes": (c.paged_tokens * c.kv_elements + window * c.sliding_kv_elements) * c.kv_scale_bytes
         + c.batch_size * c.wide_state_bytes,
         "group_bytes": when(c.pcie, PLAIN_GROUP_GIB, c.group_buffer_gib.fill_null(SWITCHED_GROUP_GIB)) * GIB,
         "overhead_bytes": c.context_bytes + when(c.tp > 1, c.group_bytes),
@@ -134,19 +130,14 @@ def engine() -> Formulas:
                     c.remainder_pool,
                     c.memory_share * (c.capacity_bytes - c.outside_pool_bytes),
                     # The context that is there before vLLM starts falls outside its share.
-                    c.memory_share * c.capacity_bytes
-                    - c.outside_pool_bytes
-                    + c.context_bytes
-                    - PROFILED_CONTEXT_BYTES,
+                    c.memory_share * c.capacity_bytes - c.outside_pool_bytes + c.context_bytes - PROFILED_CONTEXT_BYTES,
                 ),
             ),
         ),
         "limit_bytes": c.outside_pool_bytes + c.pool_bytes,
         "kv_capacity_tokens": when(
             token_bytes > 0,
-            (
-                (c.pool_bytes - c.batch_size * c.wide_state_bytes).clip(0) / token_bytes / c.block_tokens
-            ).floor()
+            ((c.pool_bytes - c.batch_size * c.wide_state_bytes).clip(0) / token_bytes / c.block_tokens).floor()
             * c.block_tokens,
             None,
         ),

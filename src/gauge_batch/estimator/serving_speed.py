@@ -31,9 +31,7 @@ def per_token() -> Formulas:
         "model_token_s": (dense + experts) * c.parameter_s,
         "matmul_token_s": c.model_token_s / c.tp,
         # Norms and residuals are not divided by tp.
-        "traffic_token_bytes": c.token_passes
-        * c.compute_bytes
-        * (3 * c.hidden * c.blocks + c.summed_mlp_width / c.tp),
+        "traffic_token_bytes": c.token_passes * c.compute_bytes * (3 * c.hidden * c.blocks + c.summed_mlp_width / c.tp),
         "head_bytes": c.local_head_parameters * c.compute_bytes,
         # Weight-only kernels expand and multiply a whole tile of rows, however few are there.
         "least_rows": when(c.weight_only & ~c.experts_only, c.weight_only_rows, 1.0),
@@ -41,10 +39,7 @@ def per_token() -> Formulas:
         # Two all-reduces a layer, each a reduce-scatter and an all-gather.
         "reduced_token_bytes": 4 * c.blocks * c.hidden * c.compute_bytes * c.all_reduce_factor,
         "link_token_s": c.reduced_token_bytes * c.tp_gather_s_per_byte,
-        "link_step_s": 2
-        * c.blocks
-        * c.tp_latency_s
-        * when(c.pcie | ~c.tp_local, 1.0, c.all_reduce_latency_share),
+        "link_step_s": 2 * c.blocks * c.tp_latency_s * when(c.pcie | ~c.tp_local, 1.0, c.all_reduce_latency_share),
         "model_floor_s": c.layer_floor_us / 1e6 * c.floor_factor * layers + c.step_floor_ms / 1e3,
         "floor_s": c.model_floor_s + PIPELINE_HOP_S * (c.pp - 1),
     }
@@ -56,9 +51,7 @@ def work(static: bool) -> Formulas:
     windowed = least(mean, c.window)
     cache = (mean * c.kv_elements + windowed * c.sliding_kv_elements) * c.kv_bytes / c.kv_shards
     states = 2 * c.state_elements * c.state_element_bytes / c.tp
-    products = (
-        2 * c.decode_attention_factor * (mean * c.full_attention_width + windowed * c.sliding_attention_width)
-    )
+    products = 2 * c.decode_attention_factor * (mean * c.full_attention_width + windowed * c.sliding_attention_width)
     scores = 3 * c.score_forward_bytes * c.heads * c.prompt_tokens * c.attention_layers / c.tp
     return {
         "step_batch": c.batch_size / when(c.pipelines_overlap, least(c.batch_size, c.pp), 1.0),
@@ -106,13 +99,9 @@ def closed_loop(static: bool) -> Formulas:
     return {
         # A prefill that rides along with a decode step shares its floor.
         "shared_prefill_s": c.prefill_s - c.floor_s,
-        "other_prefills": pl.lit(0.0)
-        if static
-        else (c.batch_size - 1) / (c.pp * PIPELINE_BUSY_SHARE).clip(1),
+        "other_prefills": pl.lit(0.0) if static else (c.batch_size - 1) / (c.pp * PIPELINE_BUSY_SHARE).clip(1),
         # Prompts that arrive together queue; with short outputs nearly all of them do.
-        "queued_prefills": least(
-            others, least(others, c.queue_depth) + others * c.wave_share + others / (1 + steps)
-        ),
+        "queued_prefills": least(others, least(others, c.queue_depth) + others * c.wave_share + others / (1 + steps)),
         "ttft_s": c.prefill_s if static else c.prefill_s + queued * c.shared_prefill_s + waiting,
         "cycle_s": c.ttft_s + (others - queued) * c.shared_prefill_s + steps * c.decode_s,
         "estimated_tokens_per_s_per_gpu": c.batch_size * c.output_length / c.cycle_s / (c.tp * c.pp),
@@ -124,8 +113,7 @@ def closed_loop(static: bool) -> Formulas:
         "bound": bound_by(
             compute=prefills * c.prefill_compute_s
             + when(c.decode_matmul_s > c.read_weights_s, steps * c.decode_matmul_s),
-            bandwidth=steps
-            * (c.read_cache_s + when(c.decode_matmul_s > c.read_weights_s, 0.0, c.read_weights_s)),
+            bandwidth=steps * (c.read_cache_s + when(c.decode_matmul_s > c.read_weights_s, 0.0, c.read_weights_s)),
             communication=prefills * c.prefill_link_s + steps * c.decode_link_s,
             overhead=steps * c.floor_s,
         ),

@@ -168,12 +168,7 @@ def support(training: bool) -> Formulas:
     return {
         "gpu_named": c.capacity_bytes.is_not_null(),
         **{f"breaks_{name}": condition.fill_null(False) for name, (condition, _) in rules.items()},
-        **{
-            f"bad_{level}": pl.any_horizontal(f"breaks_{name}" for name in group)
-            for level, group in groups.items()
-        },
+        **{f"bad_{level}": pl.any_horizontal(f"breaks_{name}" for name in group) for level, group in groups.items()},
         "unsupported": c.bad_scenario | c.bad_layout | c.bad_device,
-        "unsupported_reason": pl.coalesce(
-            pl.when(c(f"breaks_{name}")).then(why) for name, (_, why) in rules.items()
-        ),
+        "unsupported_reason": pl.coalesce(pl.when(c(f"breaks_{name}")).then(why) for name, (_, why) in rules.items()),
     }

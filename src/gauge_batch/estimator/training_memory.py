@@ -23,9 +23,7 @@ def activations() -> Formulas:
     # In float16, CUDA's softmax widens inside the kernel and skips one copy.
     backward_scores = c.score_backward_bytes - when(c.score_widens & (c.precision == "float16"), 2.0)
     standard = c.standard_logit_bytes + when(c.softcap, c.compute_bytes)
-    own = when(
-        full | per_op, c.used_shared_input_bytes, c.used_layer_saved_bytes + when(none, c.layer_scores_bytes)
-    )
+    own = when(full | per_op, c.used_shared_input_bytes, c.used_layer_saved_bytes + when(none, c.layer_scores_bytes))
     mask = when(none, 0.0, c.used_mask_bytes * c.sequence_length)
     return {
         "gathers_half": (c.stage >= 2) & (c.stored_bytes > c.compute_bytes),
@@ -87,9 +85,7 @@ def buffers() -> Formulas:
         "head_cast_bytes": when(casts, c.local_head_parameters * c.compute_bytes),
         "block_cast_bytes": when(c.checkpointing == "full", 0.0, c.cast_bytes - c.head_cast_bytes),
         "layer_cast_bytes": (c.cast_bytes - c.head_cast_bytes) / c.stage_layers,
-        "dequantised_bytes": when(
-            c.quantised, c.matrix_parameters * 2 * c.compute_bytes * c.routed_share / c.tp
-        ),
+        "dequantised_bytes": when(c.quantised, c.matrix_parameters * 2 * c.compute_bytes * c.routed_share / c.tp),
         "step_bytes": when(
             c.offloads_optimizer,
             0.0,
@@ -99,8 +95,7 @@ def buffers() -> Formulas:
             # 16-bit gradients are widened for the float32 master weights.
             + when(
                 deepspeed & (c.master_bytes > 0),
-                4
-                * when(c.stage == 3, least(c.stepped_parameters, STEP_GROUP_ELEMENTS), c.stepped_parameters),
+                4 * when(c.stage == 3, least(c.stepped_parameters, STEP_GROUP_ELEMENTS), c.stepped_parameters),
             ),
         ),
     }
@@ -132,9 +127,7 @@ def _block_moments(name: str, working: pl.Expr, done: pl.Expr) -> dict[str, Mome
     missing = (c.local_layer_parameters + when(c.tied | (c.pp > 1), 0.0, c.local_head_parameters)) * share
     return {
         f"backward through the last {name}": Moment(
-            when(
-                c.holds_gradients | c.shards_gradients, c.held_bytes + c.waiting_bytes, c.head_gradient_bytes
-            ),
+            when(c.holds_gradients | c.shards_gradients, c.held_bytes + c.waiting_bytes, c.head_gradient_bytes),
             c.in_flight_bytes + working + c.held_inputs_bytes,
             temporary + c.block_cast_bytes + recast + own,
         ),
@@ -172,9 +165,7 @@ def moments() -> Formulas:
                 standing + c.block_cast_bytes + narrow_head,
             ),
             **_block_moments("MLP", c.ffn_working_bytes, c.down_parameters),
-            **_block_moments(
-                "attention", c.mixer_working_bytes, when(c.holds_gradients, 0.0, c.ffn_parameters)
-            ),
+            **_block_moments("attention", c.mixer_working_bytes, when(c.holds_gradients, 0.0, c.ffn_parameters)),
             "the end of the backward pass": Moment(
                 c.gradients_bytes, none, standing + c.head_gradient_bytes * table_gradients
             ),

@@ -15,9 +15,7 @@ FUSED_LOSS_TRAFFIC_BYTES = 10
 def attended_elements(length: pl.Expr) -> pl.Expr:
     """Multiply-adds of causal attention for the average token of a sequence."""
     window = least(length, c.window)
-    return c.full_attention_width * length / 2 + c.sliding_attention_width * window * (
-        1 - window / length / 2
-    )
+    return c.full_attention_width * length / 2 + c.sliding_attention_width * window * (1 - window / length / 2)
 
 
 def rates() -> Formulas:
@@ -33,9 +31,7 @@ def rates() -> Formulas:
 
 def micro_batch() -> Formulas:
     """One micro-batch on the fullest stage, forward and backward."""
-    redo = when(
-        c.checkpointing == "full", 1.0, when((c.checkpointing == "selective") & c.per_op_selective, 0.5)
-    )
+    redo = when(c.checkpointing == "full", 1.0, when((c.checkpointing == "selective") & c.per_op_selective, 0.5))
     redo_attention = when(
         (c.checkpointing == "full") | ((c.checkpointing == "selective") & (c.attention != "flash")), 1.0
     )
@@ -47,9 +43,7 @@ def micro_batch() -> Formulas:
         * when(c.attention == "flash", 3.5 + redo_attention, 2 * (3 + redo_attention))
     )
     scores = c.score_saved_bytes * c.heads * c.sequence_length * c.attention_layers * (3 + redo_attention)
-    widths = (
-        c.hidden * (3 * c.layers + c.experts_per_token * c.expert_layers) + c.summed_mlp_width
-    ) * c.compute_bytes
+    widths = (c.hidden * (3 * c.layers + c.experts_per_token * c.expert_layers) + c.summed_mlp_width) * c.compute_bytes
     adapted = when(c.adapters, c.trainable_parameters / c.lora_rank * c.compute_bytes * c.adapter_passes)
     logits = c.vocab * when(c.loss == "fused", FUSED_LOSS_TRAFFIC_BYTES, STANDARD_LOSS_TRAFFIC_BYTES)
     # Each pass reads the weights; quantised ones are expanded first, and a gradient is added to the last one.
@@ -60,9 +54,7 @@ def micro_batch() -> Formulas:
     return {
         "redo": redo,
         # A pipeline gives the head's stage fewer layers, down to one.
-        "head_share": most(
-            1 / c.pp, 1 - (c.stage_layers - 1) * c.block_parameters / c.layers / c.head_parameters
-        ),
+        "head_share": most(1 / c.pp, 1 - (c.stage_layers - 1) * c.block_parameters / c.layers / c.head_parameters),
         "stage_tokens": c.rank_tokens * c.stage_share,
         "block_flops": c.stage_tokens
         * (2 * blocks * (2 + c.trained_share + c.redo) + when(c.adapters, 8 * c.trainable_parameters)),
@@ -156,8 +148,7 @@ def step() -> Formulas:
             c.touched_bytes / c.bytes_per_s,
         ),
         # Every step waits for the slowest GPU.
-        "unsharded_step_s": (c.least_step_s + c.slots * c.pp_s + c.exposed_s)
-        * (1 + c.straggling * c.gpus.log(2)),
+        "unsharded_step_s": (c.least_step_s + c.slots * c.pp_s + c.exposed_s) * (1 + c.straggling * c.gpus.log(2)),
         "step_time_s": c.unsharded_step_s + c.optimizer_s,
         "tokens_per_step_per_gpu": c.rank_tokens * c.grad_accum / c.pp,
         "estimated_tokens_per_s_per_gpu": c.tokens_per_step_per_gpu / c.step_time_s,

@@ -65,16 +65,13 @@ def sharded_state() -> Formulas:
         "whole_optimizer_bytes": optimizer,
         "stepped_parameters": c.local_trained * _shard(1),
         "weights_bytes": when(c.offloads_weights, 0.0, c.whole_weights_bytes * _shard(3)),
-        "gradients_bytes": when(
-            c.offloads_optimizer & (c.stage >= 2), 0.0, c.whole_gradients_bytes * _shard(2)
-        ),
+        "gradients_bytes": when(c.offloads_optimizer & (c.stage >= 2), 0.0, c.whole_gradients_bytes * _shard(2)),
         "optimizer_bytes": when(c.offloads_optimizer, 0.0, c.whole_optimizer_bytes * _shard(1)),
         "host_memory_bytes": HOST_PINNING_FACTOR
         * when(
             c.offloads_optimizer,
             # The step runs on the host, on float32 gradients and a copy of the trained weights.
-            c.stepped_parameters
-            * (c.state_per_parameter_bytes + 4 + most(c.trained_bytes - c.master_bytes, 0.0))
+            c.stepped_parameters * (c.state_per_parameter_bytes + 4 + most(c.trained_bytes - c.master_bytes, 0.0))
             + when(c.offloads_weights, c.whole_weights_bytes * _shard(3)),
             None,
         ),

@@ -25,15 +25,12 @@ def placement() -> Formulas:
         "kv_shards": least(c.tp, c.kv_heads),  # past that, whole heads are replicated
         "expert_shards": most(c.tp, c.ep),
         "dense_parameters": c.block_parameters - c.expert_parameters,
-        "rank_dense_parameters": split / c.tp
-        + c.kv_projection_parameters / c.kv_shards
-        + c.replicated_parameters,
+        "rank_dense_parameters": split / c.tp + c.kv_projection_parameters / c.kv_shards + c.replicated_parameters,
         "rank_expert_parameters": c.expert_parameters / c.expert_shards,
         "local_block_parameters": c.weight_share * (c.rank_dense_parameters + c.rank_expert_parameters),
         "local_head_parameters": c.head_parameters / c.tp,
         # Each end of a pipeline holds one vocabulary table, tied or not.
-        "local_outer_parameters": when(c.pp > 1, c.local_head_parameters, vocab_tables / c.tp)
-        + c.position_parameters,
+        "local_outer_parameters": when(c.pp > 1, c.local_head_parameters, vocab_tables / c.tp) + c.position_parameters,
         "local_parameters": c.local_block_parameters + c.local_outer_parameters,
     }
 
@@ -46,9 +43,7 @@ def model_weights() -> Formulas:
     return {
         "bytes_saved_per_weight": when(c.quantised, covered * (2 - bits / 8)),
         "dense_weight_bytes": c.stored_bytes
-        - when(
-            c.experts_only & (c.experts > 0), 0.0, c.saving * c.dense_linear_parameters / c.dense_parameters
-        ),
+        - when(c.experts_only & (c.experts > 0), 0.0, c.saving * c.dense_linear_parameters / c.dense_parameters),
         "expert_weight_bytes": c.stored_bytes
         - when(c.experts > 0, c.saving * c.expert_linear_parameters / c.expert_parameters),
         "saving": c.bytes_saved_per_weight,

@@ -5,7 +5,7 @@ from itertools import combinations
 import polars as pl
 
 from gauge_batch.estimator.graph import c, when
-from gauge_batch.planner.changes import EFFECTS, NOW, changes
+from gauge_batch.planner.changes import ANY_GPU, EFFECTS, NOW, changes
 from gauge_batch.planner.details import detailed
 from gauge_batch.planner.recipes import text
 from gauge_batch.planner.search import search
@@ -19,9 +19,7 @@ LOOSER = 1.6
 _ASKED = ("base", "target", "asked", "mask", "largest", "change", "effect")
 
 
-def advise(
-    work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def advise(work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fixes and what-ifs, each with `base`, the scenario that it is about, and its best option's figures."""
     now = picks.select("scenario", "job_key", "counted", "answered", "passes", c(NOW).name.prefix("now_"))
     rows = work.given.join(now, on="scenario", maintain_order="left").with_columns(
@@ -44,17 +42,13 @@ def advise(
     both = pl.concat(found, how="vertical_relaxed").with_columns(
         c.effect.replace_strict(dict(enumerate(EFFECTS))), on_owned=c.total_gpus <= c.owned
     )
-    return both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True), both.filter(
-        c.mask.is_null()
-    )
+    return both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True), both.filter(c.mask.is_null())
 
 
 def _searched(work: Workload, asked: pl.DataFrame) -> tuple[Workload, pl.DataFrame]:
     asked = asked.drop("scenario").with_row_index("scenario")
     varied = work.variant(asked.select(*work.given.columns, "max_gpus"))
-    return varied, ranked(search(varied)).filter(c.place == 1).join(
-        asked.select("scenario", *_ASKED), on="scenario"
-    )
+    return varied, ranked(search(varied)).filter(c.place == 1).join(asked.select("scenario", *_ASKED), on="scenario")
 
 
 def _is_small() -> pl.Expr:
@@ -74,9 +68,7 @@ def _trimmed(work: Workload, bases: pl.DataFrame, sets: pl.DataFrame) -> tuple[W
         fewer = fewer.with_columns(c.mask - c.bit)
         varied, first = _searched(work, _changed(bases, fewer.select("asked", "mask")))
         passing = (
-            first.join(fewer.drop("bit"), on=["asked", "mask"])
-            .filter(c.passes, c.verdict_code <= c.sure)
-            .drop("sure")
+            first.join(fewer.drop("bit"), on=["asked", "mask"]).filter(c.passes, c.verdict_code <= c.sure).drop("sure")
         )
         shorter = passing.sort("asked", "mask").unique("asked", keep="first", maintain_order=True)
         if shorter["mask"].sum() == sets["mask"].sum():
@@ -98,17 +90,11 @@ def _bases(work: Workload, rows: pl.DataFrame, not_on_owned: pl.DataFrame) -> pl
         .drop("owned")
     )
     old = work.gpus.filter(c.bf16_tflops.is_null())["gpu"].implode()
-    bases = pl.concat([failing, owned.sort("scenario", "target")]).with_columns(
-        lacks_bfloat16=c.gpu.is_in(old)
-    )
+    bases = pl.concat([failing, owned.sort("scenario", "target")]).with_columns(lacks_bfloat16=c.gpu.is_in(old))
     return bases.with_row_index("asked").with_columns(
-        applies=pl.sum_horizontal(
-            when(change.applies, 1 << n, 0).cast(pl.Int64) for n, change in enumerate(changes())
-        ),
+        applies=pl.sum_horizontal(when(change.applies, 1 << n, 0).cast(pl.Int64) for n, change in enumerate(changes())),
         # A search over all GPUs, or over model-parallel layouts, is too slow to run for every set of three.
-        largest=1
-        + c.gpu.is_not_null().cast(pl.Int8)
-        + ~c.now_framework.is_in(["megatron", "torchtitan", "nanotron"]),
+        largest=1 + c.gpu.is_not_null().cast(pl.Int8) + ~c.now_framework.is_in(["megatron", "torchtitan", "nanotron"]),
     )
 
 
@@ -117,12 +103,10 @@ def _first_sets(bases: pl.DataFrame) -> pl.DataFrame:
     count = len(changes())
     keys = bases.select("asked", "applies", "largest")
     sets = [sum(1 << n for n in chosen) for size in (1, 2, 3) for chosen in combinations(range(count), size)]
-    small = keys.join(pl.DataFrame({"mask": sets}), how="cross").filter(
-        c.mask & c.applies == c.mask, _is_small()
+    small = keys.join(pl.DataFrame({"mask": sets}), how="cross").filter(c.mask & c.applies == c.mask, _is_small())
+    running = keys.join(pl.DataFrame({"mask": [(2 << n) - 1 for n in range(count)]}), how="cross").with_columns(
+        c.mask & c.applies
     )
-    running = keys.join(
-        pl.DataFrame({"mask": [(2 << n) - 1 for n in range(count)]}), how="cross"
-    ).with_columns(c.mask & c.applies)
     return pl.concat([small, running]).filter(c.mask > 0).select("asked", "mask").unique()
 
 
@@ -143,9 +127,7 @@ def _changed(bases: pl.DataFrame, sets: pl.DataFrame) -> pl.DataFrame:
             separator=" + ",
             ignore_nulls=True,
         ),
-        effect=pl.max_horizontal(
-            when(on, change.effect, 0) for on, change in zip(taken, options, strict=True)
-        ),
+        effect=pl.max_horizontal(when(on, change.effect, 0) for on, change in zip(taken, options, strict=True)),
     )
 
 
@@ -157,7 +139,7 @@ def _least(passing: pl.DataFrame) -> pl.DataFrame:
         c.other != c.mask, c.mask & c.other == c.other, c.other_verdict <= c.verdict_code
     )
     least = passing.join(held, on="scenario", how="anti").sort(
-        *key, "verdict_code", "effect", c.mask.bitwise_count_ones(), "mask"
+        *key, "verdict_code", c.change.str.contains(ANY_GPU), "effect", c.mask.bitwise_count_ones(), "mask"
     )
     return least.filter(pl.int_range(pl.len()).over(key) < FIXES_SHOWN)
 
@@ -167,10 +149,7 @@ def _what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
     jobs = rows.filter(c.counted, c.answered).select("job_key", base=c.scenario, counted_days=c.now_days)
     demanding = c.now_requests_per_s.is_not_null() | c.now_days.is_not_null()
     rows = (
-        rows.drop("base")
-        .join(jobs, on="job_key", maintain_order="left")
-        .filter(demanding)
-        .sort("job_key", "scenario")
+        rows.drop("base").join(jobs, on="job_key", maintain_order="left").filter(demanding).sort("job_key", "scenario")
     )
     rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(
         target=pl.lit(None, pl.String), effect=0
@@ -184,15 +163,11 @@ def _what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
         )
         for name in ("max_ttft_ms", "max_tpot_ms")
     ]
-    label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over(
-        "job_key"
-    )
+    label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over("job_key")
     return pl.concat(
         [
             serving.with_columns(loads * 2, change=pl.lit("twice the load")),
-            serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(
-                limits * LOOSER, change=label
-            ),
+            serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(limits * LOOSER, change=label),
             rows.filter(c.counted_days.is_not_null()).with_columns(
                 deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")
             ),

@@ -8,6 +8,7 @@ import polars as pl
 from gauge_batch.estimator.graph import c, when
 
 HARMLESS, HARDWARE, QUALITY, JOB = range(4)
+ANY_GPU = "any GPU"  # the last resort for a row that pinned one
 EFFECTS = ("", "other hardware", "may alter quality", "alters the job")
 
 
@@ -42,30 +43,76 @@ def changes() -> list[Change]:
     )
     limits = ("max_ttft_ms", "max_tpot_ms", "deadline_days")
     return [
-        Change("allocator expandable_segments", HARMLESS, tunable & ~c.now_allocator.str.contains("expandable"), {"allocator": "expandable_segments"}),
+        Change(
+            "allocator expandable_segments",
+            HARMLESS,
+            tunable & ~c.now_allocator.str.contains("expandable"),
+            {"allocator": "expandable_segments"},
+        ),
         Change("attention flash", HARMLESS, c.now_attention != "flash", {"attention": "flash"}),
         Change("loss fused", HARMLESS, tunable & (c.now_loss == "standard"), {"loss": "fused"}),
         Change("checkpointing full", HARMLESS, training & (c.checkpointing != "full"), {"checkpointing": "full"}),
         Change("leave the layout to the search", HARMLESS, pl.any_horizontal(c(*layout).is_not_null()), {**layout}),
-        Change("gpu_memory_utilization 0.95", HARMLESS, engine & (c.now_memory_share < 0.95), {"gpu_memory_utilization": 0.95}),
-        Change("batch_size 1, with more grad_accum", HARMLESS, training & (c.batch_size > 1), {"batch_size": 1, "grad_accum": c.now_grad_accum * c.batch_size}),
-        Change("let the concurrency be searched", HARMLESS, c.now_requests_per_s.is_not_null() & c.batch_size.is_not_null(), {"batch_size": None}),
+        Change(
+            "gpu_memory_utilization 0.95",
+            HARMLESS,
+            engine & (c.now_memory_share < 0.95),
+            {"gpu_memory_utilization": 0.95},
+        ),
+        Change(
+            "batch_size 1, with more grad_accum",
+            HARMLESS,
+            training & (c.batch_size > 1),
+            {"batch_size": 1, "grad_accum": c.now_grad_accum * c.batch_size},
+        ),
+        Change(
+            "let the concurrency be searched",
+            HARMLESS,
+            c.now_requests_per_s.is_not_null() & c.batch_size.is_not_null(),
+            {"batch_size": None},
+        ),
         Change("offload optimizer", HARMLESS, tunable & full & (c.now_offload == "none"), {"offload": "optimizer"}),
         Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
         Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
-        Change("any GPU", HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
-        Change("precision float16", QUALITY, (c.now_precision == "bfloat16") & c.lacks_bfloat16, {"precision": "float16"}),
-        Change("precision bfloat16", QUALITY, c.now_precision.is_in(["float32", "fp8", "nf4"]) & (wide | (c.now_verdict == "unsupported")), {"precision": "bfloat16"}),
+        Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
+        Change(
+            "precision float16", QUALITY, (c.now_precision == "bfloat16") & c.lacks_bfloat16, {"precision": "float16"}
+        ),
+        Change(
+            "precision bfloat16",
+            QUALITY,
+            c.now_precision.is_in(["float32", "fp8", "nf4"]) & (wide | (c.now_verdict == "unsupported")),
+            {"precision": "bfloat16"},
+        ),
         Change("kv_precision fp8", QUALITY, engine & (c.now_kv_bytes > 1), {"kv_precision": "fp8"}),
-        Change("optimizer adamw_8bit", QUALITY, full & c.now_optimizer.is_in(["adamw", "adamw_foreach"]), {"optimizer": "adamw_8bit"}),
+        Change(
+            "optimizer adamw_8bit",
+            QUALITY,
+            full & c.now_optimizer.is_in(["adamw", "adamw_foreach"]),
+            {"optimizer": "adamw_8bit"},
+        ),
         Change("precision fp8", QUALITY, ~training & wide, {"precision": "fp8"}),
-        Change("precision int4", QUALITY, ~training & (wide | c.now_precision.is_in(["fp8", "int8"])), {"precision": "int4"}),
+        Change(
+            "precision int4",
+            QUALITY,
+            ~training & (wide | c.now_precision.is_in(["fp8", "int8"])),
+            {"precision": "int4"},
+        ),
         Change("method lora", QUALITY, full, {"method": "lora", "trainable_params": None}),
-        Change("method qlora", QUALITY, training & wide, {"method": "qlora", "precision": "nf4", "trainable_params": None}),
-        Change(_to("batch_size", batch), JOB, ~training & (c.batch_size > 1) & c.now_requests_per_s.is_null(), {"batch_size": batch}),
-        Change(_to("sequence_length", length), JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}),
+        Change(
+            "method qlora", QUALITY, training & wide, {"method": "qlora", "precision": "nf4", "trainable_params": None}
+        ),
+        Change(
+            _to("batch_size", batch),
+            JOB,
+            ~training & (c.batch_size > 1) & c.now_requests_per_s.is_null(),
+            {"batch_size": batch},
+        ),
+        Change(
+            _to("sequence_length", length), JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}
+        ),
         Change("drop the time limits", JOB, pl.any_horizontal(c(limits).is_not_null()), dict.fromkeys(limits)),
-    ]  # fmt: skip
+    ]
 
 
 NOW = (

@@ -21,8 +21,7 @@ def running_costs(price_usd: pl.Expr, kw: pl.Expr, gpus: pl.Expr, s: Settings) -
 def with_ownership(gpus: pl.DataFrame, s: Settings) -> pl.DataFrame:
     def hourly(price_usd: pl.Expr) -> pl.Expr:
         return (
-            sum(running_costs(price_usd, c.gpu_kw, pl.lit(1.0), s).values(), price_usd / s.life_years)
-            / HOURS_PER_YEAR
+            sum(running_costs(price_usd, c.gpu_kw, pl.lit(1.0), s).values(), price_usd / s.life_years) / HOURS_PER_YEAR
         )
 
     owned = hourly(c.gpu_purchase_usd)

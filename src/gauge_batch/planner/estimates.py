@@ -16,10 +16,7 @@ def described(work: Workload, figures: pl.DataFrame) -> pl.LazyFrame:
         figures.lazy()
         .join(words, on="scenario", maintain_order="left")
         .with_columns(
-            *(
-                when(c.tokens_per_s_per_gpu.is_not_null(), c(name), None).alias(name)
-                for name in SPEED_FIGURES
-            ),
+            *(when(c.tokens_per_s_per_gpu.is_not_null(), c(name), None).alias(name) for name in SPEED_FIGURES),
             *(when(training, c(name), None).alias(name) for name in ("trainable_parameters", "zero")),
         )
     )

@@ -26,14 +26,9 @@ def headroom(work: Workload, picks: pl.DataFrame) -> pl.DataFrame:
     above = above.group_by(_KEY).agg(high=c.size.min(), lack=-c.spare.min_by("size"))
     guess = c.low + (c.high - c.low) * c.spare / (c.spare + c.lack)
     step = when(c.of_batch, 1.0, 16 * c.cp)
-    near = pl.concat_list(
-        guess + step, guess, guess - step, guess * 1.02, guess * 0.98, guess * 0.9, guess * 0.75
-    )
+    near = pl.concat_list(guess + step, guess, guess - step, guess * 1.02, guess * 0.98, guess * 0.9, guess * 0.75)
     guesses = (
-        axes.join(below, on=_KEY)
-        .join(above, on=_KEY)
-        .with_columns(size=near)
-        .explode("size", empty_as_null=False)
+        axes.join(below, on=_KEY).join(above, on=_KEY).with_columns(size=near).explode("size", empty_as_null=False)
     )
     checked = _tried(
         work,
@@ -45,9 +40,7 @@ def headroom(work: Workload, picks: pl.DataFrame) -> pl.DataFrame:
         .group_by("pick")
         .agg(largest_batch=c.size.filter(c.of_batch).max(), largest_context=c.size.filter(~c.of_batch).max())
     )
-    return picks.hstack(
-        base.select("pick").join(largest, on="pick", how="left", maintain_order="left").drop("pick")
-    )
+    return picks.hstack(base.select("pick").join(largest, on="pick", how="left", maintain_order="left").drop("pick"))
 
 
 def _tried(work: Workload, rows: pl.DataFrame) -> pl.DataFrame:
@@ -56,6 +49,4 @@ def _tried(work: Workload, rows: pl.DataFrame) -> pl.DataFrame:
         sequence_length=when(c.of_batch, c.sequence_length, c.size),
     )
     figures = work.evaluate(changed, ["verdict_code", "needed_high_bytes", "limit_bytes"])
-    return figures.select(
-        *_KEY, "size", fits=c.verdict_code == FITS, spare=c.limit_bytes - c.needed_high_bytes
-    )
+    return figures.select(*_KEY, "size", fits=c.verdict_code == FITS, spare=c.limit_bytes - c.needed_high_bytes)

@@ -16,9 +16,7 @@ def _flag(flag: str, name: str) -> pl.Expr:
 
 
 def _words(*parts: pl.Expr | str) -> pl.Expr:
-    return pl.concat_str(
-        [pl.lit(p) if isinstance(p, str) else p for p in parts], separator=" ", ignore_nulls=True
-    )
+    return pl.concat_str([pl.lit(p) if isinstance(p, str) else p for p in parts], separator=" ", ignore_nulls=True)
 
 
 def layout() -> pl.Expr:
@@ -35,9 +33,7 @@ def layout() -> pl.Expr:
 def _serving() -> dict[str, pl.Expr]:
     model, share = c.model, c.memory_share.round(3)
     named = c.precision.is_in(["fp8", "awq", "gptq", "mxfp4"])
-    dtype = text(
-        c.quantised, text(named, _say("--quantization {}", "precision")), _say("--dtype {}", "precision")
-    )
+    dtype = text(c.quantised, text(named, _say("--quantization {}", "precision")), _say("--dtype {}", "precision"))
     checkpoint = text(c.quantised & (c.precision != "fp8"), _say("# needs a checkpoint in {}", "precision"))
     narrow_cache = c.kv_bytes < 2
     return {
@@ -77,9 +73,7 @@ def _training() -> dict[str, pl.Expr]:
         c.allocator != "default",
         "PYTORCH_ALLOC_CONF=" + pl.concat_str(options, separator=",", ignore_nulls=True),
     )
-    torchrun = _words(
-        environment, _say("torchrun --nnodes {} --nproc-per-node {}", "nodes", (c.gpus / c.nodes).ceil())
-    )
+    torchrun = _words(environment, _say("torchrun --nnodes {} --nproc-per-node {}", "nodes", (c.gpus / c.nodes).ceil()))
     half = text(c.compute_bytes == 2, text(c.precision == "float16", "--fp16", "--bf16"))
     trainer = _words(
         _say("train.py --per_device_train_batch_size {} --gradient_accumulation_steps {}", "batch_size", "grad_accum"),
@@ -104,43 +98,80 @@ def _training() -> dict[str, pl.Expr]:
     return {
         "transformers": _words(torchrun, trainer, fsdp, recipe + text(c.stage == 1, "; ZeroRedundancyOptimizer", "")),
         "deepspeed": _words(
-            torchrun, trainer, "--deepspeed ds.json", recipe + _say("; zero_optimization.stage {}, {} pipeline stages", "stage", "pp")
+            torchrun,
+            trainer,
+            "--deepspeed ds.json",
+            recipe + _say("; zero_optimization.stage {}, {} pipeline stages", "stage", "pp"),
         ),
         "megatron": _words(
-            torchrun, _say("pretrain_gpt.py --tensor-model-parallel-size {} --pipeline-model-parallel-size {}", "tp", "pp"),
-            _flag("--context-parallel-size", "cp"), _flag("--expert-model-parallel-size", "ep"),
+            torchrun,
+            _say("pretrain_gpt.py --tensor-model-parallel-size {} --pipeline-model-parallel-size {}", "tp", "pp"),
+            _flag("--context-parallel-size", "cp"),
+            _flag("--expert-model-parallel-size", "ep"),
             text(c.ep > 1, _say("--expert-tensor-parallel-size {}", c.expert_shards / c.ep)),
-            text(c.tp > 1, "--sequence-parallel"), text(c.stage > 0, "--use-distributed-optimizer"),
+            text(c.tp > 1, "--sequence-parallel"),
+            text(c.stage > 0, "--use-distributed-optimizer"),
             text(c.stage == 3, "--use-megatron-fsdp"),
-            _say("--micro-batch-size {} --global-batch-size {} --seq-length {}", "batch_size", "global_batch", "sequence_length"),
-            half, text(full, "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1"),
-            text(selective, "--recompute-granularity selective"), recipe,
+            _say(
+                "--micro-batch-size {} --global-batch-size {} --seq-length {}",
+                "batch_size",
+                "global_batch",
+                "sequence_length",
+            ),
+            half,
+            text(full, "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1"),
+            text(selective, "--recompute-granularity selective"),
+            recipe,
         ),
         "torchtitan": _words(
-            torchrun, "-m torchtitan.train",
+            torchrun,
+            "-m torchtitan.train",
             _say("--parallelism.data_parallel_{}_degree {}", text(c.stage > 0, "shard", "replicate"), "dp"),
-            *(_flag(f"--parallelism.{word}_parallel_degree", name)
-              for word, name in (("tensor", "tp"), ("pipeline", "pp"), ("context", "cp"), ("expert", "ep"))),
+            *(
+                _flag(f"--parallelism.{word}_parallel_degree", name)
+                for word, name in (("tensor", "tp"), ("pipeline", "pp"), ("context", "cp"), ("expert", "ep"))
+            ),
             text(c.stage == 2, "--parallelism.fsdp_reshard_after_forward never"),
             _say("--training.local_batch_size {} --training.global_batch_size {}", "batch_size", "global_batch"),
-            _say("--activation_checkpoint.mode {}", "checkpointing"), recipe,
+            _say("--activation_checkpoint.mode {}", "checkpointing"),
+            recipe,
         ),
         "nanotron": _say(
             "parallelism: dp {}, tp {}, pp {}, pp_engine 1f1b, recompute_layer {}; optimizer: zero_stage {}; "
             "tokens: micro_batch_size {}, batch_accumulation_per_replica {}, sequence_length {}",
-            "dp", "tp", "pp", full, "stage", "batch_size", "grad_accum", "sequence_length",
+            "dp",
+            "tp",
+            "pp",
+            full,
+            "stage",
+            "batch_size",
+            "grad_accum",
+            "sequence_length",
         ),
         "llm-foundry": _words(
-            _say("composer train.py train.yaml device_train_microbatch_size={} global_train_batch_size={}", "batch_size", "global_batch"),
-            _say("fsdp_config.sharding_strategy={} fsdp_config.activation_checkpointing={}", sharding.str.to_uppercase(), full),
+            _say(
+                "composer train.py train.yaml device_train_microbatch_size={} global_train_batch_size={}",
+                "batch_size",
+                "global_batch",
+            ),
+            _say(
+                "fsdp_config.sharding_strategy={} fsdp_config.activation_checkpointing={}",
+                sharding.str.to_uppercase(),
+                full,
+            ),
             recipe,
         ),
         "llm.c": _say(
             "mpirun -np {} ./train_gpt2cu -b {} -t {} -d {} -z {} -r {} -w {}",
-            "gpus", "batch_size", "sequence_length", c.global_batch * c.sequence_length, "stage",
-            when(full, 2, when(selective, 1, 0)), (c.mixed_precision == "master").cast(pl.Int8),
+            "gpus",
+            "batch_size",
+            "sequence_length",
+            c.global_batch * c.sequence_length,
+            "stage",
+            when(full, 2, when(selective, 1, 0)),
+            (c.mixed_precision == "master").cast(pl.Int8),
         ),
-    }  # fmt: skip
+    }
 
 
 NEEDS = (

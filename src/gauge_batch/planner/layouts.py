@@ -1,5 +1,7 @@
 """The layouts and GPU counts that a search may try."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from gauge_batch.estimator.graph import c, when
@@ -34,15 +36,10 @@ def _axis(frame: pl.LazyFrame, name: str, values: pl.Series, allowed: pl.Expr) -
     """Rows that pin `name` keep their value; the others get one row for each allowed value."""
     choices = values.alias("value").to_frame().lazy().with_row_index("nth")
     keep = when(c(name).is_null(), allowed, c.nth == 0)
-    return (
-        frame.join(choices, how="cross")
-        .filter(keep)
-        .with_columns(c(name).fill_null(c.value))
-        .drop("value", "nth")
-    )
+    return frame.join(choices, how="cross").filter(keep).with_columns(c(name).fill_null(c.value)).drop("value", "nth")
 
 
-def _numbers(values: object) -> pl.Series:
+def _numbers(values: Iterable[int]) -> pl.Series:
     return pl.Series(values, dtype=pl.Float64).unique().sort()
 
 
@@ -51,26 +48,20 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     facts = kind.scenarios.lazy().join(
         kind.recipes.lazy().select("recipe", *_FACTS), on="recipe", maintain_order="left"
     )
-    searches_batch = (
-        c.batch_size.is_null() & c.requests_per_s.is_not_null() & c.measured_tokens_per_s_per_gpu.is_null()
-    )
+    searches_batch = c.batch_size.is_null() & c.requests_per_s.is_not_null() & c.measured_tokens_per_s_per_gpu.is_null()
     described = facts.select(
         "scenario", *_FACTS, *LAYOUT_NAMES, "checkpointing", searches_batch=searches_batch,
         cp_tokens=when(c.has_cp, c.sequence_length),
     ).collect(engine="in-memory")  # fmt: skip
     keys = described.columns[1:]
     families = described.drop("scenario").unique(maintain_order=True).with_row_index("family")
-    members = described.join(families, on=keys, nulls_equal=True, maintain_order="left").select(
-        "scenario", "family"
-    )
+    members = described.join(families, on=keys, nulls_equal=True, maintain_order="left").select("scenario", "family")
 
     pinned = families["gpus"].drop_nulls().unique().cast(pl.Int64)
     divisors = [n for count in pinned for n in range(1, min(count, 4096) + 1) if count % n == 0]
     value, free = c.value, c.gpus.is_null()
     ranks = c.tp.fill_null(1.0) * c.pp.fill_null(1.0) * c.cp.fill_null(1.0) * value
-    room = when(
-        free, ranks <= (MAX_SEARCHED_GPUS if kind.training else MAX_REPLICA_GPUS), c.gpus % ranks == 0
-    )
+    room = when(free, ranks <= (MAX_SEARCHED_GPUS if kind.training else MAX_REPLICA_GPUS), c.gpus % ranks == 0)
     frame = families.lazy().with_columns(
         batch_size=pl.lit(None, pl.Float64),
         tp_pinned=c.tp.is_not_null(),
@@ -78,9 +69,7 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         pinned_ranks=c.tp.fill_null(1.0) * c.pp.fill_null(1.0) * c.cp.fill_null(1.0),
     )
     splits_heads = (c.heads % value == 0) & ((c.kv_heads % value == 0) | (value % c.kv_heads == 0))
-    frame = _axis(
-        frame, "tp", _numbers(range(1, widest_link + 1)), (value == 1) | (c.has_tp & splits_heads & room)
-    )
+    frame = _axis(frame, "tp", _numbers(range(1, widest_link + 1)), (value == 1) | (c.has_tp & splits_heads & room))
     usual = ~free | value.is_in(_numbers(PIPELINE_SIZES).implode())
     frame = _axis(
         frame,
@@ -88,9 +77,7 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         _numbers([*PIPELINE_SIZES, *divisors]),
         (value == 1) | (c.has_pp & (value <= c.layers) & usual & room),
     )
-    splits_tokens = (c.cp_tokens % (2 * value) == 0) & (
-        (value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS)
-    )
+    splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
     frame = _axis(frame, "cp", _numbers(DOUBLINGS), (value == 1) | (c.has_cp & splits_tokens & room))
     spreads = c.has_ep & (c.experts > 0) & (c.experts % value == 0)
     # In training, an ep up to tp spreads the experts no further than tp alone, and only adds traffic.
@@ -104,9 +91,7 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     frame = frame.with_columns(ranks=c.tp * c.pp * c.cp * (c.ep / (c.tp * c.cp)).ceil())
     if kind.training:
         searched = c.searched_zero.str.contains(value.cast(pl.Int64).cast(pl.String), literal=True)
-        stages = when(
-            c.offload == "all", value == 3, searched & ((c.pp == 1) | (value <= c.pipeline_max_zero))
-        )
+        stages = when(c.offload == "all", value == 3, searched & ((c.pp == 1) | (value <= c.pipeline_max_zero)))
         frame = _axis(frame, "zero", _numbers(range(4)), stages)
         frame = _axis(frame, "checkpointing", pl.Series(["none", "full"], dtype=CHECKPOINTING), pl.lit(True))
     else:
@@ -117,9 +102,7 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         )
     frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
     extra = c.searched_zero.str.contains("1").alias("has_zero_1") if kind.training else c.gpus_pinned
-    found = frame.select(
-        "family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", extra
-    )
+    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", extra)
     return members, found.sort("family", *AXES).collect(engine="in-memory")
 
 
@@ -130,9 +113,7 @@ def on_fast_link() -> pl.Expr:
 def can_be_bought(gpus: pl.Expr) -> pl.Expr:
     """An even part of a node, or whole nodes. Sizes that a row pins may force something else."""
     node = c.gpus_per_node
-    forced = (gpus == c.pinned_ranks) | (
-        (node % c.pinned_ranks != 0) & (gpus <= node) & (gpus % c.pinned_ranks == 0)
-    )
+    forced = (gpus == c.pinned_ranks) | ((node % c.pinned_ranks != 0) & (gpus <= node) & (gpus % c.pinned_ranks == 0))
     return (node % gpus == 0) | (gpus % node == 0) | forced
 
 
@@ -143,9 +124,7 @@ def count_ladder(ranks: pl.DataFrame) -> pl.DataFrame:
     multiple = rows.join(steps, how="cross").with_columns(gpus=c.ranks * c.step)
     keys = ranks.columns
     units = multiple.filter(c.gpus % c.gpus_per_node == 0).group_by(keys).agg(unit=c.gpus.min())
-    small = multiple.filter(c.step.eq(1) | (c.gpus < c.gpus_per_node), can_be_bought(c.gpus)).join(
-        units, on=keys
-    )
+    small = multiple.filter(c.step.eq(1) | (c.gpus < c.gpus_per_node), can_be_bought(c.gpus)).join(units, on=keys)
     large = units.join(pl.LazyFrame({"nodes": _numbers(NODE_COUNTS)}), how="cross")
     large = large.with_columns(gpus=(c.nodes * c.gpus_per_node / c.unit).ceil() * c.unit).filter(
         c.gpus <= MAX_SEARCHED_GPUS

@@ -51,9 +51,7 @@ def jobs_of(given: pl.DataFrame, ranked: pl.DataFrame) -> pl.DataFrame:
         ~c.has_demand,
         when(c.passes, c.cost, c.miss),
     )
-    marked = first.sort(*order, "scenario", nulls_last=True).with_columns(
-        counted=c.job_key.is_first_distinct()
-    )
+    marked = first.sort(*order, "scenario", nulls_last=True).with_columns(counted=c.job_key.is_first_distinct())
     return marked.select(
         "scenario",
         "job_key",
@@ -76,12 +74,8 @@ def picks(work: Workload, details: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl
     first = first.join(runner_up, on="scenario", how="left", maintain_order="left").join(
         smallest, on="scenario", how="left", maintain_order="left"
     )
-    uncertain = (
-        (c.cost_high > c.cost) | (c.runner_up_cost_low < c.runner_up_cost) | (c.cost == c.runner_up_cost)
-    )
-    close = (
-        uncertain & (c.runner_up_cost_low <= c.cost_high) & (c.runner_up_verdict == c.verdict)
-    ).fill_null(False)
+    uncertain = (c.cost_high > c.cost) | (c.runner_up_cost_low < c.runner_up_cost) | (c.cost == c.runner_up_cost)
+    close = (uncertain & (c.runner_up_cost_low <= c.cost_high) & (c.runner_up_verdict == c.verdict)).fill_null(False)
     work_done = text(
         c.mode == "training",
         pl.format("tokens/s over 20 steps of {} × {} tokens", c.batch_size.cast(pl.Int64), c.sequence_length),
@@ -93,7 +87,7 @@ def picks(work: Workload, details: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl
         ),
     )
     contest = pl.format(
-        "{}× {} ({}) and {}× {} ({})",
+        "{} × {} ({}) and {} × {} ({})",
         c.gpus.cast(pl.Int64),
         "gpu",
         "layout",
@@ -105,9 +99,7 @@ def picks(work: Workload, details: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl
         runner_up_gap=c.runner_up_cost / c.cost - 1,
         too_close=close,
         benchmark=text(close, pl.format("measure {}'s {} on {}", "framework", work_done, contest)),
-        runner_up_price_to_win=when(
-            c.runner_up_cost >= c.cost, c.runner_up_price * c.cost / c.runner_up_cost, None
-        )
+        runner_up_price_to_win=when(c.runner_up_cost >= c.cost, c.runner_up_price * c.cost / c.runner_up_cost, None)
         if work.settings.rank_by != "speed"
         else pl.lit(None, pl.Float64),
         runs_in_budget=(pl.lit(work.settings.budget_usd, pl.Float64) / c.run_usd).floor(),
@@ -119,8 +111,13 @@ def with_why_not(contenders: pl.DataFrame, rank_by: str) -> pl.DataFrame:
     """Each option's reason, or by how much it loses."""
     gap = c.cost / c.cost.first().over("scenario") - 1
     percent = (100 * gap).round(0).cast(pl.Int64, strict=False)
-    verb = {"rent": "costs {}% more for the same work", "ownership": "costs {}% more to own for the same work",
-            "purchase": "costs {}% more to buy", "hourly": "costs {}% more an hour", "speed": "takes {}% longer"}  # fmt: skip
+    verb = {
+        "rent": "the same work costs {}% more",
+        "ownership": "costs {}% more to own for the same work",
+        "purchase": "costs {}% more to buy",
+        "hourly": "costs {}% more an hour",
+        "speed": "takes {}% longer",
+    }
     loses = text(
         percent >= 1,
         pl.format(verb[rank_by], percent),

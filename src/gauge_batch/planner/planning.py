@@ -76,9 +76,7 @@ class Planned:
         work, none = self.work, pl.DataFrame()
         jobs = jobs_of(work.given, self.ranked)
         featured = c.scenario.is_in(_featured(jobs).implode())
-        details = detailed(
-            work, self.ranked.filter((c.place == 1) | featured | c.is_runner_up | c.is_smallest)
-        )
+        details = detailed(work, self.ranked.filter((c.place == 1) | featured | c.is_runner_up | c.is_smallest))
         first, smallest = picks(work, details, jobs)
         order = portfolio.order_lines(work, first)
         by_gpu = portfolio.by_gpu(order)
@@ -91,9 +89,18 @@ class Planned:
             short = portfolio.not_on_owned(work, needs, first)
         contenders = with_why_not(details.filter(featured), self.settings.rank_by)
         return Review(
-            first, smallest, contenders, order, by_gpu, portfolio.total(by_gpu, self.settings), portfolio.standardised(work, self.ranked, first),
-            owned_jobs, owned_gpus, owned_total, *advise(work, first, short),
-        )  # fmt: skip
+            first,
+            smallest,
+            contenders,
+            order,
+            by_gpu,
+            portfolio.total(by_gpu, self.settings),
+            portfolio.standardised(work, self.ranked, first),
+            owned_jobs,
+            owned_gpus,
+            owned_total,
+            *advise(work, first, short),
+        )
 
 
 def _featured(jobs: pl.DataFrame) -> pl.Series:

@@ -31,9 +31,7 @@ def _taking_turns(lines: pl.DataFrame) -> pl.DataFrame:
     lines = lines.with_columns(turn=_turn())
     ordered = lines.sort("order_nodes", "total_gpus", descending=True, maintain_order=True)
     riders = c.job_name.slice(1).str.join(", ").over("turn", "gpu_index").replace("", None)
-    return (
-        ordered.with_columns(shared_with=riders).unique(["turn", "gpu_index"], keep="first").sort("job_key")
-    )
+    return ordered.with_columns(shared_with=riders).unique(["turn", "gpu_index"], keep="first").sort("job_key")
 
 
 def order_lines(work: Workload, picks: pl.DataFrame) -> pl.DataFrame:
@@ -107,25 +105,17 @@ def standardised(work: Workload, ranked: pl.DataFrame, picks: pl.DataFrame) -> p
         best_demand=c.has_demand,
     )
     variants = (
-        picks.select("scenario", "job_key", "has_demand")
-        .join(jobs, on="job_key")
-        .filter(c.has_demand == c.best_demand)
+        picks.select("scenario", "job_key", "has_demand").join(jobs, on="job_key").filter(c.has_demand == c.best_demand)
     )
-    best = ranked.lazy().filter(c.leads, c.rank.is_not_null()).join(variants.lazy(), on="scenario")
-    best = (
-        best.sort("verdict_code", "cost", "scenario").unique(["job_key", "gpu_index"], keep="first").collect()
-    )
+    leading = ranked.lazy().filter(c.leads, c.rank.is_not_null()).join(variants.lazy(), on="scenario")
+    best = leading.sort("verdict_code", "cost", "scenario").unique(["job_key", "gpu_index"], keep="first").collect()
     sized = work.evaluate(best, ["order_nodes", "order_usd", "usd_per_hour"])
     covered = sized.group_by("gpu_index").agg(
         jobs=pl.len(),
         tight_jobs=(c.verdict_code > 0).sum(),
         premium=(c.weight * c.cost / c.best_cost).sum() / c.weight.sum() - 1,
     )
-    bought = (
-        _taking_turns(sized)
-        .group_by("gpu_index")
-        .agg(map(_sum, ("order_nodes", "usd_per_hour", "order_usd")))
-    )
+    bought = _taking_turns(sized).group_by("gpu_index").agg(map(_sum, ("order_nodes", "usd_per_hour", "order_usd")))
     left = jobs.lazy().select("job_key", "job_name").join(covered.lazy().select("gpu_index"), how="cross")
     left = left.join(sized.lazy(), on=["job_key", "gpu_index"], how="anti").sort("job_key")
     stranded = (
@@ -146,14 +136,10 @@ def standardised(work: Workload, ranked: pl.DataFrame, picks: pl.DataFrame) -> p
 def least_needs(work: Workload, ranked: pl.DataFrame, picks: pl.DataFrame) -> pl.DataFrame:
     """The fewest GPUs of each type that run each job, over all its alternatives."""
     passing = ranked.lazy().filter("passes").join(picks.lazy().select("scenario", "job_key"), on="scenario")
-    fewest = passing.sort("verdict_code", "total_gpus", "scenario").unique(
-        ["job_key", "gpu_index"], keep="first"
-    )
+    fewest = passing.sort("verdict_code", "total_gpus", "scenario").unique(["job_key", "gpu_index"], keep="first")
     facts = work.gpus.lazy().select("gpu_index", "gpu", "owned", "gpus_per_node", "node_usd")
     return (
-        fewest.select("job_key", "gpu_index", "verdict_code", need=c.total_gpus)
-        .join(facts, on="gpu_index")
-        .collect()
+        fewest.select("job_key", "gpu_index", "verdict_code", need=c.total_gpus).join(facts, on="gpu_index").collect()
     )
 
 
@@ -161,9 +147,7 @@ def not_on_owned(work: Workload, needs: pl.DataFrame, picks: pl.DataFrame) -> pl
     """Counted scenarios that no owned GPU type can run, paired with each type that they may use."""
     owned = work.gpus.filter(c.owned > 0).select(target=c.gpu, owned=c.owned)
     jobs = picks.filter("counted", "passes").join(needs.filter(c.need <= c.owned), on="job_key", how="anti")
-    pairs = (
-        work.given.join(jobs, on="scenario", how="semi").select("scenario", "gpu").join(owned, how="cross")
-    )
+    pairs = work.given.join(jobs, on="scenario", how="semi").select("scenario", "gpu").join(owned, how="cross")
     return pairs.filter(c.gpu.is_null() | (c.gpu == c.target)).drop("gpu").sort("scenario", "target")
 
 
@@ -207,15 +191,9 @@ def on_owned(work: Workload, needs: pl.DataFrame, picks: pl.DataFrame) -> tuple[
     rest = units.join(placed, on="turn", how="anti").with_columns(
         outlay=((c.need - spare) / c.gpus_per_node).ceil() * c.node_usd
     )
-    rest = (
-        rest.sort("verdict_code", "outlay", "gpu_index", nulls_last=True)
-        .unique("turn", keep="first")
-        .drop("outlay")
-    )
+    rest = rest.sort("verdict_code", "outlay", "gpu_index", nulls_last=True).unique("turn", keep="first").drop("outlay")
     where = pl.concat([placed.with_columns(on_owned=True), rest.with_columns(on_owned=False)])
-    demand = where.group_by("gpu_index").agg(
-        used_gpus=c.need.filter(c.on_owned).sum(), wanted_gpus=c.need.sum()
-    )
+    demand = where.group_by("gpu_index").agg(used_gpus=c.need.filter(c.on_owned).sum(), wanted_gpus=c.need.sum())
     types = work.gpus.select("gpu_index", "gpu", "owned", "gpus_per_node", "node_usd").join(
         demand, on="gpu_index", how="left", maintain_order="left"
     )
@@ -235,8 +213,16 @@ def on_owned(work: Workload, needs: pl.DataFrame, picks: pl.DataFrame) -> tuple[
         where.select("turn", "gpu", "need", "on_owned", "owned"), on="turn", how="left", maintain_order="left"
     )
     status = text(
-        c.runs.is_null(), "does not run as stated",
-        text(c.gpu.is_null(), "no one GPU type runs all the jobs that share its time",
-             text(c.on_owned, "runs on what is owned", text(c.need <= c.owned, "would run alone, but not beside the others", "needs a purchase"))),
-    )  # fmt: skip
+        c.runs.is_null(),
+        "does not run as stated",
+        text(
+            c.gpu.is_null(),
+            "no one GPU type runs all the jobs that share its time",
+            text(
+                c.on_owned,
+                "runs on what is owned",
+                text(c.need <= c.owned, "would run alone, but not beside the others", "needs a purchase"),
+            ),
+        ),
+    )
     return jobs.with_columns(status=status, reason=text(c.runs.is_null(), c.reason)), types

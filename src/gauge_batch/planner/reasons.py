@@ -59,9 +59,7 @@ def reasons(training: bool, engine: bool, settings: Settings) -> Formulas:
     )
     untimed = c.tokens_per_s_per_gpu.is_null()
     return {
-        "verdict": c.verdict_code.replace_strict(
-            dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String
-        ),
+        "verdict": c.verdict_code.replace_strict(dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String),
         "verdict_reason": text(
             c.verdict_code == UNSUPPORTED,
             c.unsupported_reason,

@@ -31,9 +31,7 @@ def recipe_keys() -> dict[str, pl.Expr]:
 
 def text(condition: pl.Expr, then: str | pl.Expr, otherwise: str | pl.Expr | None = None) -> pl.Expr:
     """A choice between words, which `pl.when` alone would take for column names."""
-    first, second = (
-        value if isinstance(value, pl.Expr) else pl.lit(value, pl.String) for value in (then, otherwise)
-    )
+    first, second = (value if isinstance(value, pl.Expr) else pl.lit(value, pl.String) for value in (then, otherwise))
     return pl.when(condition).then(first).otherwise(second)
 
 
@@ -69,9 +67,7 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
     frame = (
         frame.with_columns(mode=c.mode.fill_null(text(trains, "training", "inference")))
         .with_columns(
-            framework=c.framework.fill_null(
-                text(training, text(c.splits_model, "megatron", "transformers"), "vllm")
-            ),
+            framework=c.framework.fill_null(text(training, text(c.splits_model, "megatron", "transformers"), "vllm")),
             precision=text(
                 training & (c.method == "qlora") & ~integer.fill_null(False),
                 "nf4",
@@ -98,9 +94,7 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
             allocator=c.allocator.fill_null(c.default_allocator).fill_null("default"),
             kv_precision=text(
                 ~training,
-                c.kv_precision.fill_null(
-                    text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16")
-                ),
+                c.kv_precision.fill_null(text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16")),
             ),
             compute_bytes=when(c.precision == "float32", 4.0, 2.0),
             format_bits=when(training, c.training_bits, c.bits),
@@ -138,9 +132,7 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
         ),
         text(
             blank("method") & c.adapters,
-            pl.format(
-                "{} weights cannot take gradients, so this is planned with adapters (qlora)", "precision"
-            ),
+            pl.format("{} weights cannot take gradients, so this is planned with adapters (qlora)", "precision"),
         ),
         text(
             training & (c.precision == "nf4") & c.given_precision.ne_missing("nf4"),
@@ -159,16 +151,12 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
         ),
         text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
     )
-    return frame.with_columns(
-        defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes
-    )
+    return frame.with_columns(defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes)
 
 
 def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.DataFrame:
     wide = (c.mixed_precision == "autocast") & ~c.quantised & ~c.fused_kernels
-    casts = (
-        (c.mixed_precision == "autocast") | (c.adapters & (c.mixed_precision == "master"))
-    ) & ~c.fused_kernels
+    casts = ((c.mixed_precision == "autocast") | (c.adapters & (c.mixed_precision == "master"))) & ~c.fused_kernels
     usages = recipes.select(
         "shape",
         c.compute_bytes.cast(pl.Int64),

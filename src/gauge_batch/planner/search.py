@@ -48,18 +48,12 @@ def search(
     """`exhaustive` skips all pruning, and exists so that tests can show that pruning changes no winner."""
     open_gpus = work.gpus.filter(searched_gpus(work.settings))["gpu_index"]
 
-    def searched(
-        kind: Kind, members: pl.DataFrame, families: pl.DataFrame
-    ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        step = _Chunk(
-            work, kind, members, families.filter(c.family.is_in(members["family"].implode())), open_gpus
-        )
+    def searched(kind: Kind, members: pl.DataFrame, families: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        step = _Chunk(work, kind, members, families.filter(c.family.is_in(members["family"].implode())), open_gpus)
         options = shortlist.reduce(
             step.training(every_miss, exhaustive) if kind.training else step.serving(), every_miss
         )
-        return options.select(KEPT), step.pairs.select("pair", *_PAIR, "able").join(
-            options, on="pair", how="anti"
-        )
+        return options.select(KEPT), step.pairs.select("pair", *_PAIR, "able").join(options, on="pair", how="anti")
 
     # Polars plans a query on one core, so a second chunk runs meanwhile.
     pool, found, missing = ThreadPoolExecutor(CHUNKS_AT_ONCE), [], []
@@ -82,10 +76,8 @@ def search(
 def _chunks(work: Workload, gpu_count: int) -> Iterator[tuple[Kind, pl.DataFrame, pl.DataFrame]]:
     for kind in work.kinds:
         members, families = layouts(kind, int(work.gpus.select(c.link_domain.max()).item()))
-        sizes = members.join(
-            families.group_by("family").len(), on="family", how="left", maintain_order="left"
-        )
-        load = c.len.fill_null(1).cast(pl.Int64) * when(kind.scenarios["gpu_index"].is_null(), gpu_count, 8)
+        sizes = members.join(families.group_by("family").len(), on="family", how="left", maintain_order="left")
+        load = c.len.fill_null(1).cast(pl.Int64) * when(pl.lit(kind.scenarios["gpu_index"]).is_null(), gpu_count, 8)
         for chunk in sizes.with_columns(chunk=load.cum_sum() // CHUNK_CANDIDATES).partition_by("chunk"):
             yield kind, chunk.select("scenario", "family"), families
 
@@ -108,11 +100,7 @@ class _Chunk:
     ) -> None:
         self.work, self.kind, self.graph = work, kind, kind.graph
         own = kind.scenarios.lazy().join(members.lazy(), on="scenario", maintain_order="left")
-        anywhere = (
-            own.filter(c.gpu_index.is_null())
-            .select("scenario")
-            .join(open_gpus.to_frame().lazy(), how="cross")
-        )
+        anywhere = own.filter(c.gpu_index.is_null()).select("scenario").join(open_gpus.to_frame().lazy(), how="cross")
         pairs = pl.concat([anywhere, own.select(_PAIR).drop_nulls()])
         rows = kind.rows(pairs).join(work.gpus.lazy(), on="gpu_index")
         self.wanted = [
@@ -138,9 +126,7 @@ class _Chunk:
 
     def _staged(self, layouts: pl.DataFrame, more: list[str]) -> pl.DataFrame:
         """What depends on the scenario and the layout alone, before the rows multiply by GPUs and counts."""
-        return collect(
-            self.graph.stage(self.kind.rows(layouts.lazy()), [*self.wanted, *more]), layouts.height
-        )
+        return collect(self.graph.stage(self.kind.rows(layouts.lazy()), [*self.wanted, *more]), layouts.height)
 
     def _evaluated(self, keys: pl.LazyFrame, staged: pl.DataFrame) -> pl.DataFrame:
         """`keys` has a `layout` and a `pair` on each row, and may bring figures that are known already."""
@@ -154,9 +140,7 @@ class _Chunk:
         return self._evaluated(keys, self._staged(self.layouts, []))
 
     def training(self, every_miss: bool, exhaustive: bool) -> pl.DataFrame:
-        staged = self._staged(
-            self.layouts.drop("gpus"), ["offloads_optimizer", "train_tokens", "deadline_days"]
-        )
+        staged = self._staged(self.layouts.drop("gpus"), ["offloads_optimizer", "train_tokens", "deadline_days"])
         pairs = self.pairs.lazy().filter("able")
         ladder = self._ladder(staged, pairs, exhaustive)
         if exhaustive:
@@ -178,9 +162,9 @@ class _Chunk:
     def _ladder(self, staged: pl.DataFrame, pairs: pl.LazyFrame, exhaustive: bool) -> pl.DataFrame:
         """Each layout's counts on each kind of node, in order, with the memory that they need on any GPU."""
         nodes = pairs.select("scenario", *_TOPOLOGY).unique()
-        laid = self.layouts.lazy().join(nodes, on="scenario").filter(on_fast_link())
+        linked = self.layouts.lazy().join(nodes, on="scenario").filter(on_fast_link())
         laid = (
-            laid.join(staged.lazy().select("layout", "offloads_optimizer"), on="layout")
+            linked.join(staged.lazy().select("layout", "offloads_optimizer"), on="layout")
             .collect()
             .with_row_index("line")
         )
@@ -191,15 +175,15 @@ class _Chunk:
             .drop("gpus")
             .join(count_ladder(laid.select(keys)).lazy(), on=keys, maintain_order="left_right")
         )
-        counts = pl.concat([free, laid.lazy().drop_nulls("gpus").with_columns(unit=c.gpus)], how="diagonal")
+        rungs = pl.concat([free, laid.lazy().drop_nulls("gpus").with_columns(unit=c.gpus)], how="diagonal")
         alone = c.gpus == c.tp * c.pp  # with nothing to shard over
         useful = when(
             alone,
             (c.zero == 0) | c.offloads_optimizer,
             pl.lit(True) if exhaustive else (c.zero > 0) | ~c.has_zero_1,
         )
-        counts = counts.filter(c.zero_pinned | useful)  # ZeRO-1 is never larger or slower than stage 0
-        counts = counts.select(
+        rungs = rungs.filter(c.zero_pinned | useful)  # ZeRO-1 is never larger or slower than stage 0
+        counts = rungs.select(
             "line", "layout", "scenario", *_TOPOLOGY, "gpus", "unit", reach=least(c.link_domain, c.tp)
         ).collect()
         rows = (
@@ -253,9 +237,7 @@ class _Chunk:
             misses = misses.filter(c.gpus == c.gpus.max().over("pair"))
         return pl.concat(part.select("layout", "pair", "gpus", *_NEEDS) for part in (first, misses))
 
-    def _further_counts(
-        self, options: pl.DataFrame, ladder: pl.DataFrame, staged: pl.DataFrame
-    ) -> pl.LazyFrame:
+    def _further_counts(self, options: pl.DataFrame, ladder: pl.DataFrame, staged: pl.DataFrame) -> pl.LazyFrame:
         """The counts not yet tried of layouts that could still win, or pass with fewer GPUs than any so far."""
         safe = options.lazy().filter(c.passes, c.verdict_code == FITS)
         best = (
@@ -264,35 +246,31 @@ class _Chunk:
             .agg(to_beat=(c.score / c.near_enough).min(), fewest=c.gpus.min())
         )
         runs = options.lazy().filter(c.verdict_code <= TIGHT).join(best, on="pair", how="left")
-        runs = runs.with_columns(could_win=(c.score_floor < c.to_beat).fill_null(True))
-        hopeful = runs.filter(c.could_win | (c.gpus < c.fewest)).select("layout", "pair").unique()
-        last = runs.join(hopeful, on=["layout", "pair"], how="semi").filter(
-            c.gpus == c.gpus.max().over("layout", "pair")
-        )
-        due = staged.lazy().select("layout", rate=c.train_tokens / c.deadline_days / 86400)
+        could_win, line = (c.score_floor < c.to_beat).fill_null(True), ["layout", "pair"]
+        hopeful = runs.filter(could_win | (~c.passes & (c.gpus < c.fewest))).select(line)
         lines = (
-            last.filter(c.could_win | (c.gpus < c.fewest))
-            .join(due, on="layout")
-            .select(
-                "layout",
-                "pair",
-                "could_win",
-                "fewest",
-                tried=c.gpus,
-                least=(c.rate * c.least_step_s / c.tokens_per_step_per_gpu).fill_null(0.0),
+            runs.join(hopeful, on=line, how="semi")
+            .group_by(line)
+            .agg(
+                c.fewest.first(),
+                could_win=could_win.max_by("gpus"),
+                first=c.gpus.min(),
+                best_rate=(c.tokens_per_step_per_gpu / c.least_step_s).first(),
             )
         )
+        due = staged.lazy().select("layout", rate=(c.train_tokens / c.deadline_days / 86400).fill_null(0.0))
+        # The top rung is tried even where it must miss the deadline, to show by how much.
         rungs = ladder.lazy().with_columns(top=c.line.ne_missing(c.line.shift(-1)))
         return (
-            lines.join(self.pairs.lazy(), on="pair")
+            lines.join(due, on="layout")
+            .join(self.pairs.lazy(), on="pair")
             .join(rungs, on=["layout", *_TOPOLOGY])
-            .filter(c.gpus > c.tried, c.could_win | (c.gpus < c.fewest), (c.gpus >= c.least) | c.top)
-            .select("layout", "pair", "gpus", *_NEEDS)
+            .filter(c.gpus > c.first, c.could_win | (c.gpus < c.fewest), (c.gpus * c.best_rate >= c.rate) | c.top)
+            .join(options.lazy(), on=[*line, "gpus"], how="anti")
+            .select(*line, "gpus", *_NEEDS)
         )
 
-    def _counts_between(
-        self, options: pl.DataFrame, ladder: pl.DataFrame, staged: pl.DataFrame
-    ) -> pl.LazyFrame:
+    def _counts_between(self, options: pl.DataFrame, ladder: pl.DataFrame, staged: pl.DataFrame) -> pl.LazyFrame:
         """Under a deadline, every whole number of nodes below each layout's first passing rung."""
         due = staged.lazy().filter((c.train_tokens / c.deadline_days).is_not_null()).select("layout")
         tier = ["pair", "verdict_code"]
@@ -304,12 +282,8 @@ class _Chunk:
             .agg(c.gpus.min(), c.score.min())
         )
         # A rung is at most a quarter above the last, so only layouts that near the best can gain from it.
-        first = first.filter(
-            (c.score <= 1.25 * c.score.min().over(tier)) | (c.gpus == c.gpus.min().over(tier))
-        )
-        spaced = first.join(self.pairs.lazy(), on="pair").join(
-            ladder.lazy(), on=["layout", "gpus", *_TOPOLOGY]
-        )
+        first = first.filter((c.score <= 1.25 * c.score.min().over(tier)) | (c.gpus == c.gpus.min().over(tier)))
+        spaced = first.join(self.pairs.lazy(), on="pair").join(ladder.lazy(), on=["layout", "gpus", *_TOPOLOGY])
         below = pl.int_ranges(
             (0.8 * c.gpus / c.unit).floor().cast(pl.Int64) + 1, (c.gpus / c.unit).ceil().cast(pl.Int64)
         )

@@ -17,11 +17,7 @@ def without_idle_gpus(passing: pl.LazyFrame) -> pl.LazyFrame:
     """
     passing = passing.with_columns(tier=c.pair * 2 + c.verdict_code.cast(pl.UInt32))
     near = passing.filter(c.score <= c.score.min().over("tier") * c.near_enough)
-    best = (
-        near.filter(c.total_gpus == c.total_gpus.min().over("tier"))
-        .group_by("tier")
-        .agg(best_score=c.score.min())
-    )
+    best = near.filter(c.total_gpus == c.total_gpus.min().over("tier")).group_by("tier").agg(best_score=c.score.min())
     return passing.join(best, on="tier").filter(c.score >= c.best_score)
 
 
@@ -29,9 +25,7 @@ def reduce(options: pl.DataFrame, every_miss: bool) -> pl.DataFrame:
     """`pair` numbers each scenario and GPU."""
     passing = without_idle_gpus(options.lazy().filter("passes")).collect().lazy()
     # Only a tier's first few can be kept, so the rest need not be sorted.
-    limits = passing.group_by("tier").agg(
-        few=c.score.bottom_k(4 * LAYOUTS_PER_GPU).max(), fewest=c.total_gpus.min()
-    )
+    limits = passing.group_by("tier").agg(few=c.score.bottom_k(4 * LAYOUTS_PER_GPU).max(), fewest=c.total_gpus.min())
     ordered = (
         passing.join(limits, on="tier")
         .filter((c.score <= c.few) | (c.total_gpus == c.fewest))
@@ -46,18 +40,13 @@ def reduce(options: pl.DataFrame, every_miss: bool) -> pl.DataFrame:
 
     fewest = best.lazy().group_by("pair").agg(fewest=c.gpus.min())
     failing = (
-        options.lazy()
-        .filter(~c.passes)
-        .join(fewest, on="pair", how="left")
-        .filter((c.gpus < c.fewest).fill_null(True))
+        options.lazy().filter(~c.passes).join(fewest, on="pair", how="left").filter((c.gpus < c.fewest).fill_null(True))
     )
     if not every_miss:
         # Beside an option that passes, the miss that tells most is the count just below it.
         nearness = when(c.fewest.is_null(), c.miss, -c.gpus)
         failing = failing.filter(nearness == nearness.min().over("pair"))
-    misses = failing.sort("pair", "miss", "gpus", *TIES).unique(
-        ["pair", *["gpus"] * every_miss], keep="first"
-    )
+    misses = failing.sort("pair", "miss", "gpus", *TIES).unique(["pair", *["gpus"] * every_miss], keep="first")
     return pl.concat([best, misses.drop("fewest").collect()])
 
 

@@ -49,9 +49,7 @@ def demand(training: bool, settings: Settings) -> Formulas:
     return own | {
         "total_gpus": c.replicas * c.gpus,
         # A replica that fits in a node is never split over two.
-        "nodes": when(
-            per_node >= 1, (c.replicas / per_node).ceil(), c.replicas * (c.gpus / c.gpus_per_node).ceil()
-        ),
+        "nodes": when(per_node >= 1, (c.replicas / per_node).ceil(), c.replicas * (c.gpus / c.gpus_per_node).ceil()),
         "usd_per_hour": c.total_gpus * c.usd_per_gpu_hour,
         "purchase_usd": c.total_gpus * c.gpu_purchase_usd,
         "usd_per_mtok": c.usd_per_hour / c.paid_tokens_per_s / 3600 * 1e6,
@@ -73,9 +71,7 @@ def targets(training: bool, settings: Settings) -> Formulas:
         "target_use": most(*uses, 0.0),
         "passes": (c.verdict_code <= TIGHT) & (c.target_use <= 1) & c.tokens_per_s_per_gpu.is_not_null(),
         # How far from passing: missed targets come first, then memory, then what cannot start.
-        "miss": when(
-            c.verdict_code <= TIGHT, c.target_use.log1p(), 100.0 * c.verdict_code + c.fill.log1p().round(2)
-        ),
+        "miss": when(c.verdict_code <= TIGHT, c.target_use.log1p(), 100.0 * c.verdict_code + c.fill.log1p().round(2)),
     }
 
 

@@ -66,15 +66,11 @@ class Workload:
         self, given: pl.DataFrame, models: Sequence[Architecture], gpus: pl.DataFrame, settings: Settings
     ) -> None:
         self.given, self.models, self.settings = given, models, settings
-        self.gpus = (
-            gpus if "gpu_index" in gpus else costs.with_ownership(gpus, settings).with_row_index("gpu_index")
-        )
+        self.gpus = gpus if "gpu_index" in gpus else costs.with_ownership(gpus, settings).with_row_index("gpu_index")
         keyed = given.with_columns(**recipe_keys())
         keys = ["shape", *RECIPE_COLUMNS, *recipe_keys()]
         stated = [name for name in keys if keyed[name].null_count() < keyed.height]
-        first = (
-            keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
-        )
+        first = keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
         self.recipes = settle(first, models)
         settled = self.recipes.lazy().select(
             "recipe",
@@ -89,14 +85,15 @@ class Workload:
             first.lazy().select("recipe", *stated), on=stated, nulls_equal=True, maintain_order="left"
         )
         # Lazy, since a caller that wants figures alone should not pay for the words.
-        self.scenarios = _row_defaults(
-            rows.drop(RECIPE_COLUMNS).join(settled, on="recipe", maintain_order="left")
-        )
+        self.scenarios = _row_defaults(rows.drop(RECIPE_COLUMNS).join(settled, on="recipe", maintain_order="left"))
         index = dict(self.gpus.select("gpu", "gpu_index").rows())
         numbers = self.scenarios.select(
-            "scenario", "recipe", c(*ROW_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64), c.checkpointing.cast(CHECKPOINTING),
+            "scenario",
+            "recipe",
+            c(*ROW_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64),
+            c.checkpointing.cast(CHECKPOINTING),
             gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
-        ).collect()  # fmt: skip
+        ).collect()
         self._numbers, self.kinds = numbers, []
         for (mode, bookkeeping), recipes in sorted(
             self.recipes.group_by("mode", "bookkeeping"), key=lambda group: group[0]
@@ -123,7 +120,7 @@ class Workload:
         numbered = placed.with_row_index("position")
         inputs = [name for name in ("position", "scenario", *PLACEMENT, *ROW_NUMBERS) if name in numbered]
         names = [name for name in dict.fromkeys(wanted) if name not in placed]
-        parts = []
+        parts: list[pl.DataFrame] = []
         for kind in self.kinds:
             own = numbered.select(inputs).filter(c.scenario.is_in(kind.scenarios["scenario"].implode()))
             if own.height or (not parts and kind is self.kinds[-1]):
@@ -131,9 +128,7 @@ class Workload:
                     kind.rows(own.lazy()).join(self.gpus.lazy(), on="gpu_index", how="left"), names
                 )
                 there = rows.collect_schema()
-                parts.append(
-                    collect(rows.select("position", *(name for name in names if name in there)), own.height)
-                )
+                parts.append(collect(rows.select("position", *(name for name in names if name in there)), own.height))
         figures = pl.concat(parts, how="diagonal_relaxed").sort("position").drop("position")
         return placed.hstack(figures).with_columns(
             pl.lit(None, pl.Float64).alias(name) for name in names if name not in figures

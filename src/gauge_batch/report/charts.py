@@ -33,7 +33,8 @@ class Axis:
     def ticks(self) -> list[tuple[float, str]]:
         if self.logarithmic:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            values = [v for p in powers for m in (1, 2, 5) if self.low <= (v := m * 10.0**p) <= self.high]
+            multiples = (1, 2, 5) if self.high > 12 * self.low else (1, 1.5, 2, 3, 5, 7)
+            values = [v for p in powers for m in multiples if self.low <= (v := m * 10.0**p) <= self.high]
             values = values[:: 1 if len(values) < 8 else 3 * math.ceil(len(values) / 21)]
         else:
             power = 10.0 ** math.floor(math.log10(self.high / 5))
@@ -43,9 +44,7 @@ class Axis:
 
 
 def _short(value: float) -> str:
-    factor, suffix = next(
-        (pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= pair[0]), (1, "")
-    )
+    factor, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= pair[0]), (1, ""))
     return f"{value / factor:.3g}{suffix}"
 
 
@@ -72,14 +71,16 @@ def memory_bar(row: Row) -> dict[str, Any]:
     return {"segments": segments, **marks}
 
 
+def _on_a_par(row: Row, first: Row) -> bool:
+    return bool(row["rank"] and row["verdict"] == first["verdict"]) or not first["rank"]
+
+
 def frontier(options: Sequence[Row], rank_by: str) -> dict[str, Any] | None:
     """Cost against latency or time, for the priced options that run."""
     first = options[0]
     if first["mode"] != "training":
         by_ttft = first["max_tpot_ms"] is None and first["max_ttft_ms"] is not None
-        key, x_title = (
-            ("ttft_ms", "Time to first token (ms)") if by_ttft else ("tpot_ms", "Time per output token (ms)")
-        )
+        key, x_title = ("ttft_ms", "Time to first token (ms)") if by_ttft else ("tpot_ms", "Time per output token (ms)")
         limit = first[f"max_{key}"]
     elif first["has_demand"]:
         key, x_title, limit = "days", "Days to finish", first["deadline_days"]
@@ -92,40 +93,43 @@ def frontier(options: Sequence[Row], rank_by: str) -> dict[str, Any] | None:
     best = runs[0][measure]
     shown = [row for row in runs if row[measure] <= COST_SPAN * best]
     xs = [row[key] for row in shown] + [limit] * (limit is not None)
-    x = Axis(min(xs) / 1.5, max(xs) * 1.5, LEFT, RIGHT, logarithmic=True)
+    x = Axis(min(xs) / 1.6, max(xs) * 1.2, LEFT, RIGHT, logarithmic=True)
     y = Axis(0, max(row[measure] for row in shown) * 1.1, BOTTOM, TOP)
     edge: list[Row] = []
-    for row in sorted(
-        (row for row in shown if row["rank"] or not first["rank"]), key=lambda row: (row[key], row[measure])
-    ):
+    for row in sorted((row for row in shown if _on_a_par(row, first)), key=lambda row: (row[key], row[measure])):
         if not edge or row[measure] < edge[-1][measure]:
             edge.append(row)
     labels: list[dict[str, Any]] = []
     for row in (runs[0], *edge[::-1]):
-        text, left, top = words.hardware(row), x.at(row[key]), y.at(row[measure]) + 18
+        text, left, top = words.hardware(row), x.at(row[key]), y.at(row[measure]) + 17
         width = LABEL_CHARACTER_WIDTH * len(text)
-        left = min(max(left - width / 2, LEFT + 2), RIGHT - width)
+        left = min(max(left - width + 6, LEFT + 2), RIGHT - width)
         clear = all(
-            abs(top - o["y"]) > 12 or left > o["x"] + o["width"] + 4 or left + width + 4 < o["x"]
-            for o in labels
+            abs(top - o["y"]) > 12 or left > o["x"] + o["width"] + 4 or left + width + 4 < o["x"] for o in labels
         )
         if clear and len(labels) < 4:
             labels.append({"text": text, "x": round(left, 1), "y": min(top, BOTTOM - 3), "width": width})
-    unit = (
-        "for the run"
-        if first["run_usd"] is not None
-        else "an hour"
-        if first["has_demand"]
-        else "per M tokens"
-    )
+    unit = "for the run" if first["run_usd"] is not None else "an hour" if first["has_demand"] else "per M tokens"
     return {
-        "x_ticks": x.ticks(), "y_ticks": y.ticks(), "x_title": f"{x_title}, log scale",
-        "y_title": {"purchase": "USD to buy", "hourly": "USD an hour", "speed": "USD an hour"}.get(rank_by, f"USD {unit}"),
+        "x_ticks": x.ticks(),
+        "y_ticks": y.ticks(),
+        "x_title": f"{x_title}, log scale",
+        "y_title": {"purchase": "USD to buy", "hourly": "USD an hour", "speed": "USD an hour"}.get(
+            rank_by, f"USD {unit}"
+        ),
         "limit": limit and x.at(limit),
-        "points": [{"x": x.at(row[key]), "y": y.at(row[measure]), "rank": row["rank"], "title": f"{words.hardware(row)}, {row['layout']}"} for row in shown[::-1]],
+        "points": [
+            {
+                "x": x.at(row[key]),
+                "y": y.at(row[measure]),
+                "rank": row["rank"] if _on_a_par(row, first) else None,
+                "title": f"{words.hardware(row)}, {row['layout']}",
+            }
+            for row in shown[::-1]
+        ],
         "edge": " ".join(f"{x.at(row[key])},{y.at(row[measure])}" for row in edge),
         "labels": labels,
-    }  # fmt: skip
+    }
 
 
 def rent_or_buy(total: Row, life_years: float) -> dict[str, Any] | None:
@@ -147,6 +151,6 @@ def rent_or_buy(total: Row, life_years: float) -> dict[str, Any] | None:
 
 
 def shades(costs: pl.Expr, steps: int) -> pl.Expr:
-    """From 0 for the cheapest, evenly in the logarithm."""
+    """From 0 for the cheapest, evenly in the logarithm. A small spread stays pale."""
     logs = costs.log()
-    return ((logs - logs.min()) / (logs.max() - logs.min()) * (steps - 1)).fill_nan(0).round().cast(pl.Int8)
+    return ((logs - logs.min()) / (logs.max() - logs.min()).clip(1.0) * (steps - 1)).round().cast(pl.Int8)

@@ -56,7 +56,10 @@ def price_basis(gpu: Row) -> tuple[str, str]:
     if "usd_per_hour" in gpu["user_facts"]:
         rent = "your quote"
     elif gpu["rent_date"]:
-        rent = f"median of {count(gpu['rent_providers'], 'provider')}, {usd(gpu['rent_low_usd'])} to {usd(gpu['rent_high_usd'])}, {gpu['rent_date']}"
+        rent = (
+            f"median of {count(gpu['rent_providers'], 'provider')}, {usd(gpu['rent_low_usd'])} to "
+            f"{usd(gpu['rent_high_usd'])}, {gpu['rent_date']}"
+        )
     if "purchase_usd" in gpu["user_facts"]:
         purchase = "your quote"
     elif gpu["purchase_date"]:
@@ -70,18 +73,38 @@ def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:
     """Name, value, whether it is the user's, and meaning."""
     defaults = asdict(Settings())
     return [
-        (name, value, value != defaults[name], SETTING_COLUMNS[name].help)
-        for name, value in asdict(settings).items()
+        (name, value, value != defaults[name], SETTING_COLUMNS[name].help) for name, value in asdict(settings).items()
     ]
 
 
 def method(plan: Planned) -> dict[str, str]:
     return {
-        "Ranking": f"By {RANK_BY[plan.settings.rank_by]}, among priced options that run and meet every target; fits comes before tight. With no demand stated, a GPU's best option is its smallest count within 5% of its lowest cost.",
-        "Alternatives": "The variants of one row, and the rows of one group, are alternatives: the order counts only the best. Whether a variant's quality is acceptable is for its owner to say.",
-        "Memory": "Per GPU, on the fullest one, at the worst moment. The verdict is tight where the error band, which comes from measured runs, spans the limit. GB is 10⁹ bytes and GiB 2³⁰.",
-        "Speed": "Latencies are means, not percentiles. The band held two in three measured runs when their study was left out of the fit, and is wider for GPUs and layouts with few measurements or none. Options whose cost bands overlap are too close to call.",
-        "Engines": "Defaults are those of vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026. Other releases can reserve several GiB more.",
-        "Rent or buy": "Owning is the whole order, spares included, switched on all year. Renting is only the GPUs needed, at on-demand list prices; long contracts cost far less. Payback is never if it would take longer than the hardware's life.",
+        "Ranking": (
+            f"By {RANK_BY[plan.settings.rank_by]}, among priced options that run and meet every target; fits "
+            "comes before tight. With no demand stated, a GPU's best option is its smallest count within 5% of "
+            "its lowest cost."
+        ),
+        "Alternatives": (
+            "The variants of one row, and the rows of one group, are alternatives: the order counts only the "
+            "best. Whether a variant's quality is acceptable is for its owner to say."
+        ),
+        "Memory": (
+            "Per GPU, on the fullest one, at the worst moment. The verdict is tight where the error band, which "
+            "comes from measured runs, spans the limit. GB is 10⁹ bytes and GiB 2³⁰."
+        ),
+        "Speed": (
+            "Latencies are means, not percentiles. The band held two in three measured runs when their study was "
+            "left out of the fit, and is wider for GPUs and layouts with few measurements or none. Options whose "
+            "cost bands overlap are too close to call."
+        ),
+        "Engines": (
+            "Defaults are those of vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026. Other releases can "
+            "reserve several GiB more."
+        ),
+        "Rent or buy": (
+            "Owning is the whole order, spares included, switched on all year. Renting is only the GPUs needed, "
+            "at on-demand list prices; long contracts cost far less. Payback is never if it would take longer "
+            "than the hardware's life."
+        ),
         "Prices": f"US dollars. {RENT_CREDIT}.",
     }

@@ -72,9 +72,7 @@ def sections(plan: Planned) -> list[dict[str, Any]]:
     featured = pl.col("scenario").is_in(list(options))
     smallest = _grouped(review.smallest.filter(featured), "scenario")
     found = []
-    for pick in (
-        review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True)
-    ):
+    for pick in review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True):
         own = options[pick["scenario"]]
         listed = [row for row in own if row["rank"] or (not pick["answered"] and row["leads"])][:RANKS_SHOWN]
         seen = {row["gpu"] for row in listed}
@@ -98,11 +96,7 @@ def render(plan: Planned) -> str:
     unanswered = jobs.filter(~pl.col("answered"))
     shown = sections(plan)
     maps, unmapped = heat_maps(review.picks)
-    in_play = (
-        pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]])
-        .drop_nulls()
-        .unique()
-    )
+    in_play = pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]]).drop_nulls().unique()
     priced = plan.gpus.filter(pl.col("gpu").is_in(in_play.implode()) | (pl.col("user_facts") != ""))
     return environment().get_template("report.html").render(
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], total=review.total,

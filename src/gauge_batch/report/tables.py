@@ -25,8 +25,7 @@ def write(frame: pl.DataFrame, form: str, file: BinaryIO) -> None:
     if form == "parquet":
         frame.write_parquet(file)
     elif form == "json":
-        frame.write_json(file)
-        file.write(b"\n")
+        file.write(frame.write_json().encode() + b"\n")
     else:
         _defused(frame).write_csv(file)
 
@@ -38,17 +37,11 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     """
     texts = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in OUR_WORDS]
     risky = frame.lazy().select(pl.col(texts).str.contains(_RISKY).any()).collect()
-    return frame.with_columns(
-        pl.col(found.name).str.replace_all(_RISKY, "$1'$2") for found in risky if found.item()
-    )
+    return frame.with_columns(pl.col(found.name).str.replace_all(_RISKY, "$1'$2") for found in risky if found.item())
 
 
-def plain(
-    header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = (), widest: int = 70
-) -> str:
-    lines = [
-        [shorten(printable("" if cell is None else cell), widest) for cell in row] for row in (header, *rows)
-    ]
+def plain(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = (), widest: int = 70) -> str:
+    lines = [[shorten(printable("" if cell is None else cell), widest) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(

@@ -24,9 +24,9 @@ def summary(plan: Planned) -> str:
             (
                 words.name(row),
                 words.hardware(row) + " (tight)" * (row["verdict"] == "tight") + " ~" * row["too_close"],
-                words.work_cost(row)
-                + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
-                f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, {words.usd(row['smallest_usd_per_hour'])}/h"
+                words.work_cost(row) + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
+                f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, "
+                f"{words.usd(row['smallest_usd_per_hour'])}/h"
                 if row["smallest_gpu"]
                 else "",
             )
@@ -36,24 +36,28 @@ def summary(plan: Planned) -> str:
         if answered.height > JOBS_SHOWN:
             lines.append(f"… and {answered.height - JOBS_SHOWN:,} more jobs")
         keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}
-        lines += [
-            key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])
-        ]
+        lines += [key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])]
         total = review.total
         price = (
             "no total price, since a GPU has none"
             if total["order_usd"] is None
             else f"{words.usd(total['order_usd'])} to buy"
         )
-        rent = (
-            ""
-            if total["usd_per_hour"] is None
-            else f", or {words.usd(total['usd_per_hour'])} an hour to rent"
-        )
+        rent = "" if total["usd_per_hour"] is None else f", or {words.usd(total['usd_per_hour'])} an hour to rent"
         lines += [
             "",
-            f"Order: {words.count(total['order_nodes'], 'node')} with spares, {words.count(total['order_gpus'], 'GPU')}; {price}{rent}.",
+            (
+                f"Order: {words.count(total['order_nodes'], 'node')} with spares, "
+                f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
+            ),
         ]
+    if owned := review.owned_total:
+        gap = (
+            f"{words.count(owned['buy_nodes'], 'node')}, {words.usd(owned['buy_usd'])}"
+            if owned["buy_nodes"]
+            else "nothing"
+        )
+        lines.append(f"Owned cluster: runs {words.count(owned['jobs_on_owned'], 'job')} at once; to add: {gap}.")
     lines += [
         printable(f"No answer for {words.name(row)}: {row['gpu']}: {row['reason']}.")
         for row in unanswered.head(JOBS_SHOWN).iter_rows(named=True)
@@ -84,9 +88,7 @@ def estimates(frame: pl.DataFrame, units: str) -> str:
         )
         for row in frame.iter_rows(named=True)
     )
-    table = plain(
-        ("Scenario", *parts, "Tokens/s/GPU", "GPU", "Verdict", "Reason"), rows, range(1, 10), widest=200
-    )
+    table = plain(("Scenario", *parts, "Tokens/s/GPU", "GPU", "Verdict", "Reason"), rows, range(1, 10), widest=200)
     return f"Memory in {units} for each GPU.\n{table}"
 
 
@@ -120,17 +122,27 @@ def models(frame: pl.DataFrame) -> str:
         )
         for name, kind, total, active, layers, context, form in frame.rows()
     )
-    return plain(
-        ("Model", "Type", "Parameters (B)", "Active (B)", "Layers", "Context", "Quantised"), rows, range(2, 6)
-    )
+    return plain(("Model", "Type", "Parameters (B)", "Active (B)", "Layers", "Context", "Quantised"), rows, range(2, 6))
 
 
 def gpu_list(gpus: pl.DataFrame) -> pl.DataFrame:
     return gpus.select(
-        "gpu", "name", "vendor", "class", pl.col("capacity_bytes", "gpus_per_node").cast(pl.Int64), "bandwidth_gbs", "bf16_tflops",
-        "fp8_tflops", "rent_low_usd", "rent_high_usd", "rent_date", "purchase_date", "user_facts",
-        usd_per_hour="usd_per_gpu_hour", purchase_usd="gpu_purchase_usd",
-    )  # fmt: skip
+        "gpu",
+        "name",
+        "vendor",
+        "class",
+        pl.col("capacity_bytes", "gpus_per_node").cast(pl.Int64),
+        "bandwidth_gbs",
+        "bf16_tflops",
+        "fp8_tflops",
+        "rent_low_usd",
+        "rent_high_usd",
+        "rent_date",
+        "purchase_date",
+        "user_facts",
+        usd_per_hour="usd_per_gpu_hour",
+        purchase_usd="gpu_purchase_usd",
+    )
 
 
 def gpus(frame: pl.DataFrame, units: str) -> str:

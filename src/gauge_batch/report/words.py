@@ -31,6 +31,11 @@ def usd(value: float | None) -> str:
     return f"${value:,.2f}" if value < 1000 else f"${value:,.0f}"
 
 
+def rough_usd(value: float | None) -> str:
+    """For a cost that rests on estimated speed, where cents would claim too much."""
+    return f"${value:,.0f}" if value is not None and value >= 100 else usd(value)
+
+
 def percent(value: float | None, signed: bool = False) -> str:
     return MISSING if value is None else f"{round(value, 2) + 0:{'+' * signed},.0%}".replace("-", "−")
 
@@ -57,7 +62,8 @@ def name(row: Row) -> str:
 
 
 def hardware(row: Row) -> str:
-    return f"{row['total_gpus']:,.0f} × {row['gpu']}"
+    """Replicas of something that cannot run would mean nothing."""
+    return f"{row['total_gpus' if row['verdict'] in ('fits', 'tight') else 'gpus']:,.0f} × {row['gpu']}"
 
 
 def work_cost(row: Row) -> str:
@@ -65,10 +71,10 @@ def work_cost(row: Row) -> str:
     if row["usd_per_hour"] is None:
         return "no rental price"
     if row["run_usd"] is not None:
-        return f"{usd(row['run_usd'])} a run"
+        return f"{rough_usd(row['run_usd'])} a run"
     if row["has_demand"]:
         return f"{usd(row['usd_per_hour'])} an hour"
-    return f"{usd(row['usd_per_mtok'])} per M tokens"
+    return f"{rough_usd(row['usd_per_mtok'])} per M tokens"
 
 
 def margins(row: Row) -> list[str]:

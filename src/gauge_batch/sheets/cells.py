@@ -40,9 +40,7 @@ def parse_cell(text: str, column: Column, style: Style, find: Callable[[str], st
         values = [_choice(text, column)]
     else:
         marks = r"[,;|\n]" if column.kind in ("model", "gpu") else r"[,;|\n/]"
-        items = [
-            item for part in re.split(marks, shown(text).strip("[]")) if (item := part.strip(" '\"\t\u00a0"))
-        ]
+        items = [item for part in re.split(marks, shown(text).strip("[]")) if (item := part.strip(" '\"\t\u00a0"))]
         if not items:
             raise CellError("holds no value")
         values = [_word(item, column, find) for item in dict.fromkeys(items)]
@@ -70,9 +68,7 @@ def _choice(item: str, column: Column) -> str:
     if key in spellings and not re.search(r"^-|\d[.,]\d", item):
         return spellings[key]
     near = nearest(item, spellings)
-    raise CellError(
-        f"is not known.{f' Did you mean {near}?' if near else ''} It takes {', '.join(column.choices)}"
-    )
+    raise CellError(f"is not known.{f' Did you mean {near}?' if near else ''} It takes {', '.join(column.choices)}")
 
 
 def _model_type(item: str) -> str:
@@ -91,9 +87,7 @@ def _allocator_settings(text: str) -> str:
     for setting in re.split("[,+]", re.sub(r"\[[^\[\]]*\]", "2", text.rpartition("=")[2].strip(" '\""))):
         key, _, value = (part.strip().casefold() for part in setting.partition(":"))
         if key not in ("expandable_segments", "roundup_power2_divisions"):
-            raise CellError(
-                f"sets {key!r}; only expandable_segments and roundup_power2_divisions are modelled"
-            )
+            raise CellError(f"sets {key!r}; only expandable_segments and roundup_power2_divisions are modelled")
         if not (value.isdigit() or value in ("", "true", "false")):
             raise CellError(f"gives {key} the value {value!r}, which PyTorch does not take")
         if value not in ("false", "0"):
@@ -105,9 +99,7 @@ def gpu_with_count(item: str, spellings: Mapping[str, str]) -> str:
     """`8x H100` and `H100 x8` name the count too."""
     if squash(item) not in spellings:
         counted = re.fullmatch(r"(?P<n>[1-9]\d{0,5}) ?[x×*] ?(?P<gpu>.+)", item, re.IGNORECASE)
-        counted = counted or re.fullmatch(
-            r"(?P<gpu>.+?) ?[x×*] ?(?P<n>[1-9]\d{0,5})", item[:200], re.IGNORECASE
-        )
+        counted = counted or re.fullmatch(r"(?P<gpu>.+?) ?[x×*] ?(?P<n>[1-9]\d{0,5})", item[:200], re.IGNORECASE)
         if counted and squash(counted["gpu"]) not in ("rt", "nvidiart"):
             return f"{find_gpu(counted['gpu'], spellings)}{COUNT_MARK}{int(counted['n'])}"
     return find_gpu(item, spellings)

@@ -41,9 +41,7 @@ def _reading() -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # a damaged archive or XML part can raise nearly anything
-        raise InputError(
-            f"is not a readable workbook ({type(error).__name__}); save it again as .xlsx"
-        ) from None
+        raise InputError(f"is not a readable workbook ({type(error).__name__}); save it again as .xlsx") from None
 
 
 class Workbook:

@@ -24,16 +24,12 @@ SETTING_TABLE = by_name((
 
 
 def raise_errors(table: Table) -> list[Problem]:
-    if errors := [
-        str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"
-    ]:
+    if errors := [str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"]:
         raise InputError("\n".join(errors[:20]))
     return table.problems
 
 
-def read_catalog(
-    grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()
-) -> tuple[list[dict[str, Any]], list[Problem]]:
+def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple[list[dict[str, Any]], list[Problem]]:
     table = read_table(grid, CATALOG_COLUMNS, ("gpu",))
     spellings = gpu_spellings(catalogue(earlier))
     overrides: dict[str, dict[str, Any]] = {}
@@ -46,16 +42,12 @@ def read_catalog(
             if missing := [column for column in NEW_GPU_NEEDS if column not in record]:
                 near = nearest(name, spellings)
                 hint = f"Did you mean {near}? " if near else ""
-                table.refuse(
-                    [row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name
-                )
+                table.refuse([row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name)
             elif not squash(name) or re.search(r"[,;|\n×]", name):
                 table.refuse([row], "gpu", "needs a name without commas, semicolons or bars", name)
             else:
                 spellings[squash(name)] = gpu
-                message = (
-                    "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
-                )
+                message = "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
                 table.report("note", [row], "gpu", message, name)
         facts = overrides.setdefault(gpu, {})
         record["gpu"] = gpu
@@ -72,7 +64,7 @@ def parse_setting(name: str, value: object, style: Style | None = None) -> dict[
     """One setting as a field of `Settings`; nothing for a blank."""
     column, text = SETTING_COLUMNS[name], as_text(value)
     values = parse_cell(text, column, style or Style(".", lists=False)) if text else []
-    return {name: int(value) if column.kind == "count" else value for value in values}
+    return {name: int(values[0]) if column.kind == "count" else values[0]} if values else {}
 
 
 def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
@@ -83,14 +75,11 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
             table = read_table(grid, SETTING_COLUMNS, tuple(SETTING_COLUMNS))
             values = next(iter(table.records()), {})
             found = {
-                k: v
-                for name, value in values.items()
-                if name != ROW
-                for k, v in parse_setting(name, value).items()
+                k: v for name, value in values.items() if name != ROW for k, v in parse_setting(name, value).items()
             }
             table.refuse(table.frame[ROW][1:].to_list(), "", "is a second row of settings")
-            for name in table.own:
-                table.refuse(table.frame[ROW][:1].to_list(), name, "is not a setting")
+            for own in table.own:
+                table.refuse(table.frame[ROW][:1].to_list(), own, "is not a setting")
             return found, raise_errors(table)
         used = [name for name in grid.cells.columns[1:] if grid.cells[name].str.len_bytes().sum()]
         top = pl.DataFrame(
@@ -109,16 +98,12 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         unit = headers.unit(name, bracket) if name else None
         if name is None or unit is None:
             near = nearest(label or "", headers.spellings)
-            table.refuse(
-                [row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or ""
-            )
+            table.refuse([row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or "")
         elif name in found:
             table.refuse([row], "setting", "is given twice", label)
         else:
             try:
-                found |= parse_setting(
-                    name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False)
-                )
+                found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
             except CellError as error:
                 table.refuse([row], "value", f"for {name} {error}", text)
     return found, raise_errors(table)

@@ -37,13 +37,9 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     return content
 
 
-def open_content(
-    content: bytes, name: str, columns: Mapping[str, Column], limits: Limits
-) -> "Grid | Workbook":
+def open_content(content: bytes, name: str, columns: Mapping[str, Column], limits: Limits) -> "Grid | Workbook":
     if content.startswith(_OLD_OFFICE):
-        raise InputError(
-            "is an old .xls file or is encrypted; save it as .xlsx without a password, or as CSV"
-        )
+        raise InputError("is an old .xls file or is encrypted; save it as .xlsx without a password, or as CSV")
     if content.startswith(b"PK\x03\x04"):
         from gauge_batch.sheets.excel_file import Workbook  # openpyxl is slow to import
 

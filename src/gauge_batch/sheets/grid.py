@@ -58,9 +58,7 @@ def as_text(value: object) -> str | None:
         case float():
             return None if math.isnan(value) else fault("is not a finite number", value)
         case datetime.date() | datetime.time() | datetime.timedelta():
-            cause = (
-                "was turned into a date or time by the spreadsheet; format the cell as Text and type it again"
-            )
+            cause = "was turned into a date or time by the spreadsheet; format the cell as Text and type it again"
             return fault(cause, str(value).removesuffix(" 00:00:00"))
         case list() | tuple() if not any(isinstance(item, list | tuple | dict) for item in value):
             return ", ".join(shown(as_text(item) or "") for item in value)

@@ -101,9 +101,7 @@ def load(
             Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name)
         )
     problems = (*sorted(table.problems, key=_in_sheet_order), *facts.notes)
-    source = Source(
-        name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems
-    )
+    source = Source(name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems)
     return Loaded(scenarios, gpus, source, table)
 
 
@@ -158,9 +156,7 @@ def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], 
     grids.sort(key=lambda grid: -known_columns(grid, columns))
     if len(grids) > 1:
         others = ", ".join(grid.name for grid in grids[1:])
-        notes.append(
-            Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name)
-        )
+        notes.append(Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name))
     return grids[0]
 
 

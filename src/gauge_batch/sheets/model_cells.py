@@ -63,9 +63,7 @@ class ModelFinder:
             raise CellError(str(error)) from None
 
 
-def with_shapes(
-    table: Table, frame: pl.DataFrame, finder: ModelFinder
-) -> tuple[pl.DataFrame, list[Architecture]]:
+def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple[pl.DataFrame, list[Architecture]]:
     """Adds `shape`, an index into the architectures, and `shape_notes`. Rows with no valid shape go."""
     given = [name for name in SHAPE_NAMES if name in table.positions]
     distinct = frame.group_by(given, maintain_order=True).agg(ROW)
@@ -80,11 +78,7 @@ def with_shapes(
             model, taken = with_overrides(finder.specs.get(row.get("model") or ""), row)
         except CellError as error:
             filled = [name for name in given if row[name] is not None]
-            column = (
-                error.column
-                if error.column in filled or error.column == "model" or not filled
-                else filled[-1]
-            )
+            column = error.column if error.column in filled or error.column == "model" or not filled else filled[-1]
             value = "" if row.get(column) is None else str(row[column])
             errors.setdefault((column, str(error), value), []).extend(distinct[ROW][number])
             indices.append(None)

@@ -13,7 +13,7 @@ _DECIMAL_SCALES = {
     "billion": 1e9, "t": 1e12, "trillion": 1e12,
 }  # fmt: skip
 _BINARY_SCALES = {"k": 2.0**10, "ki": 2.0**10, "m": 2.0**20}
-_PARTS = re.compile(r"([^\d.,+]*?)\s*([+-]?[.,]?\d[\d.,' _]*(?:e[+-]?\d{1,4})?)\s*(\D*)")
+_PARTS = re.compile(r"([^\d.,+]*?)\s*((?:\+|(?<![a-z])-)?[.,]?\d[\d.,' _]*(?:e[+-]?\d{1,4})?)\s*(\D*)")
 _RANGE = re.compile(r"(.+?)\s*\.{2,3}\s*(.+?)(?:\s*(x|×|\*|\+|step|by)\s*(\d.*))?")
 _LARGEST_GROUPED_COUNT = 2**24
 
@@ -108,9 +108,7 @@ def _digits(digits: str, column: Column, style: Style, scaled: bool) -> list[flo
         evident = scaled or comma[3] or comma[1] in ("", "0") or comma[2].startswith("0")
         if evident or style.decimal == "," or not style.lists:
             return [decimal]
-        raise CellError(
-            f"could be one number or two; write {decimal:g}, or {comma[1]}, {comma[2]} with a space"
-        )
+        raise CellError(f"could be one number or two; write {decimal:g}, or {comma[1]}, {comma[2]} with a space")
     pieces = re.split(r"[, ]+", digits)
     if len(pieces) > 1 and any(re.match(r"0\d", piece) for piece in pieces):
         raise CellError("is unclear; put a space after each comma that separates values")
@@ -139,9 +137,7 @@ def _grouped(digits: str, mark: str, column: Column, style: Style, whole: bool) 
     doubling = column.usual_low < 1000 and not any(part & (part - 1) for part in parts)
     round_size = column.usual_low > 1 and column.kind == "count" and not int(joined) % 2048
     if (doubling or min(parts) >= column.usual_low) and not round_size:
-        raise CellError(
-            f"could be one number or a list; write {joined:.0f}, or {', '.join(groups)} with spaces"
-        )
+        raise CellError(f"could be one number or a list; write {joined:.0f}, or {', '.join(groups)} with spaces")
     return [joined]
 
 
@@ -152,13 +148,7 @@ def _range(item: str, column: Column, style: Style) -> list[float]:
         raise CellError("is not a rising range such as 1..8, 1..64 x2 or 512..4096 +512")
     (value,), (last,) = ends
     multiplies = found[3] in ("x", "×", "*")
-    step = (
-        _float(found[4].replace(",", "."))
-        if multiplies
-        else _item(found[4], column, style)[0]
-        if found[4]
-        else 1.0
-    )
+    step = _float(found[4].replace(",", ".")) if multiplies else _item(found[4], column, style)[0] if found[4] else 1.0
     if step <= multiplies or (multiplies and value == 0):
         raise CellError("has a step that never reaches the end of the range")
     values: list[float] = []
@@ -176,9 +166,7 @@ def _checked(value: float, column: Column) -> float:
         hint = f"; write {value:g}% for a percentage" if column.kind == "share" and value <= 100 else ""
         raise CellError(f"is above the limit of {column.high:,.0f}{hint}")
     if not value >= column.low:
-        raise CellError(
-            "must be above zero" if value <= 0 < column.low else f"must be at least {column.low:g}"
-        )
+        raise CellError("must be above zero" if value <= 0 < column.low else f"must be at least {column.low:g}")
     if column.kind == "count" and not value.is_integer():
         raise CellError("must be a whole number")
     return value

@@ -47,9 +47,7 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
     for name in table.positions:
         if name.startswith(OWN) or table.columns[name].kind == "label":
             long = table.frame.filter(pl.col(name).str.len_chars() > limits.cell_characters)[ROW]
-            table.refuse(
-                long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters"
-            )
+            table.refuse(long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters")
             standard[name] = shown_text(pl.col(name))
             if not name.startswith(OWN):
                 typed[name] = standard[name]
@@ -82,20 +80,14 @@ def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Exp
     parsed = table.spellings(name, texts[name], lists=name in SCENARIO_COLUMNS, find=find)
     if not parsed:
         return plain, text
-    standard = text.replace(
-        list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()]
-    )
+    standard = text.replace(list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()])
     cast: Callable[[Any], Any] = int if column.kind == "count" else lambda value: value
     if all(len(values) < 2 for values in parsed.values()):
         singles = pl.Series([cast(values[0]) if values else None for values in parsed.values()], dtype=dtype)
         return text.replace_strict(list(parsed), singles, default=plain, return_dtype=dtype), standard
-    lists = pl.Series(
-        [[cast(v) for v in values] or [None] for values in parsed.values()], dtype=pl.List(dtype)
-    )
+    lists = pl.Series([[cast(v) for v in values] or [None] for values in parsed.values()], dtype=pl.List(dtype))
     index = text.replace_strict(list(parsed), list(range(len(parsed))), default=None, return_dtype=pl.UInt32)
-    return pl.coalesce(
-        pl.lit(lists).gather(index), pl.concat_list(pl.when(text.is_not_null()).then(plain))
-    ), standard
+    return pl.coalesce(pl.lit(lists).gather(index), pl.concat_list(pl.when(text.is_not_null()).then(plain))), standard
 
 
 def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -135,9 +127,7 @@ def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame
         for name in lists
     ]
     variant = (
-        pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None)
-        if lists
-        else pl.lit(None, pl.String)
+        pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None) if lists else pl.lit(None, pl.String)
     )
     return frame.with_columns(variant=variant).drop(f"{name} swept" for name in lists)
 
@@ -185,9 +175,7 @@ def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     for name, broken, message in rules:
         if name in table.positions and frame.select(broken.any()).item():
             bad = (
-                frame.filter(broken)
-                .group_by(value=c(name).cast(pl.String), why=message, maintain_order=True)
-                .agg(ROW)
+                frame.filter(broken).group_by(value=c(name).cast(pl.String), why=message, maintain_order=True).agg(ROW)
             )
             for value, why, rows in bad.iter_rows():
                 table.report("error", rows, name, why, value)
@@ -200,7 +188,5 @@ def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
             "prompt_length",
             f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added",
         )
-        frame = frame.with_columns(
-            sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length)
-        )
+        frame = frame.with_columns(sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length))
     return frame.with_columns(gpus=gpus).drop("counted", "prompt_length", strict=False)

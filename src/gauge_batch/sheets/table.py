@@ -53,9 +53,7 @@ class Table:
         cells = [f"{prefix}{row}" for row in ordered[:LISTED_CELLS]]
         more = ", ".join(cells[1:]) + (" and others" if len(ordered) > LISTED_CELLS else "")
         name = column.removeprefix(OWN)
-        self.problems.append(
-            Problem(severity, message, self.sheet, cells[0], name, shown(value), len(ordered), more)
-        )
+        self.problems.append(Problem(severity, message, self.sheet, cells[0], name, shown(value), len(ordered), more))
 
     def refuse(self, rows: Collection[int], column: str, message: str, value: str = "") -> None:
         self.report("error", rows, column, message, value)
@@ -76,11 +74,7 @@ class Table:
             if count > Limits.scenarios * 2:
                 raise InputError(f"expands to more than the limit of {Limits.scenarios:,} scenarios")
         if errors:
-            bad = (
-                self.frame.filter(pl.col(name).is_in(list(errors)))
-                .group_by(name, maintain_order=True)
-                .agg(ROW)
-            )
+            bad = self.frame.filter(pl.col(name).is_in(list(errors))).group_by(name, maintain_order=True).agg(ROW)
             for text, rows in bad.iter_rows():
                 self.refuse(rows, name, errors[text], text)
         return parsed
@@ -188,9 +182,7 @@ def _name_column(table: Table, headers: Headers, position: int, text: str, heade
     table.positions[name], table.headers[name] = position, text
 
 
-def _data_rows(
-    table: Table, body: pl.DataFrame, header: dict[str, Any], keys: Collection[str]
-) -> pl.DataFrame:
+def _data_rows(table: Table, body: pl.DataFrame, header: dict[str, Any], keys: Collection[str]) -> pl.DataFrame:
     def cell(name: str) -> pl.Expr:
         return pl.col(str(table.positions[name]))
 
@@ -199,15 +191,10 @@ def _data_rows(
     lead = next(iter(key_cells), first)
     known = [cell(name) for name in table.positions if name in table.columns]
     kinds = {
-        "is a comment, and is skipped": first.str.contains(_COMMENT)
-        & ~first.str.contains(r"^#[A-Z/0]+[!?A]$"),
+        "is a comment, and is skipped": first.str.contains(_COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$"),
         "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first)),
-        "repeats the header, and is skipped": pl.all_horizontal(
-            pl.col(p) == t for p, t in header.items() if t
-        ),
-        "fills none of the known columns, and is skipped": pl.all_horizontal(
-            text.is_null() for text in known
-        ),
+        "repeats the header, and is skipped": pl.all_horizontal(pl.col(p) == t for p, t in header.items() if t),
+        "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
     skipped = body.lazy().select(ROW, why=why).drop_nulls().collect()

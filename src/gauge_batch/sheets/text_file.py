@@ -62,11 +62,7 @@ def _plain(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
     counted = lines.with_columns(marks=pl.col("line").str.count_matches(delimiter, literal=True)).collect()
     width = counted.select(pl.col("marks").max().fill_null(0)).item() + 1
     check_size(counted.height, width, limits)
-    fields = (
-        pl.col("line")
-        .str.split_exact(delimiter, width - 1)
-        .struct.rename_fields([str(n) for n in range(width)])
-    )
+    fields = pl.col("line").str.split_exact(delimiter, width - 1).struct.rename_fields([str(n) for n in range(width)])
     return counted.lazy().select(ROW, fields).unnest("line").collect()
 
 
@@ -77,9 +73,7 @@ def _quoted(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
         lambda line: line[0].replace('"', "'") if line[0].count('"') % 2 else line[0],
         text,
     )
-    text = re.sub(
-        rf'(?m)(?<=[^"\s{delimiter}]") +(?=[{delimiter}]|$)', "", text
-    )  # padding after a closing quote
+    text = re.sub(rf'(?m)(?<=[^"\s{delimiter}]") +(?=[{delimiter}]|$)', "", text)  # padding after a closing quote
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     batches, count, width = [], 0, 1
     try:
@@ -87,9 +81,7 @@ def _quoted(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
             count += len(rows)
             batch = pl.Series("cells", rows, pl.List(pl.String))
             last_filled = pl.element().str.len_bytes().gt(0).arg_true().max() + 1
-            width = max(
-                width, batch.to_frame().select(pl.col("cells").list.agg(last_filled).max()).item() or 0
-            )
+            width = max(width, batch.to_frame().select(pl.col("cells").list.agg(last_filled).max()).item() or 0)
             check_size(count, width, limits)
             batches.append(batch.list.head(width))
     except csv.Error as error:

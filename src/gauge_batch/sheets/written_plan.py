@@ -25,9 +25,7 @@ def is_written_plan(book: "Workbook") -> bool:
     about = {row[0]: row[1] for row in _rows(book, ABOUT_SHEET) if len(row) > 1}
     version = about.get(FORMAT_LABEL)
     if version is not None and version not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise InputError(
-            f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade"
-        )
+        raise InputError(f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
     return version is not None
 
 
@@ -49,13 +47,9 @@ def stored_specs(book: "Workbook") -> dict[str, Spec]:
     if MODELS_SHEET not in book.names:
         return {}
     try:
-        return {
-            row["model"]: _checked(json.loads(row["shape"])) for row in records(book, MODELS_SHEET, "model")
-        }
+        return {row["model"]: _checked(json.loads(row["shape"])) for row in records(book, MODELS_SHEET, "model")}
     except (CellError, LookupError, TypeError, ValueError, RecursionError):
-        raise InputError(
-            f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again"
-        ) from None
+        raise InputError(f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again") from None
 
 
 def _checked(spec: Spec) -> Spec:
@@ -68,12 +62,8 @@ def _checked(spec: Spec) -> Spec:
         if kind in (int, str, bool) and type(value) is not kind:
             raise TypeError(name)
     sized = min(model.hidden, model.heads, model.vocab, model.layers) > 0 and model.layers <= 4096
-    lettered = (
-        model.mixers and model.ffns and not model.mixers.strip("FSLMD-") and not model.ffns.strip("DE-")
-    )
-    runs_fit = (
-        all(len(run) == 3 for run in model.layer_runs) and sum(run[0] for run in model.layer_runs) <= 4096
-    )
+    lettered = model.mixers and model.ffns and not model.mixers.strip("FSLMD-") and not model.ffns.strip("DE-")
+    runs_fit = all(len(run) == 3 for run in model.layer_runs) and sum(run[0] for run in model.layer_runs) <= 4096
     known = model.activation in ACTIVATIONS and model.quantised in (
         "",
         *SCENARIO_COLUMNS["precision"].choices,
@@ -88,8 +78,8 @@ def read_inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]]]
     if INPUTS_SHEET not in book.names:
         raise InputError(f"has lost its {INPUTS_SHEET} sheet")
     grid = book.grid(INPUTS_SHEET)
-    starts = grid.cells.filter(pl.nth(1) == "gpu")[ROW] if grid.cells.width > 1 else []
-    if not len(starts):
+    starts = grid.cells.filter(pl.nth(1) == "gpu")[ROW].to_list() if grid.cells.width > 1 else []
+    if not starts:
         raise InputError(f"has lost the prices on its {INPUTS_SHEET} sheet")
     is_price = pl.col(ROW) >= starts[0]
     settings, _ = read_settings(_part(grid, ~is_price, 2))

@@ -25,9 +25,7 @@ def calculate(body: object) -> dict[str, Any]:
     given = loaded.scenarios.frame
     loaded = _with_rows(loaded, given.with_columns(c.framework.fill_null("textbook")))
     own_mode = jobs.workload(loaded).recipes["mode"].item()
-    both = _with_rows(
-        loaded, pl.concat(_in_mode(loaded, mode, own_mode) for mode in ("inference", "training"))
-    )
+    both = _with_rows(loaded, pl.concat(_in_mode(loaded, mode, own_mode) for mode in ("inference", "training")))
     inference, training = jobs.run_estimate(both).to_dicts()
     own = training if own_mode == "training" else inference
     plan = jobs.run_plan(both)
@@ -53,9 +51,7 @@ def calculate(body: object) -> dict[str, Any]:
 
 
 def _with_rows(loaded: Loaded, frame: pl.DataFrame) -> Loaded:
-    return replace(
-        loaded, scenarios=replace(loaded.scenarios, frame=frame.drop("scenario").with_row_index("scenario"))
-    )
+    return replace(loaded, scenarios=replace(loaded.scenarios, frame=frame.drop("scenario").with_row_index("scenario")))
 
 
 def _in_mode(loaded: Loaded, mode: str, own_mode: str) -> pl.DataFrame:

@@ -25,9 +25,7 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
     status, faulty = 200, []
     if values:
         try:
-            scenario = {"id": "Scenario"} | {
-                name: value for name, value in values.items() if name not in SETTINGS
-            }
+            scenario = {"id": "Scenario"} | {name: value for name, value in values.items() if name not in SETTINGS}
             loaded = read([scenario], PAGE_SCENARIOS, {name: values.get(name) for name in SETTINGS})
             plan = plan_in_time(loaded)
             ignored = [f"{name} is not a known field, and was ignored." for name in loaded.source.own_columns]
@@ -45,9 +43,19 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
         "Placement": PLACEMENT,
         "Demand, targets and ranking": (*DEMAND, *(SETTING_COLUMNS[name] for name in SETTINGS)),
     }
-    html = page.environment().get_template("form.html").render(
-        values=values, error=error, faulty=faulty, main=[(columns[name], label) for name, label in MAIN.items()],
-        folded=folded, rent_credit=RENT_CREDIT, upload_mib=UPLOAD_BYTES // 2**20,
-        suggestions={"model": list(presets()), "gpu": catalogue()["gpu"].to_list(), "model_type": model_types()}, **shown,
-    )  # fmt: skip
+    html = (
+        page.environment()
+        .get_template("form.html")
+        .render(
+            values=values,
+            error=error,
+            faulty=faulty,
+            main=[(columns[name], label) for name, label in MAIN.items()],
+            folded=folded,
+            rent_credit=RENT_CREDIT,
+            upload_mib=UPLOAD_BYTES // 2**20,
+            suggestions={"model": list(presets()), "gpu": catalogue()["gpu"].to_list(), "model_type": model_types()},
+            **shown,
+        )
+    )
     return html, status

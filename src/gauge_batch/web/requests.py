@@ -77,8 +77,6 @@ def plan_in_time(loaded: Loaded, top: int = jobs.DEFAULT_TOP) -> Planned:
 
     def watch(_: int) -> None:
         if time.monotonic() > deadline:
-            raise Refused(
-                f"the search passed the limit of {SEARCH_SECONDS} s; use `gauge-batch plan`", status=413
-            )
+            raise Refused(f"the search passed the limit of {SEARCH_SECONDS} s; use `gauge-batch plan`", status=413)
 
     return jobs.run_plan(loaded, top, watch)

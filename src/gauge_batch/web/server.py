@@ -165,9 +165,7 @@ def application() -> Starlette:
 
 def run(host: str, port: int, announce: Callable[[str], None]) -> None:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(
             f"cannot listen on {host}:{port} ({error.strerror}); choose another with --host or --port"

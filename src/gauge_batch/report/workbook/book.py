@@ -1,8 +1,9 @@
 """Excel tables from frames. XlsxWriter stores a value beside each formula, so figures show in any viewer."""
 
 import datetime
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
@@ -13,6 +14,7 @@ from xlsxwriter.worksheet import Worksheet
 
 NO_PRICE = "no price"
 WIDEST = 60
+PRINTED_WIDTH = 250  # characters across a page that can still be read
 NUMBER_FORMATS = {
     "whole": "#,##0", "one": "#,##0.0", "two": "#,##0.00", "rate": "#,##0.000", "percent": "0%",
     "change": "+0%;-0%;0%", "general": "General",
@@ -98,16 +100,10 @@ class Book:
         """Write one table, and return each field's range."""
         sheet, last = self.sheet(name), top + max(frame.height, 1)
         letters = {field.key: xl_col_to_name(n) for n, field in enumerate(fields)}
-        header = {
-            "bold": True,
-            "font_color": "#FFFFFF",
-            "bg_color": NAVY,
-            "text_wrap": True,
-            "valign": "bottom",
-        }
+        header = {"bold": True, "font_color": "#FFFFFF", "bg_color": NAVY, "text_wrap": True}
         columns = [
-            {"header": text, "header_format": self.format(**header)}
-            for text in _distinct(field.header for field in fields)
+            {"header": text, "header_format": self.format(**header, **_alignment(field, n))}
+            for n, (text, field) in enumerate(zip(_distinct(field.header for field in fields), fields, strict=True))
         ]
         options = {
             "name": re.sub(r"\W", "", title or name) + "Table",
@@ -115,9 +111,11 @@ class Book:
             "columns": columns,
         }
         sheet.add_table(top, 0, last, len(fields) - 1, options)
-        sheet.set_row(top, 32)
+        sheet.set_row(top, 46)  # two lines of text above the filter button
+        total_width = 0.0
         for column, field in enumerate(fields):
             width = self._column(sheet, frame, field, top + 1, column, letters)
+            total_width += width
             if freeze:
                 sheet.set_column(column, column, width)
             if field.key == "verdict":
@@ -133,6 +131,8 @@ class Book:
         if freeze:
             sheet.freeze_panes(top + 1, 1)
             sheet.repeat_rows(top)
+            sheet.repeat_columns(0)
+            sheet.fit_to_pages(math.ceil(total_width / PRINTED_WIDTH), 0)
         return {key: f"'{name}'!${letter}${top + 2}:${letter}${last + 1}" for key, letter in letters.items()}
 
     def _column(
@@ -145,14 +145,13 @@ class Book:
         letters: Mapping[str, str],
     ) -> float:
         values = frame[field.key].to_list()
-        style: dict[str, object] = dict(INPUT_STYLE) if field.is_input else {}
+        style = _alignment(field, column) | (INPUT_STYLE if field.is_input else {})
         if field.style in NUMBER_FORMATS:
-            style |= {"num_format": NUMBER_FORMATS[field.style], "align": "right"}
+            style["num_format"] = NUMBER_FORMATS[field.style]
             largest = max((abs(v) for v in values if isinstance(v, int | float)), default=0)
             longest = max(len(f"{largest:,.0f}") + 3 * (field.style != "whole"), len(field.missing or ""))
         else:
             longest = max((len(str(value)) for value in values if value is not None), default=0)
-            style |= {"align": "left", "indent": 1} if column else {"align": "left"}
             style |= {"text_wrap": True} if longest > WIDEST and field.style == "prose" else {}
         usual = self.format(**style)
         if field.formula:
@@ -186,7 +185,11 @@ class Book:
         return float(min(max(longest + 3, header), WIDEST))
 
 
-def _distinct(headers: Any) -> list[str]:
+def _alignment(field: Field, column: int) -> dict[str, object]:
+    return {"align": "right"} if field.style in NUMBER_FORMATS else {"align": "left", "indent": min(column, 1)}
+
+
+def _distinct(headers: Iterable[str]) -> list[str]:
     """A table's headers must differ, and be plain, or Excel asks to repair the file."""
     found: list[str] = []
     for header in headers:

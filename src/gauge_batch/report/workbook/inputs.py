@@ -50,25 +50,38 @@ def write_inputs(book: Book, plan: Planned) -> None:
     top = _TOP + settings.height + 2
     used = pl.col("gpu").is_in(plan.review.order["gpu"].implode())
     gpus = plan.gpus.sort(~used, "gpu_index")
-    basis = [
-        f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())
-    ]
+    basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
     prices = gpus.with_columns(
         planned_rent="usd_per_gpu_hour", planned_price="gpu_purchase_usd", changed=0, basis=pl.Series(basis)
     )
-    second = book.table(INPUTS_SHEET, prices, [
-        Field("gpu", "gpu"), Field("Rent (USD/h)", "usd_per_gpu_hour", "rate", is_input=True),
-        Field("Purchase (USD)", "gpu_purchase_usd", "whole", is_input=True),
-        Field("Rent as planned", "planned_rent", "rate"), Field("Purchase as planned", "planned_price", "whole"),
-        Field("Changed", "changed", "whole", "=IF(AND({usd_per_gpu_hour}={planned_rent},{gpu_purchase_usd}={planned_price}),0,1)"),
-        Field("Basis, for one GPU with its share of the host", "basis"),
-    ], top, freeze=False, title="Prices")  # fmt: skip
+    second = book.table(
+        INPUTS_SHEET,
+        prices,
+        [
+            Field("gpu", "gpu"),
+            Field("Rent (USD/h)", "usd_per_gpu_hour", "rate", is_input=True),
+            Field("Purchase (USD)", "gpu_purchase_usd", "whole", is_input=True),
+            Field("Rent as planned", "planned_rent", "rate"),
+            Field("Purchase as planned", "planned_price", "whole"),
+            Field(
+                "Changed",
+                "changed",
+                "whole",
+                "=IF(AND({usd_per_gpu_hour}={planned_rent},{gpu_purchase_usd}={planned_price}),0,1)",
+            ),
+            Field("Basis, for one GPU with its share of the host", "basis"),
+        ],
+        top,
+        freeze=False,
+        title="Prices",
+    )
     book.price_rows = {gpu: row for row, gpu in enumerate(prices["gpu"], top + 2)}
     book.book.define_name("input_block", f"={INPUTS_SHEET}!$A${_TOP + 1}:$C${top + 1 + prices.height}")
     book.book.define_name("changed_settings", f"={first['changed']}")
     book.book.define_name("changed_prices", f"={second['changed']}")
     for column, width in enumerate((30, 14, 16, 15, 15, 12, 110)):
         sheet.set_column(column, column, width)
+    sheet.set_row(0, 24)
     sheet.freeze_panes(2, 1)
 
 
@@ -81,9 +94,7 @@ def write_source(book: Book, plan: Planned) -> None:
     specs = [name for name in CATALOG_COLUMNS if name not in ("usd_per_hour", "purchase_usd", "node_usd")]
     merged: dict[str, dict[str, object]] = {}
     for override in plan.source.gpu_overrides:
-        merged.setdefault(override["gpu"], {}).update(
-            {name: override[name] for name in specs if name in override}
-        )
+        merged.setdefault(override["gpu"], {}).update({name: override[name] for name in specs if name in override})
     if facts := [row for row in merged.values() if len(row) > 1]:
         frame = pl.DataFrame(facts, infer_schema_length=None)
         book.table("GPUs", frame, [Field(name, name) for name in specs if name in frame])

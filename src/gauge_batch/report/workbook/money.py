@@ -15,7 +15,9 @@ SUMMARY_JOBS = 200
 COST_LINES = 1000
 CHARTED_JOBS = 20
 CURRENT = "The ranking matches the inputs."
-STALE = "STALE RANKING: an input has changed. Costs are up to date; run gauge-batch plan on this workbook to rank again."
+STALE = (
+    "STALE RANKING: an input has changed. Costs are up to date; run gauge-batch plan on this workbook to rank again."
+)
 c = pl.col
 
 
@@ -31,30 +33,65 @@ def _money(header: str, key: str, formula: str, *needs: str, style: str = "whole
 RENT = _money("Rent (USD/h)", "usd_per_hour", "{total_gpus}*{rent}", "rent", style="two")
 _SAVING = "({rent_usd_per_year}-{running_usd_per_year})"
 COSTS = (
-    Field("Job", "job_name"), Field("GPU", "gpu"), Field("Your own figures", "user_facts"),
-    Field("GPUs needed", "total_gpus", "whole"), Field("Nodes needed", "nodes", "whole"), Field("Spare policy", "policy"),
+    Field("Job", "job_name"),
+    Field("GPU", "gpu"),
+    Field("Your own figures", "user_facts"),
+    Field("GPUs needed", "total_gpus", "whole"),
+    Field("Nodes needed", "nodes", "whole"),
+    Field("Spare policy", "policy"),
     Field("Spares as planned", "planned_spares", "whole"),
-    Field("Spare nodes", "spare_nodes", "whole",
-          '=IF({policy}="load",serving_spare_nodes,IF({policy}="training",INT({nodes}*training_spare_share+0.5),{planned_spares}))'),
+    Field(
+        "Spare nodes",
+        "spare_nodes",
+        "whole",
+        '=IF({policy}="load",serving_spare_nodes,IF({policy}="training",INT({nodes}*training_spare_share+0.5),{planned_spares}))',
+    ),
     Field("Nodes to order", "order_nodes", "whole", "={nodes}+{spare_nodes}"),
-    Field("GPUs a node", "gpus_per_node", "whole"), Field("Node power (kW)", "node_kw", "one", missing="unknown"),
+    Field("GPUs a node", "gpus_per_node", "whole"),
+    Field("Node power (kW)", "node_kw", "one", missing="unknown"),
     Field("Spans nodes", "spans_nodes"),
     _money("Servers (USD)", "servers_usd", "{order_nodes}*{gpus_per_node}*{price}", "price"),
-    _money("Network (USD)", "network_usd", 'IF({spans_nodes}="yes",{servers_usd}*network_share/(1-network_share),0)', "price"),
+    _money(
+        "Network (USD)",
+        "network_usd",
+        'IF({spans_nodes}="yes",{servers_usd}*network_share/(1-network_share),0)',
+        "price",
+    ),
     _money("Purchase (USD)", "order_usd", "{servers_usd}+{network_usd}", "price"),
     _money("Power (kW)", "order_kw", "{order_nodes}*{node_kw}", "node_kw", style="one"),
     _money("Depreciation (USD/year)", "depreciation_usd", "{order_usd}/life_years", "price"),
-    _money("Electricity (USD/year)", "electricity_usd", "{order_kw}*power_draw_share*pue*8760*electricity_usd_per_kwh", "node_kw"),
+    _money(
+        "Electricity (USD/year)",
+        "electricity_usd",
+        "{order_kw}*power_draw_share*pue*8760*electricity_usd_per_kwh",
+        "node_kw",
+    ),
     _money("Hosting (USD/year)", "hosting_usd", "{order_kw}*hosting_usd_per_kw_month*12", "node_kw"),
     _money("Support (USD/year)", "support_usd", "{order_usd}*support_share", "price"),
     Field("Licences (USD/year)", "licences_usd", "whole", "={order_nodes}*{gpus_per_node}*licence_usd_per_gpu_year"),
     _money("Running (USD/year)", "running_usd_per_year", "SUM({electricity_usd}:{licences_usd})", "price", "node_kw"),
-    _money("Owning (USD/year)", "owned_usd_per_year", "{depreciation_usd}+{running_usd_per_year}", "running_usd_per_year"),
+    _money(
+        "Owning (USD/year)", "owned_usd_per_year", "{depreciation_usd}+{running_usd_per_year}", "running_usd_per_year"
+    ),
     RENT,
     _money("Rent (USD/year)", "rent_usd_per_year", "{usd_per_hour}*8760*utilisation", "rent"),
-    _money("Break-even utilisation", "break_even_utilisation", "{owned_usd_per_year}/8760/{usd_per_hour}", "owned_usd_per_year", "rent", style="percent"),
-    _money("Payback (months)", "payback", f'IF({_SAVING}*life_years>={{order_usd}},12*{{order_usd}}/{_SAVING},"never")', "owned_usd_per_year", "rent", style="one"),
-)  # fmt: skip
+    _money(
+        "Break-even utilisation",
+        "break_even_utilisation",
+        "{owned_usd_per_year}/8760/{usd_per_hour}",
+        "owned_usd_per_year",
+        "rent",
+        style="percent",
+    ),
+    _money(
+        "Payback (months)",
+        "payback",
+        f'IF({_SAVING}*life_years>={{order_usd}},12*{{order_usd}}/{_SAVING},"never")',
+        "owned_usd_per_year",
+        "rent",
+        style="one",
+    ),
+)
 
 
 def _total(cells: str) -> str:
@@ -79,8 +116,7 @@ def write_costs(book: Book, plan: Planned) -> dict[str, str]:
         )
     known = order["break_even_utilisation"].is_not_null()
     payback = [
-        months or ("never" if both else None)
-        for months, both in zip(order["payback_months"], known, strict=True)
+        months or ("never" if both else None) for months, both in zip(order["payback_months"], known, strict=True)
     ]
     ranges = book.table(
         "Costs",
@@ -93,9 +129,7 @@ def write_costs(book: Book, plan: Planned) -> dict[str, str]:
         for column, field in enumerate(COSTS):
             if field.key in plan.review.total and field.key != "break_even_utilisation":
                 style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
-                sheet.write_formula(
-                    row, column, _total(ranges[field.key]), style, _shown(plan.review.total[field.key])
-                )
+                sheet.write_formula(row, column, _total(ranges[field.key]), style, _shown(plan.review.total[field.key]))
                 book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${row + 1}")
     return ranges
 
@@ -108,17 +142,29 @@ def write_power(book: Book, plan: Planned, costs: dict[str, str]) -> None:
     def summed(key: str) -> str:
         return f"SUMPRODUCT(--({costs['gpu']}={{gpu}}),{costs[key]})"
 
-    book.table("Order by GPU", plan.review.order_by_gpu, [
-        Field("GPU", "gpu"), Field("Nodes to order", "order_nodes", "whole", f"={summed('order_nodes')}"),
-        Field("GPUs a node", "gpus_per_node", "whole"), Field("GPUs", "order_gpus", "whole", "={order_nodes}*{gpus_per_node}"),
-        _money("Purchase (USD)", "order_usd", summed("order_usd"), "price"),
-        _money("Rent (USD/h)", "usd_per_hour", summed("usd_per_hour"), "rent", style="two"),
-        Field("Node power (kW)", "node_kw", "one", missing="unknown"),
-        Field("Power (kW)", "order_kw", "one", "={order_nodes}*{node_kw}"),
-        Field("Nodes a rack", "nodes_per_rack", "whole", "=INT(rack_kw/{node_kw}+0.000000001)"),
-        Field("Racks", "racks", "whole", '=IF(N({nodes_per_rack})>0,ROUNDUP({order_nodes}/{nodes_per_rack},0),"none fits")', "none fits"),
-        Field("Nodes if jobs share, no spares", "pooled_nodes", "whole"),
-    ])  # fmt: skip
+    book.table(
+        "Order by GPU",
+        plan.review.order_by_gpu,
+        [
+            Field("GPU", "gpu"),
+            Field("Nodes to order", "order_nodes", "whole", f"={summed('order_nodes')}"),
+            Field("GPUs a node", "gpus_per_node", "whole"),
+            Field("GPUs", "order_gpus", "whole", "={order_nodes}*{gpus_per_node}"),
+            _money("Purchase (USD)", "order_usd", summed("order_usd"), "price"),
+            _money("Rent (USD/h)", "usd_per_hour", summed("usd_per_hour"), "rent", style="two"),
+            Field("Node power (kW)", "node_kw", "one", missing="unknown"),
+            Field("Power (kW)", "order_kw", "one", "={order_nodes}*{node_kw}"),
+            Field("Nodes a rack", "nodes_per_rack", "whole", "=INT(rack_kw/{node_kw}+0.000000001)"),
+            Field(
+                "Racks",
+                "racks",
+                "whole",
+                '=IF(N({nodes_per_rack})>0,ROUNDUP({order_nodes}/{nodes_per_rack},0),"none fits")',
+                "none fits",
+            ),
+            Field("Nodes if jobs share, no spares", "pooled_nodes", "whole"),
+        ],
+    )
 
 
 def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list[str]) -> None:
@@ -127,7 +173,10 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
     jobs = review.picks.filter("counted").join(lines, on="job_key", how="left", maintain_order="left")
     if jobs.height > SUMMARY_JOBS:
         limits = [
-            f"This table lists the first {SUMMARY_JOBS} of {jobs.height:,} jobs; Picks has them all, and Costs sums those past {COST_LINES:,} by GPU.",
+            (
+                f"This table lists the first {SUMMARY_JOBS} of {jobs.height:,} jobs; Picks has them all, and "
+                f"Costs sums those past {COST_LINES:,} by GPU."
+            ),
             *limits,
         ]
     ordered = c.line.is_not_null()
@@ -139,9 +188,7 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
         pl.when(c.measured_tokens_per_s_per_gpu.is_not_null()).then(pl.lit("your measured throughput")),
         separator="; ", ignore_nulls=True,
     )  # fmt: skip
-    which = pl.concat_str(
-        pl.when(c.id != c.job_name).then("id"), "variant", separator=", ", ignore_nulls=True
-    )
+    which = pl.concat_str(pl.when(c.id != c.job_name).then("id"), "variant", separator=", ", ignore_nulls=True)
     jobs = jobs.head(SUMMARY_JOBS).with_columns(
         pl.when(ordered).then(c("order_nodes", "usd_per_hour", "order_usd")).name.keep(),
         remark=remark,
@@ -152,21 +199,39 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
         return Field(header, key, style, f"=INDEX({costs[key]},{{line}})")
 
     top = 6
-    book.table("Summary", jobs, [
-        Field("Job", "job_name"), Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"),
-        linked("Nodes with spares", "order_nodes", "whole"), linked("Purchase (USD)", "order_usd", "whole"),
-        linked("Rent (USD/h)", "usd_per_hour", "two"), Field("Verdict", "verdict"), Field("Layout", "layout"),
-        Field("Alternative counted", "which"), Field("Runner-up", "runner_up_gpu"), Field("Its gap", "runner_up_gap", "change"),
-        Field("Remarks", "remark", "prose"), Field("Line in Costs", "line", "whole"),
-    ], top)  # fmt: skip
+    book.table(
+        "Summary",
+        jobs,
+        [
+            Field("Job", "job_name"),
+            Field("GPU", "gpu"),
+            Field("GPUs needed", "total_gpus", "whole"),
+            linked("Nodes with spares", "order_nodes", "whole"),
+            linked("Purchase (USD)", "order_usd", "whole"),
+            linked("Rent (USD/h)", "usd_per_hour", "two"),
+            Field("Verdict", "verdict"),
+            Field("Layout", "layout"),
+            Field("Alternative counted", "which"),
+            Field("Runner-up", "runner_up_gpu"),
+            Field("Its gap", "runner_up_gap", "change"),
+            Field("Remarks", "remark", "prose"),
+            Field("Line in Costs", "line", "whole"),
+        ],
+        top,
+    )
     book.text(sheet, 0, 0, f"GPU plan: {plan.source.name}", bold=True, font_size=16, font_color=NAVY)
+    sheet.set_row(0, 26)
+    sheet.set_row(4, 22)
     refused = sum(problem.count for problem in plan.source.errors)
     unanswered = review.picks.filter("counted", ~c.answered).height
     book.text(
         sheet,
         1,
         0,
-        f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. {words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused.",
+        (
+            f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. "
+            f"{words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused."
+        ),
         font_color="#55616F",
     )
     sheet.write_formula(
@@ -177,9 +242,7 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
         CURRENT,
     )
     alarm = book.book.add_format({"font_color": "#951B14", "bg_color": "#FADCD9", "bold": True})
-    sheet.conditional_format(
-        2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm}
-    )
+    sheet.conditional_format(2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm})
     if review.order.height:
         totals = (
             ("GPUs needed", "total_gpus", "whole"),
@@ -249,8 +312,14 @@ def write_charts(book: Book, plan: Planned, memory: dict[str, str], memory_rows:
         "F20",
         160 + 26 * min(memory_rows, CHARTED_JOBS),
     )
-    parts = {"weights_bytes": ("Weights", NAVY), "optimizer_bytes": ("Optimizer", "#4B7FB3"), "peak_growing_bytes": ("Gradients or cache", "#3D9B8C"),
-             "peak_activations_bytes": ("Activations", "#F0BC5E"), "other_bytes": ("Buffers", "#B9C0C8"), "room_bytes": ("Room left", "#FFFFFF")}  # fmt: skip
+    parts = {
+        "weights_bytes": ("Weights", NAVY),
+        "optimizer_bytes": ("Optimizer", "#4B7FB3"),
+        "peak_growing_bytes": ("Gradients or cache", "#3D9B8C"),
+        "peak_activations_bytes": ("Activations", "#F0BC5E"),
+        "other_bytes": ("Buffers", "#B9C0C8"),
+        "room_bytes": ("Room left", "#FFFFFF"),
+    }
     for key, (name, colour) in parts.items():
         bars.add_series(
             {

@@ -82,18 +82,49 @@ def write_ranking(book: Book, plan: Planned) -> str | None:
     frame, count = plan.first_options(RANKING_ROWS)
     scale, units = UNIT_BYTES[plan.settings.units], plan.settings.units
     frame = _with_hours(frame).with_columns(c("needed_bytes", "limit_bytes") / scale)
-    book.table("Ranking", frame, _filled(frame, [
-        *_NAMES, Field("Rank", "rank", "whole"), Field("GPU", "gpu"), Field("GPUs a replica", "gpus", "whole"),
-        Field("Layout", "layout"), Field("Batch", "batch_size", "whole"), Field("Verdict", "verdict"),
-        Field(f"Needs ({units})", "needed_bytes", "one"), Field(f"Limit ({units})", "limit_bytes", "one"),
-        Field("Replicas", "replicas", "whole"), Field("GPUs needed", "total_gpus", "whole"), Field("Nodes", "nodes", "whole"),
-        RENT, _PER_MTOK, _RUN, RENT._replace(header="Purchase (USD)", key="purchase_usd", style="whole", formula=priced("{total_gpus}*{price}", "price")),
-        *_SPEED, Field("Speed band (±)", "speed_band", "percent"), Field("MFU", "mfu", "percent"), Field("Bound by", "bound"),
-        _GPU_HOURS, Field("Your own figures", "user_facts"), Field("Reason", "reason"),
-    ]))  # fmt: skip
+    book.table(
+        "Ranking",
+        frame,
+        _filled(
+            frame,
+            [
+                *_NAMES,
+                Field("Rank", "rank", "whole"),
+                Field("GPU", "gpu"),
+                Field("GPUs a replica", "gpus", "whole"),
+                Field("Layout", "layout"),
+                Field("Batch", "batch_size", "whole"),
+                Field("Verdict", "verdict"),
+                Field(f"Needs ({units})", "needed_bytes", "one"),
+                Field(f"Limit ({units})", "limit_bytes", "one"),
+                Field("Replicas", "replicas", "whole"),
+                Field("GPUs needed", "total_gpus", "whole"),
+                Field("Nodes", "nodes", "whole"),
+                RENT,
+                _PER_MTOK,
+                _RUN,
+                RENT._replace(
+                    header="Purchase (USD)",
+                    key="purchase_usd",
+                    style="whole",
+                    formula=priced("{total_gpus}*{price}", "price"),
+                ),
+                *_SPEED,
+                Field("Speed band (±)", "speed_band", "percent"),
+                Field("MFU", "mfu", "percent"),
+                Field("Bound by", "bound"),
+                _GPU_HOURS,
+                Field("Your own figures", "user_facts"),
+                Field("Reason", "reason"),
+            ],
+        ),
+    )
     if frame.height == count:
         return None
-    return f"Ranking keeps the top {frame.height:,} of {count:,} options (its limit is {RANKING_ROWS:,} rows); --format parquet or csv has them all."
+    return (
+        f"Ranking keeps the top {frame.height:,} of {count:,} options (its limit is {RANKING_ROWS:,} rows); "
+        "--format parquet or csv has them all."
+    )
 
 
 def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
@@ -105,12 +136,25 @@ def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
         room_bytes=(c.limit_bytes - c.needed_bytes).clip(0),
     )
     sizes = {
-        "Weights": "weights", "Optimizer": "optimizer", "Gradients or cache at the peak": "peak_growing",
-        "Activations at the peak": "peak_activations", "Buffers and overhead": "other", "Needs": "needed",
-        "Band, low": "needed_low", "Band, high": "needed_high", "Limit": "limit", "Room left": "room", "Capacity": "capacity",
-        "Gradients in full": "gradients", "Activations in full": "activations", "KV cache": "kv_cache", "Allocated": "peak_allocated",
-        "Reserved": "peak_reserved", "Device used": "device_used", "Host memory": "host_memory",
-    }  # fmt: skip
+        "Weights": "weights",
+        "Optimizer": "optimizer",
+        "Gradients or cache at the peak": "peak_growing",
+        "Activations at the peak": "peak_activations",
+        "Buffers and overhead": "other",
+        "Needs": "needed",
+        "Band, low": "needed_low",
+        "Band, high": "needed_high",
+        "Limit": "limit",
+        "Room left": "room",
+        "Capacity": "capacity",
+        "Gradients in full": "gradients",
+        "Activations in full": "activations",
+        "KV cache": "kv_cache",
+        "Allocated": "peak_allocated",
+        "Reserved": "peak_reserved",
+        "Device used": "device_used",
+        "Host memory": "host_memory",
+    }
     frame = frame.with_columns(c(f"{key}_bytes" for key in sizes.values()) / UNIT_BYTES[units])
     fields = [Field(f"{label} ({units})", f"{key}_bytes", "one") for label, key in sizes.items()]
     ranges = book.table(
@@ -145,11 +189,27 @@ def write_advice(book: Book, plan: Planned) -> None:
             ]
         )
         frame = frame.with_columns(c("needed_bytes", "host_memory_bytes") / UNIT_BYTES[units])
-        book.table("Fixes and what-ifs", frame, _filled(frame, [
-            *_NAMES, Field("Kind", "kind"), Field("Change", "change", "prose"), Field("Effect", "effect"), *option,
-            Field(f"Needs ({units})", "needed_bytes", "one"), Field(f"Host memory ({units})", "host_memory_bytes", "one"),
-            Field("Nodes with spares", "order_nodes", "whole"), RENT, Field("Days", "days", "two"), _RUN, Field("Reason", "reason", "prose"),
-        ]))  # fmt: skip
+        book.table(
+            "Fixes and what-ifs",
+            frame,
+            _filled(
+                frame,
+                [
+                    *_NAMES,
+                    Field("Kind", "kind"),
+                    Field("Change", "change", "prose"),
+                    Field("Effect", "effect"),
+                    *option,
+                    Field(f"Needs ({units})", "needed_bytes", "one"),
+                    Field(f"Host memory ({units})", "host_memory_bytes", "one"),
+                    Field("Nodes with spares", "order_nodes", "whole"),
+                    RENT,
+                    Field("Days", "days", "two"),
+                    _RUN,
+                    Field("Reason", "reason", "prose"),
+                ],
+            ),
+        )
 
 
 def write_portfolio(book: Book, plan: Planned) -> None:
@@ -161,17 +221,31 @@ def write_portfolio(book: Book, plan: Planned) -> None:
         Field("Jobs it strands", "stranded_jobs", "whole"), Field("Which", "stranded", "prose"),
     ])  # fmt: skip
     if review.owned_gpus.height:
-        counts = {"GPUs owned": "owned", "GPUs used": "used_gpus", "Nodes used": "used_nodes", "Nodes free": "free_nodes",
-                  "Nodes to buy": "buy_nodes", "GPUs a node": "gpus_per_node"}  # fmt: skip
+        counts = {
+            "GPUs owned": "owned",
+            "GPUs used": "used_gpus",
+            "Nodes used": "used_nodes",
+            "Nodes free": "free_nodes",
+            "Nodes to buy": "buy_nodes",
+            "GPUs a node": "gpus_per_node",
+        }
         outlay = Field("Purchase (USD)", "buy_usd", "whole", "={buy_nodes}*{gpus_per_node}*{price}")
         book.table(
             "Owned nodes",
             review.owned_gpus,
             [Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()), outlay],
         )
-        book.table("Owned jobs", review.owned_jobs, [
-            Field("Job", "job_name"), Field("Status", "status"), Field("GPU", "gpu"), Field("GPUs needed", "need", "whole"), Field("Reason", "reason", "prose"),
-        ])  # fmt: skip
+        book.table(
+            "Owned jobs",
+            review.owned_jobs,
+            [
+                Field("Job", "job_name"),
+                Field("Status", "status"),
+                Field("GPU", "gpu"),
+                Field("GPUs needed", "need", "whole"),
+                Field("Reason", "reason", "prose"),
+            ],
+        )
 
 
 def write_understood(book: Book, plan: Planned) -> None:
@@ -213,8 +287,7 @@ def write_assumptions(book: Book, plan: Planned) -> None:
     )
     book.sheet(ABOUT_SHEET).set_column(1, 1, 120)
     fields = [
-        Field(name.replace("_", " ").capitalize(), name)
-        for name in ("severity", "sheet", "cell", "column", "value")
+        Field(name.replace("_", " ").capitalize(), name) for name in ("severity", "sheet", "cell", "column", "value")
     ]
     fields += [
         Field("Message", "message", "prose"),

@@ -14,12 +14,36 @@ from gauge_batch.schema.tables import CATALOG_COLUMNS, Settings
 
 PREPARED_ROWS = 500
 EXAMPLES = (
-    {"id": "chat", "model": "meta-llama/Llama-3.1-70B", "mode": "inference", "precision": "bfloat16, fp8",
-     "sequence_length": "2300", "output_length": "300", "requests_per_s": "20", "max_ttft_ms": "1500", "max_tpot_ms": "50"},
-    {"id": "sweep", "model": "Qwen/Qwen3-8B", "mode": "inference", "batch_size": "1, 8, 64", "sequence_length": "2048, 16384"},
-    {"id": "fine-tune", "model": "meta-llama/Llama-3.1-8B", "mode": "training", "batch_size": "2", "sequence_length": "4096",
-     "optimizer": "adamw", "method": "lora", "train_tokens": "500M", "deadline_days": "3"},
-)  # fmt: skip
+    {
+        "id": "chat",
+        "model": "meta-llama/Llama-3.1-70B",
+        "mode": "inference",
+        "precision": "bfloat16, fp8",
+        "sequence_length": "2300",
+        "output_length": "300",
+        "requests_per_s": "20",
+        "max_ttft_ms": "1500",
+        "max_tpot_ms": "50",
+    },
+    {
+        "id": "sweep",
+        "model": "Qwen/Qwen3-8B",
+        "mode": "inference",
+        "batch_size": "1, 8, 64",
+        "sequence_length": "2048, 16384",
+    },
+    {
+        "id": "fine-tune",
+        "model": "meta-llama/Llama-3.1-8B",
+        "mode": "training",
+        "batch_size": "2",
+        "sequence_length": "4096",
+        "optimizer": "adamw",
+        "method": "lora",
+        "train_tokens": "500M",
+        "deadline_days": "3",
+    },
+)
 COLUMNS = (
     "id", "model", "mode", "precision", "batch_size", "sequence_length", "output_length", "optimizer", "method",
     "checkpointing", "framework", "gpu", "gpus", "requests_per_s", "max_ttft_ms", "max_tpot_ms", "train_tokens",
@@ -32,16 +56,21 @@ def write(file: BinaryIO) -> None:
     rows = pl.DataFrame(EXAMPLES, schema=dict.fromkeys(COLUMNS, pl.String))
     book.table(SCENARIOS_SHEET, rows, [Field(name, name) for name in COLUMNS])
     quotes = ("gpu", "usd_per_hour", "purchase_usd", "node_kw", "owned")
-    book.table(
-        "GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes]
-    )
+    book.table("GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes])
     settings = [
         (name, None, str(value).lower() if value not in (None, "") else None, meaning)
         for name, value, _, meaning in settings_rows(Settings())
     ]
-    book.table("Settings", pl.DataFrame(settings, ["setting", "value", "default", "meaning"], orient="row"), [
-        Field("Setting", "setting"), Field("Value", "value", is_input=True), Field("Default", "default"), Field("Meaning", "meaning", "prose"),
-    ])  # fmt: skip
+    book.table(
+        "Settings",
+        pl.DataFrame(settings, ["setting", "value", "default", "meaning"], orient="row"),
+        [
+            Field("Setting", "setting"),
+            Field("Value", "value", is_input=True),
+            Field("Default", "default"),
+            Field("Meaning", "meaning", "prose"),
+        ],
+    )
     described = [
         (
             "any",
@@ -57,17 +86,14 @@ def write(file: BinaryIO) -> None:
         for column in columns.values()
     ]
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")
-    book.table(
-        "Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names]
-    )
+    book.table("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
     lists = {"model": list(presets()), "gpu": catalogue()["gpu"].to_list()}
     frame = pl.DataFrame(
         {name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()}
     )
     book.table("Lists", frame, [Field("Presets", "model"), Field("Catalogue", "gpu")])
     sources = {
-        name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}"
-        for name, letter in zip(lists, "AB", strict=True)
+        name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}" for name, letter in zip(lists, "AB", strict=True)
     }
 
     sheet = book.sheet(SCENARIOS_SHEET)

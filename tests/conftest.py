@@ -1,0 +1,127 @@
+import csv
+import io
+import os
+import shutil
+import subprocess
+from itertools import count
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from gauge_batch.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+DATA = Path(__file__).parent / "data"
+GIB = 2**30
+
+
+def run(*arguments):
+    """The command, as a user meets it. An exception other than an exit fails the test."""
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def rows_of(result):
+    def typed(name, text):
+        for kind in () if name in ("id", "variant") else (int, float):
+            try:
+                return kind(text)
+            except ValueError:
+                pass
+        return text or None
+
+    return [
+        {name: typed(name, text) for name, text in row.items()} for row in csv.DictReader(io.StringIO(result.stdout))
+    ]
+
+
+def program(name):
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; .ci/run installs it")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    """Writes rows, given as dicts or as lines of text, to a new CSV file."""
+    numbers = count()
+
+    def write(*rows, name=None):
+        path = tmp_path / (name or f"sheet{next(numbers)}.csv")
+        with path.open("w", newline="", encoding="utf-8") as file:
+            if isinstance(rows[0], str):
+                file.write("\n".join(rows) + "\n")
+            else:
+                writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+                writer.writeheader()
+                writer.writerows(rows)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def estimate(sheet):
+    """Estimates a base row, or one row for each set of changes to it."""
+
+    def call(*changes, **base):
+        result = run("estimate", sheet(*[base | change for change in changes or [{}]]), "--format", "csv")
+        assert result.exit_code == 0, result.stderr
+        return rows_of(result) if changes else rows_of(result)[0]
+
+    return call
+
+
+@pytest.fixture
+def plan(sheet):
+    def call(*options, **row):
+        result = run("plan", sheet(row), "--format", "csv", "--no-report", *options)
+        assert result.exit_code == 0, result.stderr
+        return rows_of(result)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = program("chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture(scope="session")
+def recalculated(tmp_path_factory):
+    """Opens a workbook in LibreOffice with its stored values dropped, and returns what Calc computes."""
+    import openpyxl
+
+    command, profile = program("localc"), tmp_path_factory.mktemp("profile")
+
+    def call(path, edit=None):
+        folder = tmp_path_factory.mktemp("calc")
+        book = openpyxl.load_workbook(path)
+        if edit:
+            edit(book)
+        book.save(folder / "in.xlsx")
+        options = [f"-env:UserInstallation={profile.as_uri()}", "--headless", "--convert-to", "xlsx"]
+        subprocess.run(
+            [command, *options, "--outdir", folder / "out", folder / "in.xlsx"], check=True, capture_output=True
+        )
+        return folder / "out/in.xlsx"
+
+    return call

@@ -1,0 +1,194 @@
+import random
+
+import polars as pl
+import pytest
+from conftest import GIB, run
+
+import gauge_batch
+
+MIB = 2**20
+P = 8_030_261_248  # Llama 3.1 8B
+SEVEN_B = {"model_size": 7, "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
+           "precision": "float16", "framework": "textbook"}  # fmt: skip
+TRAIN = {"model": "llama-3.1-8b", "mode": "training"}
+
+
+def state(row):
+    return row["weights_bytes"], row["gradients_bytes"], row["optimizer_bytes"]
+
+
+def test_the_textbook_known_answer(estimate):
+    serving, training = estimate({}, {"optimizer": "AdamW"}, **SEVEN_B)
+    assert (serving["weights_bytes"], serving["kv_cache_bytes"]) == (14 * 10**9, 2**30)
+    assert state(training) == (14 * 10**9, 28 * 10**9, 56 * 10**9)
+    assert training["kv_cache_bytes"] is None
+    assert training["activations_bytes"] == 32 * 2048 * (34 * 4096 + 5 * 32 * 2048)
+
+
+@pytest.mark.parametrize(("change", "per_token"), [
+    ({"precision": "float32"}, 66 * 4096 + 9 * 32 * 2048), ({"attention": "flash"}, 34 * 4096),
+    ({"checkpointing": "full"}, 2 * 4096), ({"tp": 4}, 10 * 4096 + (24 * 4096 + 5 * 32 * 2048) // 4),
+])  # fmt: skip
+def test_textbook_activations(estimate, change, per_token):
+    assert estimate(**SEVEN_B | change, optimizer="adamw")["activations_bytes"] == 32 * 2048 * per_token
+
+
+def test_llm_c_reproduces_its_log(estimate):
+    changes = (
+        {"checkpointing": "selective"},
+        {},
+        {"checkpointing": "full", "mixed_precision": "pure"},
+        {"attention": "eager"},
+    )
+    logged, plain, lean, eager = estimate(*changes, model="gpt2", framework="llm.c", batch_size=4, sequence_length=1024)
+    assert [size // MIB for size in state(logged)] == [237, 237, 3 * 124_475_904 * 4 // MIB]
+    assert lean["optimizer_bytes"] // 2 // MIB == 474
+    assert [row["activations_bytes"] // MIB for row in (plain, logged, lean, eager)] == [1590, 1326, 1182, 2739]
+    assert logged["device_used_bytes"] / MIB == pytest.approx(3511, abs=1.5)
+
+
+def test_units_choose_what_people_read(sheet):
+    path = sheet("model,framework,batch_size,sequence_length", "gpt2,llm.c,4,1024")
+    assert " 237 " in run("estimate", path, "--units", "MiB").stdout
+    assert " 0.25 " in run("estimate", path, "--units", "GB").stdout
+
+
+@pytest.mark.parametrize(("change", "bytes_each"), [
+    ({}, (4, 4, 8)), ({"mixed_precision": "pure"}, (2, 2, 4)), ({"mixed_precision": "master"}, (2, 2, 12)),
+    ({"framework": "megatron"}, (2, 4, 12)), ({"framework": "megatron", "precision": "float16"}, (2, 2, 16)),
+    ({"optimizer": "sgd"}, (4, 4, 0)), ({"optimizer": "lion"}, (4, 4, 4)), ({"trainable_params": 25}, (4, 1, 2)),
+    ({"optimizer": "adamw_8bit", "framework": "torchtitan"}, (4, 4, 2.03125)),
+    ({"framework": "deepspeed", "gpus": 8, "zero": 1}, (2, 2, 1.5)),
+    ({"framework": "deepspeed", "gpus": 8, "zero": 2}, (2, 0.25, 1.5)),
+    ({"framework": "deepspeed", "gpus": 8, "zero": 3}, (0.25, 0.25, 1.5)),
+    ({"framework": "deepspeed", "zero": 2, "offload": "optimizer"}, (2, 0, 0)),
+])  # fmt: skip
+def test_bytes_for_each_parameter(estimate, change, bytes_each):
+    assert state(estimate(**TRAIN | change)) == pytest.approx([P * size for size in bytes_each], abs=8)
+
+
+def test_offload_says_what_the_host_needs(estimate):
+    row = estimate(**TRAIN, framework="deepspeed", zero=3, offload="all")
+    assert state(row) == (0, 0, 0)
+    assert row["host_memory_bytes"] == 1.5 * 18 * P  # DeepSpeed's own estimator
+
+
+def test_adapters(estimate):
+    qv, integer = estimate({"method": "lora", "lora_targets": "qv", "lora_rank": 8}, {"precision": "int4"}, **TRAIN)
+    assert qv["trainable_parameters"] == 32 * 8 * (4096 + 4096 + 4096 + 1024)
+    assert qv["weights_bytes"] == 2 * P + 4 * qv["trainable_parameters"]
+    assert integer["trainable_parameters"] == 41_943_040  # as peft prints it
+    assert "adapters" in integer["notes"]
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("int4", 4.15625), ("nvfp4", 4.5), ("mxfp4", 4.25), ("fp8", 8)])
+def test_quantisation_leaves_the_embeddings_at_16_bits(estimate, precision, bits):
+    matrices = 6_979_321_856
+    expected = matrices * bits / 8 + (P - matrices) * 2
+    assert estimate(model="llama-3.1-8b", precision=precision)["weights_bytes"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_two_cases_that_calculators_miss(estimate):
+    serving = estimate(model="llama-3.1-8b", batch_size=8, sequence_length=8192)
+    assert (serving["weights_bytes"] + serving["kv_cache_bytes"]) / GIB == pytest.approx(23, abs=0.1)
+    training = estimate(model="qwen2.5-0.5b", optimizer="adamw", mixed_precision="pure", batch_size=8)
+    assert training["peak_allocated_bytes"] == pytest.approx(55_528_334_336, rel=0.005)
+
+
+def test_allocator_options_change_only_what_is_reserved(estimate):
+    options = ("default", "roundup_power2_divisions", "expandable_segments", "expandable_segments+roundup_power2_divisions",
+               "expandable_segments:True,roundup_power2_divisions:16")  # fmt: skip
+    rows = estimate(*({"allocator": option} for option in options), **TRAIN, method="lora")
+    default, roundup, expandable, both, pasted = (row["peak_reserved_bytes"] for row in rows)
+    assert default > roundup > expandable > both == pasted
+    assert len({row["peak_allocated_bytes"] for row in rows}) == 1
+
+
+@pytest.mark.parametrize("framework", ["transformers", "vllm"])
+def test_math_attention_overflows_one_max_1550_tile_and_fits_the_card(estimate, framework):
+    rows = estimate({"gpu": "max-1550"}, {"gpu": "Max 1550 COMPOSITE"}, model="llama-3.2-1b", framework=framework,
+                    attention="math", sequence_length=16384, output_length=1)  # fmt: skip
+    assert [row["verdict"] for row in rows] == ["no", "fits"]
+
+
+@pytest.mark.parametrize(("row", "told"), [
+    ({"model": "llama-2-13b", "tp": 3}, "40 attention heads"), ({"gpu": "t4"}, "no bfloat16"),
+    ({"model": "llama-2-7b", "sequence_length": 8192}, "limit of 4096"), ({"precision": "nf4"}, "does not run nf4"),
+    ({"framework": "tensorrt-llm", "gpu": "mi300x"}, "does not run on mi300x"), ({"cp": 2}, "cannot launch cp=2"),
+    ({"framework": "tensorrt-llm", "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"),
+    ({**TRAIN, "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"), ({"ep": 2}, "needs a model with experts"),
+    ({**TRAIN, "framework": "nanotron", "zero": 3, "gpus": 8}, "no zero=3"), ({**TRAIN, "framework": "vllm"}, "does not do training"),
+    ({**TRAIN, "framework": "deepspeed", "pp": 2, "zero": 2}, "only with zero 0 or 1"),
+    ({**TRAIN, "method": "full", "precision": "int4"}, "cannot take gradients"),
+])  # fmt: skip
+def test_what_cannot_start_is_unsupported_and_keeps_its_figures(estimate, row, told):
+    found = estimate(**{"model": "llama-3.1-8b", "gpu": "h100"} | row)
+    assert found["verdict"] == "unsupported" and told in found["reason"]
+    assert found["weights_bytes"] > 0
+
+
+def test_a_long_context_can_be_declared_and_is_only_a_note_in_training(estimate):
+    declared, training = estimate(
+        {"max_position_embeddings": 8192}, {"method": "qlora"}, model="llama-2-7b", sequence_length=8192, gpu="b200"
+    )
+    assert declared["verdict"] == training["verdict"] == "fits"
+    assert "past the model's context" in training["notes"]
+
+
+def test_the_largest_counts_do_not_wrap_into_a_fit(estimate):
+    row = estimate(**TRAIN, batch_size=2**20, sequence_length=2**27, attention="eager", gpu="b200")
+    assert row["verdict"] == "no" and row["peak_allocated_bytes"] > 10**18
+
+
+def random_scenarios(count=1500):
+    pick = random.Random(7).choice
+    models = ("llama-3.2-1b", "qwen3-30b-a3b", "gemma-2-9b", "gpt2", "deepseek-v2-lite", "Nemotron-H-8B", "gpt-oss-20b")
+    rows = []
+    for _ in range(count):
+        row = {"model": pick(models), "batch_size": pick([1, 2, 7, 32]), "sequence_length": pick([300, 1024, 5000]),
+               "attention": pick(["flash", "eager", "math"]), "gpu": pick([None, "l4", "h100", "mi300x"]),
+               "precision": pick(["bfloat16", "float32", "fp8", "int4"]), "tp": pick([1, 2]), "pp": pick([1, 3])}  # fmt: skip
+        if pick([True, False]):
+            row |= {"mode": "training", "framework": pick(["transformers", "deepspeed", "megatron", "torchtitan", "textbook", "llm.c"]),
+                    "zero": pick(range(4)), "checkpointing": pick(["none", "selective", "full"]), "method": pick([None, "lora"]),
+                    "optimizer": pick(["adamw", "adafactor", "muon", "adamw_8bit"]), "loss": pick(["standard", "fused"]),
+                    "offload": pick(["none", "optimizer", "all"]), "grad_accum": pick([1, 4])}  # fmt: skip
+        else:
+            row |= {
+                "framework": pick(["vllm", "sglang", "tensorrt-llm", "transformers", "textbook"]),
+                "output_length": 100,
+            }
+        rows.append(row | {"gpus": row["tp"] * row["pp"] * pick([1, 4])})
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+@pytest.mark.parametrize("column", ["batch_size", "sequence_length"])
+def test_more_tokens_never_need_less_memory(column):
+    scenarios = random_scenarios()
+    before, after = (gauge_batch.estimate(frame) for frame in (scenarios, scenarios.with_columns(pl.col(column) * 2)))
+    for name in (
+        "peak_allocated_bytes",
+        "peak_reserved_bytes",
+        "device_used_bytes",
+        "needed_bytes",
+        "activations_bytes",
+    ):
+        assert (after[name] >= before[name]).all(ignore_nulls=False), name
+
+
+def test_allocated_is_at_most_reserved_is_at_most_used():
+    found = gauge_batch.estimate(random_scenarios())
+    assert (found["weights_bytes"] <= found["peak_allocated_bytes"]).all(ignore_nulls=False)
+    assert (found["peak_allocated_bytes"] <= found["peak_reserved_bytes"]).all(ignore_nulls=False)
+    assert (found["peak_reserved_bytes"] <= found["device_used_bytes"]).all(ignore_nulls=False)
+    fitting = found.filter(verdict="fits")
+    assert fitting.height > 100 and (fitting["device_used_bytes"] <= fitting["capacity_bytes"]).all()
+
+
+@pytest.mark.parametrize(
+    "split", [{"tp": 8}, {"pp": 4}, {"gpus": 16, "zero": 3}, {"gpus": 32, "tp": 2, "pp": 2, "ep": 8, "zero": 3}]
+)
+def test_shards_add_up_to_the_whole(estimate, split):
+    whole, shard = estimate({}, split, model="mixtral-8x7b", mode="training", framework="torchtitan")
+    for total, part in zip(state(whole), state(shard), strict=True):
+        assert total <= part * shard["gpus"] <= 1.03 * total  # norms and routers are replicated

@@ -1,0 +1,137 @@
+"""Against a real `gauge-batch serve` on a free port of this machine."""
+
+import json
+import re
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import openpyxl
+import pytest
+from conftest import EXAMPLES, run
+
+REQUEST = {"model_size": 7, "precision": "float16", "batch_size": 1, "sequence_length": 2048, "hidden_size": 4096,
+           "num_hidden_layers": 32, "num_attention_heads": 32, "optimizer": "AdamW", "trainable_params": 100}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def address():
+    command = [sys.executable, "-m", "gauge_batch", "serve", "--port", "0"]
+    with subprocess.Popen(command, cwd=EXAMPLES, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+        finally:
+            server.terminate()
+        assert "Traceback" not in server.stderr.read()
+
+
+@pytest.fixture
+def post(address):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(route, body):
+        try:
+            reply = opener.open(
+                address + route, body if isinstance(body, bytes) else json.dumps(body).encode(), timeout=120
+            )
+        except urllib.error.HTTPError as error:
+            reply = error
+        with reply:
+            return reply.status, reply.read().decode()
+
+    return call
+
+
+def test_the_documented_request(post):
+    status, text = post("/api/calculate", REQUEST)
+    reply = json.loads(text)
+    names = ("model_weights", "kv_cache", "activation_memory", "optimizer_memory", "gradients_memory", "total_memory")
+    assert (status, [reply[name] for name in names]) == (
+        200,
+        ["14.00 GB", "1.07 GB", "30.60 GB", "56.00 GB", "28.00 GB", "128.60 GB"],
+    )
+    assert (reply["training_memory"], reply["total_params"]) == ("128.60 GB", 7 * 10**9)
+    for item in reply["inference_gpus"] + reply["training_gpus"]:
+        assert {"name", "memory_gb", "bandwidth_tbs", "price_usd", "performance_tflops"} <= set(item["gpu"])
+        assert item["total_cost"] == item["num_gpus"] * item["gpu"]["price_usd"]
+    assert reply["training_gpus"] and all(
+        item["num_gpus"] * item["gpu"]["memory_gb"] > 128 for item in reply["training_gpus"]
+    )
+
+
+def test_torch_dtype_no_optimizer_and_other_columns(post):
+    reply = json.loads(
+        post(
+            "/api/calculate", {"model": "llama-3.1-8b", "torch_dtype": "float32", "optimizer": "", "framework": "vllm"}
+        )[1]
+    )
+    assert (reply["model_weights"], reply["optimizer_memory"]) == ("32.12 GB", "0.00 GB")
+    assert reply["total_memory"] == reply["inference_memory"] and reply["training_gpus"]
+
+
+def test_api_plan_returns_what_the_command_prints(post, sheet):
+    scenarios = [{"id": "#a", "model": "qwen3-8b", "batch_size": [1, 8]}, {"model": "gpt2", "optimizer": "adamw"}]
+    path = sheet("model,id,batch_size,optimizer", 'qwen3-8b,#a,"1, 8",', "gpt2,,,adamw")
+    assert post("/api/plan", scenarios) == (200, run("plan", path, "--format", "json", "--no-report").stdout)
+
+
+@pytest.mark.parametrize(("route", "body", "status", "told"), [
+    ("calculate", REQUEST | {"batch_size": -1}, 422, '"field": "batch_size"'), ("calculate", REQUEST | {"precision": {}}, 422, "precision"),
+    ("calculate", REQUEST | {"batch_size": [1, 2]}, 422, "batch_size"), ("calculate", REQUEST | {"batch_sise": 2}, 422, "batch_size"),
+    ("calculate", REQUEST | {"torch_dtype": "int8"}, 422, "torch_dtype"), ("calculate", {"model_size": 7}, 422, "hidden_size"),
+    ("calculate", {}, 422, "model"), ("calculate", [], 422, "object"), ("calculate", b"{", 400, "JSON"),
+    ("calculate", b'{"model": "gpt2", "tp": NaN}', 422, "tp"), ("calculate", b"[" * 100_000, 400, "JSON"),
+    ("plan", [{"model": "gpt2"}, {"model": "gpt2", "tp": "two"}], 422, '"index": 1'), ("plan", [1], 422, "object"),
+    ("plan", [{"model": "gpt2", "batch_size": "1..9000"}], 422, "limit of 2,000"), ("plan", b" " * 3 * 2**20, 413, "1 MiB"),
+    ("plan?rank_by=colour", [{"model": "gpt2"}], 422, "rank_by"),
+], ids=lambda value: str(value)[:24])  # fmt: skip
+def test_a_bad_request_names_its_field(post, route, body, status, told):
+    reply = post(f"/api/{route}", body)
+    assert reply[0] == status and told in reply[1]
+
+
+@pytest.mark.parametrize("path", ["models/own/config.json", "models/own", str(EXAMPLES / "models/own/config.json")])
+def test_a_request_cannot_make_the_server_read_a_file(post, path):
+    there, absent = (post("/api/calculate", {"model": text}) for text in (path, path.replace("own", "nwo")))
+    assert there[0] == absent[0] == 422
+
+
+def test_a_small_request_overtakes_a_large_one(post):
+    with ThreadPoolExecutor() as pool:
+        large = pool.submit(
+            post, "/api/plan?top=1", [{"model": "llama-3.1-8b", "optimizer": "adamw", "sequence_length": "1..2000"}]
+        )
+        assert [post("/api/calculate", REQUEST)[0] for _ in range(2)] == [200, 200]
+        assert not large.done()
+        assert large.result()[0] == 200
+
+
+def test_the_page_in_chromium(browser, address, tmp_path):
+    troubles = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", troubles.append)
+        page.on("request", lambda request: request.url.startswith(address) or troubles.append(request.url))
+        page.goto(address)
+        page.get_by_label("Model", exact=True).fill("llama-3.1-8b")
+        page.get_by_label("Batch size").fill("8")
+        page.get_by_role("button", name="Estimate and rank").click()
+        page.wait_for_url(f"{address}/?model=llama-3.1-8b&batch_size=8")
+        shared = context.new_page()
+        shared.goto(page.url)
+        assert shared.locator(".legend tr").first.inner_text().split() == ["Weights", "15.0", "GiB"]
+        assert shared.locator("table.sortable tbody tr").count() == 8
+
+        page.goto(f"{address}/?model=%3Cb%3Ex")
+        assert "'<b>x': is not a preset" in page.get_by_role("alert").inner_text()
+        page.locator("input[type=file]").set_input_files(EXAMPLES / "owned-cluster.xlsx")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download the workbook").click()
+        download.value.save_as(tmp_path / "plan.xlsx")
+        assert "Ranking" in openpyxl.load_workbook(tmp_path / "plan.xlsx").sheetnames
+        page.locator("input[type=file]").set_input_files(EXAMPLES / "fine-tuning-budget.csv")
+        page.get_by_role("button", name="Show the report").click()
+        assert "files are not read here" in page.locator("#problems").inner_text()
+    assert troubles == []

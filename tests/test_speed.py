@@ -1,0 +1,57 @@
+import pytest
+
+SERVE = {"model": "llama-3.1-8b", "gpu": "h100", "sequence_length": 2048, "output_length": 512}
+TRAIN = {"model": "llama-3.1-8b", "mode": "training", "gpu": "h100", "gpus": 8, "zero": 3, "sequence_length": 4096}
+
+
+def test_decoding_cannot_beat_the_memory_bandwidth(estimate):
+    row = estimate(**SERVE)
+    least_ms = 1e3 * 2 * 7.5e9 / 3.35e12
+    assert least_ms < row["tpot_ms"] < 2 * least_ms and row["bound"] == "bandwidth"
+
+
+def test_throughput_agrees_with_the_latencies(estimate):
+    row = estimate(**SERVE, batch_size=32, tp=2)
+    seconds = (row["ttft_ms"] + 511 * row["tpot_ms"]) / 1e3
+    assert row["tokens_per_s_per_gpu"] == pytest.approx(32 * 512 / seconds / 2)
+
+
+def test_a_small_batch_reads_only_the_experts_that_it_touches(estimate):
+    one, many = estimate({}, {"batch_size": 16}, **SERVE | {"model": "mixtral-8x7b", "gpu": "b200"})
+    assert one["tpot_ms"] < 1e3 * one["weights_bytes"] / 7.7e12 < many["tpot_ms"]
+
+
+def test_only_native_quantisation_speeds_up_prefill(estimate):
+    wide, native, stored = estimate({}, {"precision": "fp8"}, {"precision": "int4"}, **SERVE)
+    assert native["ttft_ms"] < wide["ttft_ms"] <= stored["ttft_ms"]
+    assert stored["tpot_ms"] < wide["tpot_ms"]
+
+
+def test_mfu_and_step_time_follow_from_the_throughput(estimate):
+    row = estimate(**TRAIN, batch_size=2, grad_accum=4)
+    flops = 6 * 7.505e9 + 6 * 32 * 4096 * 4096
+    assert row["mfu"] == pytest.approx(row["tokens_per_s_per_gpu"] * flops / 989e12, rel=1e-3)
+    assert row["step_time_ms"] == pytest.approx(1e3 * 8 * 4096 / row["tokens_per_s_per_gpu"])
+
+
+@pytest.mark.parametrize(
+    "change", [{"checkpointing": "full"}, {"offload": "optimizer"}, {"gpus": 512}, {"attention": "eager"}]
+)
+def test_what_slows_training(estimate, change):
+    plain, slower = estimate({}, change, **TRAIN)
+    assert slower["tokens_per_s_per_gpu"] < 0.95 * plain["tokens_per_s_per_gpu"]
+
+
+def test_the_pipeline_bubble_shrinks_with_more_micro_batches(estimate):
+    one, many = estimate({}, {"grad_accum": 61}, **TRAIN | {"gpus": 4, "pp": 4, "zero": 0})
+    assert many["tokens_per_s_per_gpu"] / one["tokens_per_s_per_gpu"] == pytest.approx(4 * 61 / 64, rel=0.1)
+
+
+def test_tensor_parallelism_over_pcie_is_bound_by_communication(estimate):
+    assert estimate(**TRAIN | {"gpu": "h100-pcie-80gb", "tp": 8, "zero": 0})["bound"] == "communication"
+
+
+def test_the_band_is_wider_without_measurements_and_gone_with_the_users_own(estimate):
+    known, unknown, own = estimate({}, {"gpu": "gaudi3"}, {"gpus": 1, "measured_tokens_per_s_per_gpu": 99}, **SERVE)
+    assert unknown["speed_band"] > known["speed_band"] > own["speed_band"] == 0
+    assert own["tokens_per_s_per_gpu"] == 99 and "your measurement" in own["notes"]
