@@ -116,6 +116,11 @@ def test_a_custom_shape_says_what_it_took(estimate):
     assert "intermediate_size 11008" in row["notes"] and "vocab_size 32000" in row["notes"]
 
 
+def test_another_model_type_keeps_the_presets_sizes(estimate):
+    row = estimate(model="llama-2-7b", model_type="qwen2")
+    assert row["parameters"] == 6_738_415_616 + 32 * 3 * 4096  # with biases on q, k and v
+
+
 def test_rents_are_medians_of_providers_and_a_lone_small_one_gives_none():
     gpus = {row["gpu"]: row for row in rows_of(run("gpus", "--format", "csv"))}
     assert gpus["gh200-96gb"]["usd_per_hour"] == 3.02  # of 2.29, 3.02 and 6.50

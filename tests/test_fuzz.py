@@ -116,6 +116,7 @@ odd = st.sampled_from(
 
 @settings(max_examples=10 * SCALE)
 @given(st.sampled_from(model_types()), st.dictionaries(st.sampled_from(KEYS), odd, max_size=3))
+@example("nemotron-nas", {"block_configs": ""})
 def test_any_config(model_type, fields):
     shape = {"model_type": model_type, "hidden_size": 48, "num_hidden_layers": 4, "num_attention_heads": 4,
              "num_key_value_heads": 2, "intermediate_size": 64}  # fmt: skip

@@ -91,6 +91,8 @@ def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architect
     if spec is None:
         model = _custom(stated, size, notes)
     else:
+        if stated.get("model_type", spec["model_type"]) != spec["model_type"]:
+            return with_overrides(None, _sizes(build(spec)) | {k: v for k, v in row.items() if v is not None})
         model = build({**spec, **stated})
         _refuse_idle_overrides(model, row)
     _check(model)
@@ -104,6 +106,14 @@ def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architect
             notes.append(f"model_size replaces the {counted['parameters'] / 1e9:.3g} billion counted from the shape")
         model = replace(model, stated_parameters=size)
     return model, notes
+
+
+def _sizes(model: Architecture) -> dict[str, Any]:
+    """A model as shape columns, to be built again as another type."""
+    if model.experts or model.layer_runs or model.state_heads or model.kv_rank:
+        raise CellError(f"cannot change the type of a {model.model_type} model; give a custom shape", "model_type")
+    sizes = {column: getattr(model, field) for column, field in OVERRIDES.items()}
+    return sizes | {"head_dim": model.head_width, "num_key_value_heads": model.kv_heads or model.heads}
 
 
 def _custom(stated: dict[str, Any], size: int, notes: list[str]) -> Architecture:
@@ -152,7 +162,7 @@ def _refuse_idle_overrides(model: Architecture, row: Mapping[str, Any]) -> None:
 
 
 def _check(model: Architecture) -> None:
-    kv_heads = max(layer.kv_heads for layer in model.stack)
+    kv_heads = max(layer.kv_heads for layer in model.stack) if model.layers else 0
     if kv_heads > model.heads:
         raise CellError(f"{kv_heads} KV heads are more than the {model.heads} attention heads", "num_key_value_heads")
     if kv_heads and model.heads % kv_heads:

@@ -39,7 +39,7 @@ def advise(work: Workload, picks: pl.DataFrame, not_on_owned: pl.DataFrame) -> t
     )
     if large.height:
         found.append(detailed(*_trimmed(work, bases, large)))
-    both = pl.concat(found, how="vertical_relaxed").with_columns(
+    both = pl.concat(found, how="diagonal_relaxed").with_columns(
         c.effect.replace_strict(dict(enumerate(EFFECTS))), on_owned=c.total_gpus <= c.owned
     )
     return both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True), both.filter(c.mask.is_null())

@@ -88,6 +88,8 @@ def rounded(names: Iterable[str]) -> list[pl.Expr]:
     """Counts and bytes as whole numbers, and the rest without the last digits' noise."""
 
     def one(name: str) -> pl.Expr:
+        if name == "user_facts":
+            return pl.col(name).cast(pl.String).replace("", None)
         if name in _TEXT:
             return pl.col(name).cast(pl.String)
         if name in _WHOLE:
