@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 from scipy.optimize import least_squares
 
-from gauge_batch.planner.workload import Workload, collect
+from gauge_batch.estimator.graph import collect
+from gauge_batch.planner.workload import Workload
 from gauge_batch.schema.tables import MEASURED_COLUMNS
 from gauge_batch.sheets.load import load
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from gauge_batch.estimator.graph import collect
 from gauge_batch.planner.estimates import estimates
 from gauge_batch.planner.planning import Planned, make_plan
 from gauge_batch.planner.search import Progress
@@ -24,7 +25,8 @@ def workload(loaded: Loaded) -> Workload:
 
 
 def run_estimate(loaded: Loaded) -> pl.DataFrame:
-    return estimates(workload(loaded)) if loaded.scenarios.frame.height else no_rows(ESTIMATE_COLUMNS)
+    count = loaded.scenarios.frame.height
+    return collect(estimates(workload(loaded)), count) if count else no_rows(ESTIMATE_COLUMNS)
 
 
 def run_plan(loaded: Loaded, top: int = DEFAULT_TOP, progress: Progress | None = None) -> Planned:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gauge_batch.jobs import workload
-from gauge_batch.planner.estimates import estimates
+from gauge_batch.jobs import run_estimate
 from gauge_batch.report import words
 from gauge_batch.report.tables import plain
 from gauge_batch.schema.column import nearest, squash
@@ -54,7 +53,7 @@ def score(loaded: Loaded, by: str | None = None) -> Scores:
         given = given.with_columns(metric=pl.when(~broken.fill_null(False)).then("metric"))
     if given.is_empty():
         raise InputError("\n".join(map(str, loaded.source.errors)))
-    figures = estimates(workload(loaded)).select("verdict", *METRICS[1:], fits=c.verdict.is_in(["fits", "tight"]))
+    figures = run_estimate(loaded).select("verdict", *METRICS[1:], fits=c.verdict.is_in(["fits", "tight"]))
     estimate = pl.coalesce(pl.when(given["metric"] == name).then(c(name).cast(pl.Float64)) for name in METRICS)
     error = (
         pl.when(c.metric == "fits")

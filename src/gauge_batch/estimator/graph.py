@@ -5,11 +5,14 @@ then computed before the rows multiply.
 """
 
 from collections.abc import Collection, Iterable
+from typing import Literal
 
 import polars as pl
 
 Formulas = dict[str, pl.Expr]
 Value = pl.Expr | float
+
+STREAMED_FROM_ROWS = 5000  # below this, setting up the stream takes longer than the work
 
 c = pl.col
 most = pl.max_horizontal
@@ -22,6 +25,16 @@ def when(condition: pl.Expr, then: Value, otherwise: Value | None = 0.0) -> pl.E
 
 def round_up(value: pl.Expr, step: Value) -> pl.Expr:
     return (value / step).ceil() * step
+
+
+def collect(frame: pl.LazyFrame, rows: int = STREAMED_FROM_ROWS) -> pl.DataFrame:
+    engine: Literal["streaming", "in-memory"] = "streaming" if rows >= STREAMED_FROM_ROWS else "in-memory"
+    return frame.collect(engine=engine, optimizations=optimizations())
+
+
+def optimizations() -> pl.QueryOptFlags:
+    """Formulas name their shared parts already, so the search for common subexpressions only costs time."""
+    return pl.QueryOptFlags(comm_subexpr_elim=False, comm_subplan_elim=False, cluster_with_columns=False)
 
 
 class Graph:

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from gauge_batch.estimator.graph import c
+from gauge_batch.estimator.graph import c, collect
 from gauge_batch.planner import launch, search
-from gauge_batch.planner.estimates import described
+from gauge_batch.planner.estimates import applicable
 from gauge_batch.planner.workload import Workload
 from gauge_batch.schema.outputs import FIGURES, SIZING_FIGURES
 
@@ -31,9 +31,6 @@ def detailed(work: Workload, options: pl.DataFrame) -> pl.DataFrame:
     figures = work.evaluate(
         options.drop(search.FIGURES), [*search.FIGURES, *FIGURES, *SIZING_FIGURES, *_WORKING, *_OF_GPU]
     )
-    return (
-        described(work, figures)
-        .with_columns(reason=c.option_reason, layout=launch.layout())
-        .drop("option_reason")
-        .collect()
-    )
+    words = work.scenarios.select(pl.exclude(set(figures.columns) - {"scenario"}))
+    rows = figures.lazy().join(words, on="scenario", maintain_order="left").with_columns(applicable())
+    return collect(rows.with_columns(reason=c.option_reason, layout=launch.layout()), options.height)

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 
 from gauge_batch.estimator.device_memory import FITS, TIGHT, UNSUPPORTED
-from gauge_batch.estimator.graph import c, least, when
+from gauge_batch.estimator.graph import c, collect, least, when
 from gauge_batch.planner import shortlist
 from gauge_batch.planner.layouts import can_be_bought, count_ladder, layouts, on_fast_link
-from gauge_batch.planner.workload import PLACEMENT, Kind, Workload, collect
+from gauge_batch.planner.workload import PLACEMENT, Kind, Workload
 from gauge_batch.schema.tables import Settings
 
 Progress = Callable[[int], None]

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Literal
+from functools import cached_property, lru_cache
 
 import polars as pl
 
 from gauge_batch.catalog.architecture import Architecture
 from gauge_batch.estimator import formulas
-from gauge_batch.estimator.graph import Graph, c, least, when
+from gauge_batch.estimator.graph import Graph, c, collect, least, when
 from gauge_batch.planner import costs, reasons, sizing
 from gauge_batch.planner.recipes import RECIPE_COLUMNS, joined, recipe_keys, settle, text
 from gauge_batch.schema.scenario import (
@@ -27,7 +26,6 @@ ROW_NUMBERS = (
     "requests_per_s", "average_requests_per_s", "max_ttft_ms", "max_tpot_ms", "train_tokens", "deadline_days",
     "measured_tokens_per_s_per_gpu", "max_gpus",
 )  # fmt: skip
-STREAMED_FROM_ROWS = 5000  # below this, setting up the stream takes longer than the work
 _TRAINING_ONLY = ("train_tokens", "deadline_days")
 _SERVING_ONLY = ("requests_per_s", "average_requests_per_s", "max_ttft_ms", "max_tpot_ms")
 
@@ -52,7 +50,11 @@ class Kind:
     training: bool
     graph: Graph
     recipes: pl.DataFrame
-    scenarios: pl.DataFrame
+    described: pl.LazyFrame  # its scenarios, with their words
+
+    @cached_property
+    def scenarios(self) -> pl.DataFrame:
+        return self.described.select("scenario", "recipe", *ROW_NUMBERS, *PLACEMENT).collect()
 
     def rows(self, placed: pl.LazyFrame) -> pl.LazyFrame:
         """Give rows of `scenario` and placement columns everything else about their scenario."""
@@ -76,44 +78,39 @@ class Workload:
             "recipe",
             "bookkeeping",
             "context",
-            "learned_positions",
             "recipe_notes",
             "defaults",
             *RECIPE_COLUMNS,
         )
-        rows = keyed.lazy().join(
-            first.lazy().select("recipe", *stated), on=stated, nulls_equal=True, maintain_order="left"
-        )
+        numbered = keyed.lazy().select(stated).join(first.lazy(), on=stated, nulls_equal=True, maintain_order="left")
+        rows = given.drop(RECIPE_COLUMNS).with_columns(numbered.select("recipe").collect().to_series()).lazy()
+
+        def described(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return _row_defaults(rows.join(settled, on="recipe", maintain_order="left"))
+
         # Lazy, since a caller that wants figures alone should not pay for the words.
-        self.scenarios = _row_defaults(rows.drop(RECIPE_COLUMNS).join(settled, on="recipe", maintain_order="left"))
+        self.scenarios = described(rows)
         index = dict(self.gpus.select("gpu", "gpu_index").rows())
-        numbers = self.scenarios.select(
-            "scenario",
-            "recipe",
+        numbers = [
             c(*ROW_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64),
-            c.checkpointing.cast(CHECKPOINTING),
-            gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
-        ).collect()
-        self._numbers, self.kinds = numbers, []
-        for (mode, bookkeeping), recipes in sorted(
-            self.recipes.group_by("mode", "bookkeeping"), key=lambda group: group[0]
+            c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32).alias("gpu_index"),
+        ]
+        self.kinds = []
+        for (mode, bookkeeping), recipes in self.recipes.sort("recipe").group_by(
+            "mode", "bookkeeping", maintain_order=True
         ):
             graph = graph_for(str(mode), str(bookkeeping), settings)
             derived = graph.derive(recipes.lazy(), graph.formulas).collect(engine="in-memory")
-            own = numbers.filter(c.recipe.is_in(recipes["recipe"].implode()))
+            own = described(rows.filter(c.recipe.is_in(recipes["recipe"].implode()))).with_columns(numbers)
             self.kinds.append(Kind(mode == "training", graph, derived, own))
 
     def variant(self, given: pl.DataFrame) -> "Workload":
         return Workload(given, self.models, self.gpus, self.settings)
 
     def stated_placements(self) -> pl.DataFrame:
-        """Each row's own placement, with its blanks as they are when nothing is searched."""
-        tp, pp, cp, ep = (c(name).fill_null(1.0) for name in ("tp", "pp", "cp", "ep"))
-        return self._numbers.lazy().select(
-            "scenario", "gpu_index", tp, pp, cp, ep, c.zero.fill_null(0.0), c.batch_size.fill_null(1.0),
-            c.gpus.fill_null(pp * tp * cp * (ep / (tp * cp)).ceil()),
-            c.checkpointing.fill_null(pl.when(c.grad_accum.is_not_null()).then(pl.lit("none", CHECKPOINTING))),
-        ).collect()  # fmt: skip
+        return pl.concat(
+            kind.scenarios.with_columns(unsearched()).select("scenario", *PLACEMENT) for kind in self.kinds
+        )
 
     def evaluate(self, placed: pl.DataFrame, wanted: Collection[str]) -> pl.DataFrame:
         """Add these columns to rows of `scenario` and `PLACEMENT`, in their order. Null where one does not apply."""
@@ -135,15 +132,16 @@ class Workload:
         )
 
 
-def collect(frame: pl.LazyFrame, rows: int = STREAMED_FROM_ROWS) -> pl.DataFrame:
-    """Formulas name their shared parts already, so the search for common subexpressions only costs time."""
-    engine: Literal["streaming", "in-memory"] = "streaming" if rows >= STREAMED_FROM_ROWS else "in-memory"
-    return frame.collect(engine=engine, optimizations=_optimizations())
-
-
-@cache
-def _optimizations() -> pl.QueryOptFlags:
-    return pl.QueryOptFlags(comm_subexpr_elim=False, comm_subplan_elim=False, cluster_with_columns=False)
+def unsearched() -> list[pl.Expr]:
+    """A row's own placement, with its blanks as they are when nothing is searched."""
+    tp, pp, cp, ep = (c(name).fill_null(1.0) for name in ("tp", "pp", "cp", "ep"))
+    return [
+        *(tp, pp, cp, ep),
+        c.gpus.fill_null(pp * tp * cp * (ep / (tp * cp)).ceil()),
+        c.zero.fill_null(0.0),
+        c.batch_size.fill_null(1.0),
+        c.checkpointing.fill_null(pl.when(c.grad_accum.is_not_null()).then(pl.lit("none", CHECKPOINTING))),
+    ]
 
 
 def _row_defaults(rows: pl.LazyFrame) -> pl.LazyFrame:

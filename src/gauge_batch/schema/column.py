@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal[
@@ -39,6 +40,7 @@ class Column:
     units: Mapping[str, float] = field(default_factory=dict)  # suffix: factor to the column's own unit
 
 
+@lru_cache(maxsize=4096)
 def squash(text: str) -> str:
     """The form in which spellings are compared: no case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())

@@ -92,5 +92,8 @@ def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple
     shapes = distinct.select(
         *given, shape=pl.Series(indices, dtype=pl.UInt32), shape_notes=pl.Series(notes, dtype=pl.String)
     )
-    joined = frame.join(shapes.drop_nulls("shape"), on=given, nulls_equal=True, maintain_order="left")
-    return joined.with_columns(pl.col("model").fill_null("custom")), models
+    found = frame.lazy().select(given).join(shapes.lazy(), on=given, nulls_equal=True, maintain_order="left")
+    frame = frame.hstack(found.select("shape", "shape_notes").collect()).with_columns(
+        pl.col("model").fill_null("custom")
+    )
+    return frame.drop_nulls("shape") if errors else frame, models

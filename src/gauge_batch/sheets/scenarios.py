@@ -60,7 +60,9 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
             pl.when(spilt).then(standard[key].fill_null("") + " (row was too long)").otherwise(standard[key])
         )
     rows = table.frame.lazy().with_row_index("job", offset=1)
-    frame = rows.select("job", ROW, **typed).filter(~pl.col(ROW).is_in(list(table.refused_rows))).collect()
+    frame = rows.select("job", ROW, **typed).collect()
+    if table.refused_rows:
+        frame = frame.filter(~pl.col(ROW).is_in(list(table.refused_rows)))
     frame = _expanded(table, _with_ids(table, frame), limits)
     blank = [pl.lit(None, dtype_of(c)).alias(name) for name, c in table.columns.items() if name not in frame]
     frame = _sensible(table, frame.with_columns(blank))
@@ -96,10 +98,11 @@ def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(id=number)
     frame = frame.with_columns(pl.col("id").fill_null(number))
     repeated = ~pl.col("id").is_first_distinct()
-    if frame["id"].n_unique() < frame.height:
-        again = frame.filter(repeated)
-        message = "is repeated; each repeat gets a number, such as (2)"
-        table.report("note", again[ROW].to_list(), "id", message, again["id"][0])
+    if frame["id"].n_unique() == frame.height:
+        return frame
+    again = frame.filter(repeated)
+    message = "is repeated; each repeat gets a number, such as (2)"
+    table.report("note", again[ROW].to_list(), "id", message, again["id"][0])
     while frame["id"].n_unique() < frame.height:
         numbered = pl.format("{} ({})", "id", pl.int_range(1, pl.len() + 1).over("id"))
         frame = frame.with_columns(id=pl.when(repeated).then(numbered).otherwise("id"))

@@ -91,10 +91,15 @@ class Table:
 
 
 def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """No outer spaces, no empty text and no blank rows. Most columns need nothing, and are not copied."""
+    if cells.width == 1:
+        return cells
     text = pl.selectors.string()
-    trimmed = cells.lazy().with_columns(text.str.strip_chars())
-    trimmed = trimmed.with_columns(pl.when(text != "").then(text).name.keep())
-    return trimmed.filter(pl.any_horizontal(text.is_not_null())).collect() if cells.width > 1 else cells
+    untidy = (text.str.strip_chars().str.len_bytes() < text.str.len_bytes().clip(1)).any().name.keep()
+    names = [found.name for found in cells.lazy().select(untidy).collect() if found.item()]
+    cells = cells.with_columns(pl.col(names).str.strip_chars().replace("", None))
+    filled = cells.select(pl.any_horizontal(text.is_not_null())).to_series()
+    return cells if filled.all() else cells.filter(filled)
 
 
 def find_header(cells: pl.DataFrame, headers: Headers, keys: Collection[str]) -> int | None:

@@ -57,13 +57,19 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
 
 def _plain(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
     """Without quotes a line is a row, and Polars can split them all at once."""
-    lines = pl.read_lines(text.encode(), name="line", row_index_name=ROW, row_index_offset=1).lazy()
-    lines = lines.with_columns(pl.col("line").str.strip_chars_end(delimiter)).filter(pl.col("line") != "")
-    counted = lines.with_columns(marks=pl.col("line").str.count_matches(delimiter, literal=True)).collect()
-    width = counted.select(pl.col("marks").max().fill_null(0)).item() + 1
-    check_size(counted.height, width, limits)
-    fields = pl.col("line").str.split_exact(delimiter, width - 1).struct.rename_fields([str(n) for n in range(width)])
-    return counted.lazy().select(ROW, fields).unnest("line").collect()
+    content = text.encode()
+    line = pl.col("line").str.strip_chars_end(delimiter)
+    sizes = pl.scan_lines(content, name="line").select(
+        rows=(line != "").sum(), marks=line.str.count_matches(delimiter, literal=True).max()
+    )
+    rows, marks = sizes.collect().row(0)
+    check_size(rows, (marks or 0) + 1, limits)
+    # The first line sets the width, and keeps the row numbers true whatever follows it.
+    top = (delimiter.join(map(str, range((marks or 0) + 1))) + "\n").encode()
+    cells = pl.scan_csv(
+        top + content, separator=delimiter, quote_char=None, infer_schema=False, truncate_ragged_lines=True
+    )
+    return cells.with_row_index(ROW, 1).collect()
 
 
 def _quoted(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
