@@ -10,8 +10,11 @@ from conftest import rows_of, run
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.sheets.load import load
 
-ROWS = [["id", "model", "batch_size", "sequence_length", "gpu_memory_utilization"],
-        ["café", "llama-3.1-8b", 8, 4096, 0.9], ["b", "llama-3.1-8b", 2, 16384, 0.85]]  # fmt: skip
+ROWS = [
+    ["id", "model", "batch_size", "sequence_length", "gpu_memory_utilization"],
+    ["café", "llama-3.1-8b", 8, 4096, 0.9],
+    ["b", "llama-3.1-8b", 2, 16384, 0.85],
+]
 CLEAN = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
 
 
@@ -147,15 +150,23 @@ def test_sheet_chooses_and_a_second_candidate_is_mentioned():
     assert estimated(name, "--sheet", "Q5").exit_code == 2
 
 
-@pytest.mark.parametrize(("name", "content", "told"), [
-    ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(600), "save it as .xlsx"), ("a.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
-    ("a.xlsx", b"PK\x03\x04 cut short", "not a readable workbook"), ("a.csv", b"", "is empty"),
-    ("a.csv", b"\x89PNG\x00\x01\x02" * 9, "neither text nor a workbook"), ("a.csv", b"a,b\n1,2", "no column named model"),
-    ("a.csv", b"model\n", "no scenarios"), ("a.csv", b'model\n"gpt2\ngpt2\n', "quote is not closed"),
-    ("a.csv", b"model,batch_sise\ngpt2,1", "Did you mean batch_size"), ("a.csv", b"modle,batch\ngpt2,1", "Did you mean model"),
-    ("a.csv", b"model,dtype,precision\ngpt2,,", "both mean precision"),
-    ("a.csv", b"model,Batch size (global)\ngpt2,512", "not in a unit or sense"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(600), "save it as .xlsx"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
+        ("a.xlsx", b"PK\x03\x04 cut short", "not a readable workbook"),
+        ("a.csv", b"", "is empty"),
+        ("a.csv", b"\x89PNG\x00\x01\x02" * 9, "neither text nor a workbook"),
+        ("a.csv", b"a,b\n1,2", "no column named model"),
+        ("a.csv", b"model\n", "no scenarios"),
+        ("a.csv", b'model\n"gpt2\ngpt2\n', "quote is not closed"),
+        ("a.csv", b"model,batch_sise\ngpt2,1", "Did you mean batch_size"),
+        ("a.csv", b"modle,batch\ngpt2,1", "Did you mean model"),
+        ("a.csv", b"model,dtype,precision\ngpt2,,", "both mean precision"),
+        ("a.csv", b"model,Batch size (global)\ngpt2,512", "not in a unit or sense"),
+    ],
+)
 def test_an_unusable_file_exits_2_with_its_cause(tmp_path, name, content, told):
     (tmp_path / name).write_bytes(content)
     result = estimated(name)
@@ -178,18 +189,29 @@ def test_an_unquoted_list_is_not_cut_short(sheet):
     assert result.exit_code == 1 and "row 2" in result.stderr and len(rows_of(result)) == 1
 
 
-@pytest.mark.parametrize(("limit", "told"), [
-    ({"file_bytes": 100}, "larger than the limit"), ({"unpacked_bytes": 1000}, "unpacks to more than the limit"),
-    ({"rows": 2}, "limit of 2 rows"), ({"columns": 3}, "limit of 3 columns"), ({"scenarios": 1}, "limit of 1 scenarios"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("limit", "told"),
+    [
+        ({"file_bytes": 100}, "larger than the limit"),
+        ({"unpacked_bytes": 1000}, "unpacks to more than the limit"),
+        ({"rows": 2}, "limit of 2 rows"),
+        ({"columns": 3}, "limit of 3 columns"),
+        ({"scenarios": 1}, "limit of 1 scenarios"),
+    ],
+)
 def test_limits_are_named(limit, told):
     with pytest.raises(InputError, match=told):
         load(workbook(), limits=Limits(**limit))
 
 
-@pytest.mark.parametrize("text", [
-    "setting,value\nRack kW,20 kW\nutilization,60%\n", "rack_kw;20\nutilisation;0,6\n", "rack_kw,utilisation\n20,0.6\n",
-])  # fmt: skip
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setting,value\nRack kW,20 kW\nutilization,60%\n",
+        "rack_kw;20\nutilisation;0,6\n",
+        "rack_kw,utilisation\n20,0.6\n",
+    ],
+)
 def test_settings_files_in_any_of_their_forms(sheet, text):
     settings = load(sheet("model", "gpt2"), settings_file=sheet(text)).source.settings
     assert (settings.rack_kw, settings.utilisation) == (20, 0.6)

@@ -106,9 +106,25 @@ def test_a_damaged_workbook(data):
     loaded_or_refused(damaged.getvalue())
 
 
-KEYS = ["hidden_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads", "head_dim", "layer_types",
-        "sliding_window", "use_sliding_window", "max_window_layers", "num_experts", "num_experts_per_tok", "text_config",
-        "quantization_config", "rope_scaling", "block_configs", "hybrid_override_pattern", "mlp_only_layers"]  # fmt: skip
+KEYS = [
+    "hidden_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+    "layer_types",
+    "sliding_window",
+    "use_sliding_window",
+    "max_window_layers",
+    "num_experts",
+    "num_experts_per_tok",
+    "text_config",
+    "quantization_config",
+    "rope_scaling",
+    "block_configs",
+    "hybrid_override_pattern",
+    "mlp_only_layers",
+]
 odd = st.sampled_from(
     [None, True, 0, -1, 3, 2.5, 10**30, float("nan"), "", "ME", [], [1], {}, {"quant_method": "awq"}, {"type": "yarn"}]
 )
@@ -118,8 +134,14 @@ odd = st.sampled_from(
 @given(st.sampled_from(model_types()), st.dictionaries(st.sampled_from(KEYS), odd, max_size=3))
 @example("nemotron-nas", {"block_configs": ""})
 def test_any_config(model_type, fields):
-    shape = {"model_type": model_type, "hidden_size": 48, "num_hidden_layers": 4, "num_attention_heads": 4,
-             "num_key_value_heads": 2, "intermediate_size": 64}  # fmt: skip
+    shape = {
+        "model_type": model_type,
+        "hidden_size": 48,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "intermediate_size": 64,
+    }
     try:
         model, _ = with_overrides(read_config(json.dumps(shape | fields).encode()), {})
     except CellError:

@@ -8,8 +8,14 @@ import gauge_batch
 
 MIB = 2**20
 P = 8_030_261_248  # Llama 3.1 8B
-SEVEN_B = {"model_size": 7, "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
-           "precision": "float16", "framework": "textbook"}  # fmt: skip
+SEVEN_B = {
+    "model_size": 7,
+    "hidden_size": 4096,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "precision": "float16",
+    "framework": "textbook",
+}
 TRAIN = {"model": "llama-3.1-8b", "mode": "training"}
 
 
@@ -25,10 +31,15 @@ def test_the_textbook_known_answer(estimate):
     assert training["activations_bytes"] == 32 * 2048 * (34 * 4096 + 5 * 32 * 2048)
 
 
-@pytest.mark.parametrize(("change", "per_token"), [
-    ({"precision": "float32"}, 66 * 4096 + 9 * 32 * 2048), ({"attention": "flash"}, 34 * 4096),
-    ({"checkpointing": "full"}, 2 * 4096), ({"tp": 4}, 10 * 4096 + (24 * 4096 + 5 * 32 * 2048) // 4),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("change", "per_token"),
+    [
+        ({"precision": "float32"}, 66 * 4096 + 9 * 32 * 2048),
+        ({"attention": "flash"}, 34 * 4096),
+        ({"checkpointing": "full"}, 2 * 4096),
+        ({"tp": 4}, 10 * 4096 + (24 * 4096 + 5 * 32 * 2048) // 4),
+    ],
+)
 def test_textbook_activations(estimate, change, per_token):
     assert estimate(**SEVEN_B | change, optimizer="adamw")["activations_bytes"] == 32 * 2048 * per_token
 
@@ -53,16 +64,24 @@ def test_units_choose_what_people_read(sheet):
     assert " 0.25 " in run("estimate", path, "--units", "GB").stdout
 
 
-@pytest.mark.parametrize(("change", "bytes_each"), [
-    ({}, (4, 4, 8)), ({"mixed_precision": "pure"}, (2, 2, 4)), ({"mixed_precision": "master"}, (2, 2, 12)),
-    ({"framework": "megatron"}, (2, 4, 12)), ({"framework": "megatron", "precision": "float16"}, (2, 2, 16)),
-    ({"optimizer": "sgd"}, (4, 4, 0)), ({"optimizer": "lion"}, (4, 4, 4)), ({"trainable_params": 25}, (4, 1, 2)),
-    ({"optimizer": "adamw_8bit", "framework": "torchtitan"}, (4, 4, 2.03125)),
-    ({"framework": "deepspeed", "gpus": 8, "zero": 1}, (2, 2, 1.5)),
-    ({"framework": "deepspeed", "gpus": 8, "zero": 2}, (2, 0.25, 1.5)),
-    ({"framework": "deepspeed", "gpus": 8, "zero": 3}, (0.25, 0.25, 1.5)),
-    ({"framework": "deepspeed", "zero": 2, "offload": "optimizer"}, (2, 0, 0)),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("change", "bytes_each"),
+    [
+        ({}, (4, 4, 8)),
+        ({"mixed_precision": "pure"}, (2, 2, 4)),
+        ({"mixed_precision": "master"}, (2, 2, 12)),
+        ({"framework": "megatron"}, (2, 4, 12)),
+        ({"framework": "megatron", "precision": "float16"}, (2, 2, 16)),
+        ({"optimizer": "sgd"}, (4, 4, 0)),
+        ({"optimizer": "lion"}, (4, 4, 4)),
+        ({"trainable_params": 25}, (4, 1, 2)),
+        ({"optimizer": "adamw_8bit", "framework": "torchtitan"}, (4, 4, 2.03125)),
+        ({"framework": "deepspeed", "gpus": 8, "zero": 1}, (2, 2, 1.5)),
+        ({"framework": "deepspeed", "gpus": 8, "zero": 2}, (2, 0.25, 1.5)),
+        ({"framework": "deepspeed", "gpus": 8, "zero": 3}, (0.25, 0.25, 1.5)),
+        ({"framework": "deepspeed", "zero": 2, "offload": "optimizer"}, (2, 0, 0)),
+    ],
+)
 def test_bytes_for_each_parameter(estimate, change, bytes_each):
     assert state(estimate(**TRAIN | change)) == pytest.approx([P * size for size in bytes_each], abs=8)
 
@@ -96,8 +115,13 @@ def test_the_two_cases_that_calculators_miss(estimate):
 
 
 def test_allocator_options_change_only_what_is_reserved(estimate):
-    options = ("default", "roundup_power2_divisions", "expandable_segments", "expandable_segments+roundup_power2_divisions",
-               "expandable_segments:True,roundup_power2_divisions:16")  # fmt: skip
+    options = (
+        "default",
+        "roundup_power2_divisions",
+        "expandable_segments",
+        "expandable_segments+roundup_power2_divisions",
+        "expandable_segments:True,roundup_power2_divisions:16",
+    )
     rows = estimate(*({"allocator": option} for option in options), **TRAIN, method="lora")
     default, roundup, expandable, both, pasted = (row["peak_reserved_bytes"] for row in rows)
     assert default > roundup > expandable > both == pasted
@@ -106,21 +130,36 @@ def test_allocator_options_change_only_what_is_reserved(estimate):
 
 @pytest.mark.parametrize("framework", ["transformers", "vllm"])
 def test_math_attention_overflows_one_max_1550_tile_and_fits_the_card(estimate, framework):
-    rows = estimate({"gpu": "max-1550"}, {"gpu": "Max 1550 COMPOSITE"}, model="llama-3.2-1b", framework=framework,
-                    attention="math", sequence_length=16384, output_length=1)  # fmt: skip
+    rows = estimate(
+        {"gpu": "max-1550"},
+        {"gpu": "Max 1550 COMPOSITE"},
+        model="llama-3.2-1b",
+        framework=framework,
+        attention="math",
+        sequence_length=16384,
+        output_length=1,
+    )
     assert [row["verdict"] for row in rows] == ["no", "fits"]
 
 
-@pytest.mark.parametrize(("row", "told"), [
-    ({"model": "llama-2-13b", "tp": 3}, "40 attention heads"), ({"gpu": "t4"}, "no bfloat16"),
-    ({"model": "llama-2-7b", "sequence_length": 8192}, "limit of 4096"), ({"precision": "nf4"}, "does not run nf4"),
-    ({"framework": "tensorrt-llm", "gpu": "mi300x"}, "does not run on mi300x"), ({"cp": 2}, "cannot launch cp=2"),
-    ({"framework": "tensorrt-llm", "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"),
-    ({**TRAIN, "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"), ({"ep": 2}, "needs a model with experts"),
-    ({**TRAIN, "framework": "nanotron", "zero": 3, "gpus": 8}, "no zero=3"), ({**TRAIN, "framework": "vllm"}, "does not do training"),
-    ({**TRAIN, "framework": "deepspeed", "pp": 2, "zero": 2}, "only with zero 0 or 1"),
-    ({**TRAIN, "method": "full", "precision": "int4"}, "cannot take gradients"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("row", "told"),
+    [
+        ({"model": "llama-2-13b", "tp": 3}, "40 attention heads"),
+        ({"gpu": "t4"}, "no bfloat16"),
+        ({"model": "llama-2-7b", "sequence_length": 8192}, "limit of 4096"),
+        ({"precision": "nf4"}, "does not run nf4"),
+        ({"framework": "tensorrt-llm", "gpu": "mi300x"}, "does not run on mi300x"),
+        ({"cp": 2}, "cannot launch cp=2"),
+        ({"framework": "tensorrt-llm", "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"),
+        ({**TRAIN, "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"),
+        ({"ep": 2}, "needs a model with experts"),
+        ({**TRAIN, "framework": "nanotron", "zero": 3, "gpus": 8}, "no zero=3"),
+        ({**TRAIN, "framework": "vllm"}, "does not do training"),
+        ({**TRAIN, "framework": "deepspeed", "pp": 2, "zero": 2}, "only with zero 0 or 1"),
+        ({**TRAIN, "method": "full", "precision": "int4"}, "cannot take gradients"),
+    ],
+)
 def test_what_cannot_start_is_unsupported_and_keeps_its_figures(estimate, row, told):
     found = estimate(**{"model": "llama-3.1-8b", "gpu": "h100"} | row)
     assert found["verdict"] == "unsupported" and told in found["reason"]
@@ -145,14 +184,28 @@ def random_scenarios(count=1500):
     models = ("llama-3.2-1b", "qwen3-30b-a3b", "gemma-2-9b", "gpt2", "deepseek-v2-lite", "Nemotron-H-8B", "gpt-oss-20b")
     rows = []
     for _ in range(count):
-        row = {"model": pick(models), "batch_size": pick([1, 2, 7, 32]), "sequence_length": pick([300, 1024, 5000]),
-               "attention": pick(["flash", "eager", "math"]), "gpu": pick([None, "l4", "h100", "mi300x"]),
-               "precision": pick(["bfloat16", "float32", "fp8", "int4"]), "tp": pick([1, 2]), "pp": pick([1, 3])}  # fmt: skip
+        row = {
+            "model": pick(models),
+            "batch_size": pick([1, 2, 7, 32]),
+            "sequence_length": pick([300, 1024, 5000]),
+            "attention": pick(["flash", "eager", "math"]),
+            "gpu": pick([None, "l4", "h100", "mi300x"]),
+            "precision": pick(["bfloat16", "float32", "fp8", "int4"]),
+            "tp": pick([1, 2]),
+            "pp": pick([1, 3]),
+        }
         if pick([True, False]):
-            row |= {"mode": "training", "framework": pick(["transformers", "deepspeed", "megatron", "torchtitan", "textbook", "llm.c"]),
-                    "zero": pick(range(4)), "checkpointing": pick(["none", "selective", "full"]), "method": pick([None, "lora"]),
-                    "optimizer": pick(["adamw", "adafactor", "muon", "adamw_8bit"]), "loss": pick(["standard", "fused"]),
-                    "offload": pick(["none", "optimizer", "all"]), "grad_accum": pick([1, 4])}  # fmt: skip
+            row |= {
+                "mode": "training",
+                "framework": pick(["transformers", "deepspeed", "megatron", "torchtitan", "textbook", "llm.c"]),
+                "zero": pick(range(4)),
+                "checkpointing": pick(["none", "selective", "full"]),
+                "method": pick([None, "lora"]),
+                "optimizer": pick(["adamw", "adafactor", "muon", "adamw_8bit"]),
+                "loss": pick(["standard", "fused"]),
+                "offload": pick(["none", "optimizer", "all"]),
+                "grad_accum": pick([1, 4]),
+            }
         else:
             row |= {
                 "framework": pick(["vllm", "sglang", "tensorrt-llm", "transformers", "textbook"]),

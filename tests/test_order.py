@@ -13,8 +13,18 @@ from gauge_batch.report.notices import cautions
 from gauge_batch.sheets.load import load
 
 # 3.1 requests/s for a replica of two GPUs: 3.1 × 300 tokens ÷ 2.
-CHAT = {"id": "chat", "model": "llama-3.1-70b", "precision": "fp8", "gpu": "h100", "gpus": 2, "batch_size": 32,
-        "sequence_length": 2300, "output_length": 300, "requests_per_s": 40, "measured_tokens_per_s_per_gpu": 465}  # fmt: skip
+CHAT = {
+    "id": "chat",
+    "model": "llama-3.1-70b",
+    "precision": "fp8",
+    "gpu": "h100",
+    "gpus": 2,
+    "batch_size": 32,
+    "sequence_length": 2300,
+    "output_length": 300,
+    "requests_per_s": 40,
+    "measured_tokens_per_s_per_gpu": 465,
+}
 SMALL = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 1}
 
 
@@ -65,8 +75,11 @@ def test_power_racks_network_and_training_spares():
 
 
 def test_alternatives_are_not_added_up():
-    rows = [SMALL | {"id": "swept", "batch_size": "1, 16"}, SMALL | {"id": "slow", "group": "either", "batch_size": "2"},
-            SMALL | {"id": "fast", "group": "either", "batch_size": "8"}]  # fmt: skip
+    rows = [
+        SMALL | {"id": "swept", "batch_size": "1, 16"},
+        SMALL | {"id": "slow", "group": "either", "batch_size": "2"},
+        SMALL | {"id": "fast", "group": "either", "batch_size": "8"},
+    ]
     found = review(rows)
     assert found.order.select("job_name", "id", "variant").rows() == [
         ("swept", "swept", "batch_size=16"),
@@ -133,8 +146,16 @@ def test_a_budget_rules_out_with_its_shortfall(plan):
 
 def loads(factor=1):
     pick = random.Random(5).choice
-    rows = [{"model": pick(["llama-3.1-8b", "qwen3-32b", "mixtral-8x7b"]), "requests_per_s": factor * pick([0.5, 7, 90]),
-             "max_tpot_ms": pick([15, 40, None]), "max_ttft_ms": pick([300, 3000]), "batch_size": pick([None, 16])} for _ in range(12)]  # fmt: skip
+    rows = [
+        {
+            "model": pick(["llama-3.1-8b", "qwen3-32b", "mixtral-8x7b"]),
+            "requests_per_s": factor * pick([0.5, 7, 90]),
+            "max_tpot_ms": pick([15, 40, None]),
+            "max_ttft_ms": pick([300, 3000]),
+            "batch_size": pick([None, 16]),
+        }
+        for _ in range(12)
+    ]
     rows += [
         {"model": "llama-3.1-8b", "train_tokens": factor * pick([1e9, 3e10, 5e11]), "deadline_days": pick([3, 20])}
         for _ in range(6)

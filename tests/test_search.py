@@ -19,9 +19,18 @@ def training_scenarios():
     rows = []
     for framework in ["transformers", "deepspeed", "llm-foundry", "nanotron"] * 8 + ["megatron", "torchtitan"] * 2:
         tokens, days = pick([(None, None), (1e10, None), (1e9, 30), (1e11, 5), (2e12, 20)])
-        rows.append({"model": pick(["llama-3.2-1b", "qwen2.5-7b", "llama-3.1-70b", "mixtral-8x7b"]), "framework": framework,
-                     "mode": "training", "batch_size": pick([1, 4]), "grad_accum": pick([1, 32]), "train_tokens": tokens,
-                     "deadline_days": days, "offload": pick(["none", "none", "optimizer"])})  # fmt: skip
+        rows.append(
+            {
+                "model": pick(["llama-3.2-1b", "qwen2.5-7b", "llama-3.1-70b", "mixtral-8x7b"]),
+                "framework": framework,
+                "mode": "training",
+                "batch_size": pick([1, 4]),
+                "grad_accum": pick([1, 32]),
+                "train_tokens": tokens,
+                "deadline_days": days,
+                "offload": pick(["none", "none", "optimizer"]),
+            }
+        )
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
@@ -40,11 +49,23 @@ def test_pruning_changes_no_gpus_best_option(rank_by):
     )
 
 
-@pytest.mark.parametrize(("base", "axes"), [
-    ({"model": "mixtral-8x7b", "framework": "megatron", "gpus": 32, "grad_accum": 16, "sequence_length": 8192},
-     {"tp": [1, 2, 4, 8], "pp": [1, 2, 4, 8, 16, 32], "cp": [1, 2, 4, 8], "ep": [1, 2, 4, 8], "zero": [0, 1], "checkpointing": ["none", "full"]}),
-    ({"model": "llama-3.1-70b", "gpus": 16, "batch_size": 64}, {"tp": [1, 2, 4, 8], "pp": [1, 2, 4, 8, 16]}),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("base", "axes"),
+    [
+        (
+            {"model": "mixtral-8x7b", "framework": "megatron", "gpus": 32, "grad_accum": 16, "sequence_length": 8192},
+            {
+                "tp": [1, 2, 4, 8],
+                "pp": [1, 2, 4, 8, 16, 32],
+                "cp": [1, 2, 4, 8],
+                "ep": [1, 2, 4, 8],
+                "zero": [0, 1],
+                "checkpointing": ["none", "full"],
+            },
+        ),
+        ({"model": "llama-3.1-70b", "gpus": 16, "batch_size": 64}, {"tp": [1, 2, 4, 8], "pp": [1, 2, 4, 8, 16]}),
+    ],
+)
 def test_the_winner_is_the_best_of_every_layout_estimated_one_by_one(plan, estimate, base, axes):
     layouts = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     spare = [base["gpus"] / (x["tp"] * x["pp"] * x.get("cp", 1)) for x in layouts]
@@ -125,8 +146,25 @@ def test_the_largest_batch_and_context_are_the_last_that_fit(estimate):
 
 def test_plan_and_estimate_agree(estimate):
     options = gauge_batch.plan(EXAMPLES / "scenarios.csv", top=3).options
-    given = ("model", "mode", "precision", "optimizer", "method", "batch_size", "sequence_length", "output_length",
-             "grad_accum", "checkpointing", "gpu", "gpus", "tp", "pp", "cp", "ep", "zero")  # fmt: skip
+    given = (
+        "model",
+        "mode",
+        "precision",
+        "optimizer",
+        "method",
+        "batch_size",
+        "sequence_length",
+        "output_length",
+        "grad_accum",
+        "checkpointing",
+        "gpu",
+        "gpus",
+        "tp",
+        "pp",
+        "cp",
+        "ep",
+        "zero",
+    )
     figures = ("verdict", "needed_bytes", "tokens_per_s_per_gpu")
     assert gauge_batch.estimate(options.select(given)).select(figures).equals(options.select(figures))
 

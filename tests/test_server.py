@@ -12,8 +12,17 @@ import openpyxl
 import pytest
 from conftest import EXAMPLES, run
 
-REQUEST = {"model_size": 7, "precision": "float16", "batch_size": 1, "sequence_length": 2048, "hidden_size": 4096,
-           "num_hidden_layers": 32, "num_attention_heads": 32, "optimizer": "AdamW", "trainable_params": 100}  # fmt: skip
+REQUEST = {
+    "model_size": 7,
+    "precision": "float16",
+    "batch_size": 1,
+    "sequence_length": 2048,
+    "hidden_size": 4096,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "optimizer": "AdamW",
+    "trainable_params": 100,
+}
 
 
 @pytest.fixture(scope="module")
@@ -77,16 +86,28 @@ def test_api_plan_returns_what_the_command_prints(post, sheet):
     assert post("/api/plan", scenarios) == (200, run("plan", path, "--format", "json", "--no-report").stdout)
 
 
-@pytest.mark.parametrize(("route", "body", "status", "told"), [
-    ("calculate", REQUEST | {"batch_size": -1}, 422, '"field": "batch_size"'), ("calculate", REQUEST | {"precision": {}}, 422, "precision"),
-    ("calculate", REQUEST | {"batch_size": [1, 2]}, 422, "batch_size"), ("calculate", REQUEST | {"batch_sise": 2}, 422, "batch_size"),
-    ("calculate", REQUEST | {"torch_dtype": "int8"}, 422, "torch_dtype"), ("calculate", {"model_size": 7}, 422, "hidden_size"),
-    ("calculate", {}, 422, "model"), ("calculate", [], 422, "object"), ("calculate", b"{", 400, "JSON"),
-    ("calculate", b'{"model": "gpt2", "tp": NaN}', 422, "tp"), ("calculate", b"[" * 100_000, 400, "JSON"),
-    ("plan", [{"model": "gpt2"}, {"model": "gpt2", "tp": "two"}], 422, '"index": 1'), ("plan", [1], 422, "object"),
-    ("plan", [{"model": "gpt2", "batch_size": "1..9000"}], 422, "limit of 2,000"), ("plan", b" " * 3 * 2**20, 413, "1 MiB"),
-    ("plan?rank_by=colour", [{"model": "gpt2"}], 422, "rank_by"),
-], ids=lambda value: str(value)[:24])  # fmt: skip
+@pytest.mark.parametrize(
+    ("route", "body", "status", "told"),
+    [
+        ("calculate", REQUEST | {"batch_size": -1}, 422, '"field": "batch_size"'),
+        ("calculate", REQUEST | {"precision": {}}, 422, "precision"),
+        ("calculate", REQUEST | {"batch_size": [1, 2]}, 422, "batch_size"),
+        ("calculate", REQUEST | {"batch_sise": 2}, 422, "batch_size"),
+        ("calculate", REQUEST | {"torch_dtype": "int8"}, 422, "torch_dtype"),
+        ("calculate", {"model_size": 7}, 422, "hidden_size"),
+        ("calculate", {}, 422, "model"),
+        ("calculate", [], 422, "object"),
+        ("calculate", b"{", 400, "JSON"),
+        ("calculate", b'{"model": "gpt2", "tp": NaN}', 422, "tp"),
+        ("calculate", b"[" * 100_000, 400, "JSON"),
+        ("plan", [{"model": "gpt2"}, {"model": "gpt2", "tp": "two"}], 422, '"index": 1'),
+        ("plan", [1], 422, "object"),
+        ("plan", [{"model": "gpt2", "batch_size": "1..9000"}], 422, "limit of 2,000"),
+        ("plan", b" " * 3 * 2**20, 413, "1 MiB"),
+        ("plan?rank_by=colour", [{"model": "gpt2"}], 422, "rank_by"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
 def test_a_bad_request_names_its_field(post, route, body, status, told):
     reply = post(f"/api/{route}", body)
     assert reply[0] == status and told in reply[1]

@@ -1,6 +1,6 @@
 """Time the planner beside llm-analysis 0.2.2, in one run: python tests/benchmarks/run.py
 
-Each figure is the median of three whole processes. The peer is installed into its own environment,
+Each figure is the median of at least three whole processes. The peer is installed into its own environment,
 `.venv-peer`, on first use. Needs Linux, for the memory figure.
 """
 
@@ -92,8 +92,11 @@ def main():
         estimate_s, _ = timed(*COMMAND, "estimate", folder / "500000.csv", "--format", "csv")
         small_s, _ = timed(*COMMAND, "plan", folder / "1000.csv", "--out", folder)
         large_s, large_gib = timed(*COMMAND, "plan", folder / "10000.csv", "--out", folder)
-        example_s, _ = timed(*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder, repeats=9)
-        import_s, _ = timed(sys.executable, "-c", "import polars, openpyxl, jinja2, click", repeats=9)
+        example = (*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder)
+        imports = (sys.executable, "-c", "import polars, openpyxl, jinja2, click")
+        # In turns, so that a change in the machine's load falls on both.
+        turns = [(timed(*example, repeats=1)[0], timed(*imports, repeats=1)[0]) for _ in range(15)]
+        example_s, import_s = map(statistics.median, zip(*turns, strict=True))
     print(f"llm-analysis: {rate:,.0f} evaluations a second, on {os.cpu_count()} cores")
     print(
         f"estimate, 500,000 rows: {estimate_s:.2f} s, {500_000 / estimate_s / rate:.0f} times the peer's rate "

@@ -137,7 +137,6 @@ def _widths(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
         "context": model.context,
         "softcap": model.softcap,
         "gated": model.gated,
-        "learned_positions": model.learned_positions,
         "experts": model.experts if expert_layers else 0,
         "expert_layers": expert_layers,
         "experts_per_token": model.experts_per_token if expert_layers else 0,

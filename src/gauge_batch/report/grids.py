@@ -10,8 +10,10 @@ MAX_CELLS = 2400
 MAX_COLUMNS = 16
 SHADES = 5
 _AXES = ("sequence_length", "batch_size", "precision", "optimizer")  # in the order that they are preferred
-_CELL = ("scenario", "variant", "gpu", "gpus", "total_gpus", "layout", "verdict", "answered", "counted", "reason", "has_demand",
-         "run_usd", "usd_per_hour", "usd_per_mtok")  # fmt: skip
+_CELL = (
+    "scenario", "variant", "gpu", "gpus", "total_gpus", "layout", "verdict", "answered", "counted", "reason",
+    "has_demand", "run_usd", "usd_per_hour", "usd_per_mtok",
+)  # fmt: skip
 
 
 def _values(variant: str) -> dict[str, str]:

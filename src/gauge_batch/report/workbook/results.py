@@ -52,11 +52,11 @@ def _with_hours(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _filled(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
     """Leave out the columns that no row fills, unless a formula reads them."""
-    empty = {
-        field.key
-        for field in fields
-        if frame[field.key].cast(pl.String).replace("", None).is_null().all() and not field.missing
-    }
+
+    def blank(cells: pl.Series) -> bool:
+        return cells.null_count() == len(cells) or (cells.dtype == pl.String and not (cells != "").any())
+
+    empty = {field.key for field in fields if not field.missing and blank(frame[field.key])}
     read = "".join(field.formula for field in fields if field.key not in empty)
     return [field for field in fields if field.key not in empty or f"{{{field.key}}}" in read]
 
