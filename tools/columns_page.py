@@ -1,0 +1,71 @@
+"""Write docs/columns.md from the schema: python tools/columns_page.py [--print]"""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gauge_batch.schema import outputs, scenario, tables
+from gauge_batch.schema.column import Column
+
+PAGE = Path(__file__).resolve().parent.parent / "docs/columns.md"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows))
+
+
+def meaning(column: Column) -> str:
+    values = ", ".join(f"`{value}`" for value in column.choices)
+    return f"{column.help} Values: {values}." if values else column.help
+
+
+def inputs(columns: Iterable[Column]) -> str:
+    return table(("Column", "Meaning", "If blank"), ((f"`{x.name}`", meaning(x), x.default) for x in columns))
+
+
+def figures(meanings: dict[str, str]) -> str:
+    return table(("Column", "Meaning"), ((f"`{name}`", text) for name, text in meanings.items()))
+
+
+def page() -> str:
+    defaults = {name: "" if value is None else str(value) for name, value in vars(tables.Settings()).items()}
+    settings = ((f"`{name}`", meaning(x), defaults[name]) for name, x in tables.SETTING_COLUMNS.items())
+    parts = [
+        "# Columns",
+        "`python tools/columns_page.py` writes this page from the schema. [Sheets](sheets.md) has the other "
+        "spellings that headers and values may take.",
+        "## Scenarios",
+        "A row needs a `model`, or a shape: `hidden_size`, `num_hidden_layers` and `num_attention_heads`. Any cell "
+        "but a label may hold a list. Columns of your own are carried to the workbook.",
+        "### Labels", inputs(scenario.LABELS),
+        "### Model", inputs(scenario.SHAPE),
+        "### Work", inputs(scenario.WORK),
+        "### Placement",
+        "`plan` searches what is blank. `estimate` takes a blank size as 1, `zero` as 0, and `gpus` as tp × pp × cp.",
+        inputs(scenario.PLACEMENT),
+        "### Demand", inputs(scenario.DEMAND),
+        "## Your GPUs and quotes",
+        "A `GPUs` sheet, or the file given to `--catalog`. A blank cell keeps the bundled figure.",
+        inputs(tables.CATALOG_COLUMNS.values()),
+        "## Settings",
+        "A `Settings` sheet or the file given to `--settings`, with the columns `setting` and `value`; or "
+        "`--set NAME=VALUE`, which wins.",
+        table(("Setting", "Meaning", "Default"), settings),
+        "## Measured runs",
+        "`validate` reads a scenario sheet with these columns added.",
+        figures({name: x.help for name, x in tables.MEASURED_COLUMNS.items()}),
+        "## Output",
+        "`estimate` and `plan` repeat the scenario's main columns with the defaults filled in, and the placement. "
+        "Memory is in bytes, on the fullest device. Later releases may add columns, so read them by name.",
+        figures(outputs.LABELS | outputs.FIGURES),
+        "`plan` also gives:",
+        figures(outputs.SIZING_FIGURES),
+    ]  # fmt: skip
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    if "--print" in sys.argv:
+        sys.stdout.buffer.write(page().encode())
+    else:
+        PAGE.write_text(page(), encoding="utf-8")
