@@ -55,17 +55,17 @@ def write_sheet(path, rows, pinned):
 
 def timed(*command, repeats=REPEATS):
     """Seconds, and the most resident memory in GiB."""
-    seconds, peak_gib = [], 0
+    times_s, peak_gib = [], 0
     for _ in range(repeats):
         with tempfile.TemporaryFile() as output:
             start = time.perf_counter()
             process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
-            seconds.append(time.perf_counter() - start)
+            times_s.append(time.perf_counter() - start)
         if status:
             sys.exit(f"failed: {command}")
         peak_gib = max(peak_gib, usage.ru_maxrss / 2**20)
-    return statistics.median(seconds), peak_gib
+    return statistics.median(times_s), peak_gib
 
 
 def peer_rate(python):
@@ -73,14 +73,23 @@ def peer_rate(python):
         subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "llm-analysis==0.2.2"], check=True)
     script = Path(__file__).with_name("llm_analysis_rate.py")
-    runs = (subprocess.run([python, script], check=True, capture_output=True, text=True) for _ in range(REPEATS))
-    return statistics.median(float(run.stdout.split()[-1]) for run in runs)
+    return float(subprocess.run([python, script], check=True, capture_output=True, text=True).stdout.split()[-1])
+
+
+def in_turns(count, *measures):
+    """Each measure's median. They take turns, so that a change in the machine's load falls on all."""
+    turns = [[measure() for measure in measures] for _ in range(count)]
+    return [statistics.median(figures) for figures in zip(*turns, strict=True)]
+
+
+def seconds(*command):
+    return lambda: timed(*command, repeats=1)[0]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, default=ROOT / ".venv-peer/bin/python", help="its Python")
-    rate = peer_rate(parser.parse_args().peer)
+    peer = parser.parse_args().peer
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # Written by a child, or this process's size would count in the memory of those that it starts.
@@ -89,14 +98,14 @@ def main():
                 write_sheet(folder / f"{rows}.csv", rows, pinned)
             os._exit(0)
         os.wait()
-        estimate_s, _ = timed(*COMMAND, "estimate", folder / "500000.csv", "--format", "csv")
+        estimate = seconds(*COMMAND, "estimate", folder / "500000.csv", "--format", "csv")
+        rate, estimate_s = in_turns(7, lambda: peer_rate(peer), estimate)
         small_s, _ = timed(*COMMAND, "plan", folder / "1000.csv", "--out", folder)
         large_s, large_gib = timed(*COMMAND, "plan", folder / "10000.csv", "--out", folder)
-        example = (*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder)
-        imports = (sys.executable, "-c", "import polars, openpyxl, jinja2, click")
-        # In turns, so that a change in the machine's load falls on both.
-        turns = [(timed(*example, repeats=1)[0], timed(*imports, repeats=1)[0]) for _ in range(15)]
-        example_s, import_s = map(statistics.median, zip(*turns, strict=True))
+        example = seconds(*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder)
+        example_s, import_s = in_turns(
+            15, example, seconds(sys.executable, "-c", "import polars, openpyxl, jinja2, click")
+        )
     print(f"llm-analysis: {rate:,.0f} evaluations a second, on {os.cpu_count()} cores")
     print(
         f"estimate, 500,000 rows: {estimate_s:.2f} s, {500_000 / estimate_s / rate:.0f} times the peer's rate "

@@ -98,7 +98,7 @@ def picks(work: Workload, details: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl
     first = first.with_columns(
         runner_up_gap=c.runner_up_cost / c.cost - 1,
         too_close=close,
-        benchmark=text(close, pl.format("measure {}'s {} on {}", "framework", work_done, contest)),
+        benchmark=text(close, pl.format("in {}, measure {} on {}", "framework", work_done, contest)),
         runner_up_price_to_win=when(c.runner_up_cost >= c.cost, c.runner_up_price * c.cost / c.runner_up_cost, None)
         if work.settings.rank_by != "speed"
         else pl.lit(None, pl.Float64),

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.report.charts import shades
+from gauge_batch.report.words import work_unit
 
 MAX_CELLS = 2400
 MAX_COLUMNS = 16
@@ -45,6 +46,7 @@ def heat_maps(picks: pl.DataFrame) -> tuple[list[dict[str, Any]], int]:
             maps.append(
                 {
                     "id": cells[0]["id"],
+                    "unit": next((work_unit(cell) for cell in cells if cell["answered"] and cell["usd_per_hour"]), ""),
                     "across": across,
                     "down": down,
                     "columns": levels.get(across, [""]),

@@ -104,6 +104,7 @@ def render(plan: Planned) -> str:
         order=review.order.head(JOBS_SHOWN).to_dicts(), order_count=review.order.height,
         by_gpu=review.order_by_gpu.to_dicts(),
         unanswered=unanswered.head(JOBS_SHOWN).to_dicts(), unanswered_count=unanswered.height,
+        failed_alternatives=review.picks.filter(answered=False, counted=False).height,
         close=review.order.filter("too_close")["job_name"].to_list(),
         fixes=_grouped(review.fixes, "base"), advised=ADVISED_SCENARIOS,
         rent_or_buy=charts.rent_or_buy(review.total, plan.settings.life_years),

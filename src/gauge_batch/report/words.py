@@ -66,15 +66,17 @@ def hardware(row: Row) -> str:
     return f"{row['total_gpus' if row['verdict'] in ('fits', 'tight') else 'gpus']:,.0f} × {row['gpu']}"
 
 
-def work_cost(row: Row) -> str:
-    """The rent of the same work, in the unit that the row's demand calls for."""
+def work_unit(row: Row) -> str:
+    return "a run" if row["run_usd"] is not None else "an hour" if row["has_demand"] else "per M tokens"
+
+
+def work_cost(row: Row, known_unit: str = "") -> str:
+    """The rent of the same work, in the unit that the row's demand calls for. A `known_unit` is left unsaid."""
     if row["usd_per_hour"] is None:
         return "no rental price"
-    if row["run_usd"] is not None:
-        return f"{rough_usd(row['run_usd'])} a run"
-    if row["has_demand"]:
-        return f"{usd(row['usd_per_hour'])} an hour"
-    return f"{rough_usd(row['usd_per_mtok'])} per M tokens"
+    unit = work_unit(row)
+    amount = usd(row["usd_per_hour"]) if unit == "an hour" else rough_usd(row["run_usd"] or row["usd_per_mtok"])
+    return amount if unit == known_unit else f"{amount} {unit}"
 
 
 def margins(row: Row) -> list[str]:
