@@ -82,3 +82,10 @@ def test_the_memory_bar_adds_up_to_the_figure_behind_the_verdict(opened, sheet):
     page = opened(sheet({"model": "llama-3.1-8b", "mode": "training", "gpu": "h100", "gpus": 8}))
     *parts, needed = (float(text.split()[0]) for text in page.locator(".legend td").all_inner_texts()[:-2])
     assert len(parts) >= 4 and sum(parts) == pytest.approx(needed, abs=0.25)
+
+
+def test_a_sweep_fits_the_page_and_its_failures_show_on_the_first_screen(opened, sheet):
+    page = opened(sheet({"model": "qwen3-8b", "batch_size": "1, 8", "sequence_length": "1K..128K x2"}))
+    assert page.locator(".scroll:has(.heat)").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert "rent per M tokens" in page.locator(".heat caption").inner_text()
+    assert "4 alternatives ruled out" in page.locator(".tiles").inner_text()  # 64K and 128K are past its 40,960

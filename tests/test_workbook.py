@@ -9,7 +9,7 @@ import pytest
 from conftest import DATA, EXAMPLES, rows_of, run
 
 from gauge_batch.report import page
-from gauge_batch.report.workbook import money, results
+from gauge_batch.report.workbook import money, results, summary
 
 NAMES = ["scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster"]
 LABELS = ["=1+1", "@SUM(1)", "</script><b>", "+1", "-2", "<r>x</r>", "007", "a;=cmd", 'say "hi", ok', "#N/A"]
@@ -73,7 +73,7 @@ def test_an_edit_moves_the_totals_as_the_planner_would_and_flags_the_ranking(rec
     for header in ("Purchase (USD)", "Owning (USD/year)", "Payback (months)", "Nodes to order"):
         assert after[header] == pytest.approx(planned[header]) != before[header]
     assert figures(edited)["Summary", "A3"].startswith("STALE")
-    assert figures(f"old/{source.stem}.xlsx")["Summary", "A3"] == money.CURRENT
+    assert figures(f"old/{source.stem}.xlsx")["Summary", "A3"] == summary.CURRENT
     replanned = rows_of(run("plan", edited, "--format", "csv", "--no-report"))[0]
     assert (replanned["usd_per_hour"], replanned["user_facts"]) == (after["Rent (USD/h)"], "usd_per_hour, purchase_usd")
 
@@ -114,7 +114,7 @@ def test_a_format_1_plan_still_opens_and_a_later_format_is_refused():
 
 
 def test_the_files_and_the_terminal_agree():
-    summary = run("plan", EXAMPLES / "scenarios.xlsx").stdout
+    printed = run("plan", EXAMPLES / "scenarios.xlsx").stdout
     options = rows_of(run("plan", EXAMPLES / "scenarios.xlsx", "--format", "csv", "--no-report"))
     ranking, html = (
         table("reports/scenarios.xlsx", "Ranking"),
@@ -131,7 +131,7 @@ def test_the_files_and_the_terminal_agree():
     *lines, total = table("reports/scenarios.xlsx", "Costs")
     assert total["Purchase (USD)"] == pytest.approx(sum(line["Purchase (USD)"] for line in lines))
     for text in (f"${total['Purchase (USD)']:,.0f}", f"${total['Rent (USD/h)']:,.2f}"):
-        assert text in summary and text in html
+        assert text in printed and text in html
 
 
 def test_every_sheet_is_a_table_that_can_be_filtered_and_printed():

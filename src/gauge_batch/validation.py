@@ -124,8 +124,8 @@ def describe(rows: pl.DataFrame, worst: int) -> str:
             f"{rows['within_tolerance'].sum()} of {limited} within their tolerance"
             + (f"; outside: {', '.join(outside)}" if outside else "")
         )
-    if worst:
-        misses = rows.sort(c.error.abs(), descending=True, maintain_order=True).head(worst).iter_rows(named=True)
+    if worst and (missed := rows.filter(c.error != 0)).height:
+        misses = missed.sort(c.error.abs(), descending=True, maintain_order=True).head(worst).iter_rows(named=True)
         lines = [
             (
                 row["id"],

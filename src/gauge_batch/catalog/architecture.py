@@ -1,7 +1,7 @@
 """One decoder model, in the project's own terms, and the parts that its layers are made of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -206,9 +206,6 @@ class Architecture:
         elif layer.mixer == "D":
             total += self.conv_width * self.conv_kernel + 2 * self.state_heads + self.state_head_dim
         return total
-
-
-FIELD_NAMES = frozenset(field.name for field in fields(Architecture))
 
 
 def model_types() -> list[str]:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gauge_batch.estimator.graph import c, collect
-from gauge_batch.planner import launch, search
+from gauge_batch.planner import candidates, launch
 from gauge_batch.planner.estimates import applicable
 from gauge_batch.planner.workload import Workload
 from gauge_batch.schema.outputs import FIGURES, SIZING_FIGURES
@@ -29,7 +29,7 @@ _OF_GPU = (
 
 def detailed(work: Workload, options: pl.DataFrame) -> pl.DataFrame:
     figures = work.evaluate(
-        options.drop(search.FIGURES), [*search.FIGURES, *FIGURES, *SIZING_FIGURES, *_WORKING, *_OF_GPU]
+        options.drop(candidates.FIGURES), [*candidates.FIGURES, *FIGURES, *SIZING_FIGURES, *_WORKING, *_OF_GPU]
     )
     words = work.scenarios.select(pl.exclude(set(figures.columns) - {"scenario"}))
     rows = figures.lazy().join(words, on="scenario", maintain_order="left").with_columns(applicable())

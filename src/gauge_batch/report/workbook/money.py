@@ -1,23 +1,13 @@
-"""The sheets of live formulas: summary, costs, power and charts. They restate `planner/costs.py`."""
-
-from typing import Any
+"""The sheets of live formulas: costs and power. They restate `planner/costs.py`."""
 
 import polars as pl
 from xlsxwriter.utility import xl_col_to_name
 
 from gauge_batch.planner.planning import Planned
 from gauge_batch.planner.portfolio import summed_lines
-from gauge_batch.report import words
-from gauge_batch.report.workbook.book import NAVY, NO_PRICE, NUMBER_FORMATS, Book, Field
-from gauge_batch.schema.tables import RANK_BY
+from gauge_batch.report.workbook.book import NO_PRICE, NUMBER_FORMATS, Book, Field
 
-SUMMARY_JOBS = 200
 COST_LINES = 1000
-CHARTED_JOBS = 20
-CURRENT = "The ranking matches the inputs."
-STALE = (
-    "STALE RANKING: an input has changed. Costs are up to date; run gauge-batch plan on this workbook to rank again."
-)
 c = pl.col
 
 
@@ -129,12 +119,14 @@ def write_costs(book: Book, plan: Planned) -> dict[str, str]:
         for column, field in enumerate(COSTS):
             if field.key in plan.review.total and field.key != "break_even_utilisation":
                 style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
-                sheet.write_formula(row, column, _total(ranges[field.key]), style, _shown(plan.review.total[field.key]))
+                sheet.write_formula(
+                    row, column, _total(ranges[field.key]), style, stored_price(plan.review.total[field.key])
+                )
                 book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${row + 1}")
     return ranges
 
 
-def _shown(value: float | None) -> float | str:
+def stored_price(value: float | None) -> float | str:
     return NO_PRICE if value is None else value
 
 
@@ -165,171 +157,3 @@ def write_power(book: Book, plan: Planned, costs: dict[str, str]) -> None:
             Field("Nodes if jobs share, no spares", "pooled_nodes", "whole"),
         ],
     )
-
-
-def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list[str]) -> None:
-    sheet, review = book.sheet("Summary"), plan.review
-    lines = review.order.select("job_key", "shared_with").with_row_index("line", 1)
-    jobs = review.picks.filter("counted").join(lines, on="job_key", how="left", maintain_order="left")
-    if jobs.height > SUMMARY_JOBS:
-        limits = [
-            (
-                f"This table lists the first {SUMMARY_JOBS} of {jobs.height:,} jobs; Picks has them all, and "
-                f"Costs sums those past {COST_LINES:,} by GPU."
-            ),
-            *limits,
-        ]
-    ordered = c.line.is_not_null()
-    remark = pl.concat_str(
-        pl.when(~c.answered).then("No answer: " + c.reason).otherwise(c.reason),
-        pl.when(c.answered & ~ordered).then(pl.lit("takes turns on another job's nodes")),
-        pl.when("too_close").then(pl.lit("too close to call")),
-        pl.when(c.user_facts != "").then("your " + c.user_facts),
-        pl.when(c.measured_tokens_per_s_per_gpu.is_not_null()).then(pl.lit("your measured throughput")),
-        separator="; ", ignore_nulls=True,
-    )  # fmt: skip
-    which = pl.concat_str(pl.when(c.id != c.job_name).then("id"), "variant", separator=", ", ignore_nulls=True)
-    jobs = jobs.head(SUMMARY_JOBS).with_columns(
-        pl.when(ordered).then(c("order_nodes", "usd_per_hour", "order_usd")).name.keep(),
-        remark=remark,
-        which=which,
-    )
-
-    def linked(header: str, key: str, style: str) -> Field:
-        return Field(header, key, style, f"=INDEX({costs[key]},{{line}})")
-
-    top = 6
-    book.table(
-        "Summary",
-        jobs,
-        [
-            Field("Job", "job_name"),
-            Field("GPU", "gpu"),
-            Field("GPUs needed", "total_gpus", "whole"),
-            linked("Nodes with spares", "order_nodes", "whole"),
-            linked("Purchase (USD)", "order_usd", "whole"),
-            linked("Rent (USD/h)", "usd_per_hour", "two"),
-            Field("Verdict", "verdict"),
-            Field("Layout", "layout"),
-            Field("Alternative counted", "which"),
-            Field("Runner-up", "runner_up_gpu"),
-            Field("Its gap", "runner_up_gap", "change"),
-            Field("Remarks", "remark", "prose"),
-            Field("Line in Costs", "line", "whole"),
-        ],
-        top,
-    )
-    book.text(sheet, 0, 0, f"GPU plan: {plan.source.name}", bold=True, font_size=16, font_color=NAVY)
-    sheet.set_row(0, 26)
-    sheet.set_row(4, 22)
-    refused = sum(problem.count for problem in plan.source.errors)
-    unanswered = review.picks.filter("counted", ~c.answered).height
-    book.text(
-        sheet,
-        1,
-        0,
-        (
-            f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. "
-            f"{words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused."
-        ),
-        font_color="#55616F",
-    )
-    sheet.write_formula(
-        2,
-        0,
-        f'=IF(SUM(changed_settings,changed_prices)=0,"{CURRENT}","{STALE}")',
-        book.format(font_color="#14602A"),
-        CURRENT,
-    )
-    alarm = book.book.add_format({"font_color": "#951B14", "bg_color": "#FADCD9", "bold": True})
-    sheet.conditional_format(2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm})
-    if review.order.height:
-        totals = (
-            ("GPUs needed", "total_gpus", "whole"),
-            ("Nodes to order", "order_nodes", "whole"),
-            ("To buy (USD)", "order_usd", "whole"),
-            ("To rent (USD/h)", "usd_per_hour", "two"),
-            ("Power (kW)", "order_kw", "one"),
-        )
-        tint = {"bg_color": "#F3F6F9"}
-        for column, label in enumerate(("The whole order", "")):
-            sheet.write_blank(3, column, None, book.format(**tint))
-            book.text(sheet, 4, column, label, bold=True, font_size=13, **tint)
-        for column, (label, key, style) in enumerate(totals, 2):
-            book.text(sheet, 3, column, label, align="right", font_color="#55616F", **tint)
-            sheet.write_formula(
-                4,
-                column,
-                f"=total_{key}",
-                book.format(bold=True, font_size=13, align="right", num_format=NUMBER_FORMATS[style], **tint),
-                _shown(review.total[key]),
-            )
-        sheet.set_column(2, 6, 17)
-    for row, note in enumerate(limits, top + jobs.height + 2):
-        book.text(sheet, row, 0, note, font_color="#6E4700")
-
-
-def write_charts(book: Book, plan: Planned, memory: dict[str, str], memory_rows: int) -> None:
-    sheet, total, years = book.sheet("Charts"), plan.review.total, plan.settings.life_years
-
-    def chart(kind: dict[str, str], title: str, cell: str, height: int = 340) -> Any:
-        made = book.book.add_chart(kind)
-        made.set_title({"name": title, "name_font": {"size": 12}})
-        made.set_legend({"position": "bottom"})
-        made.set_size({"width": 700, "height": height})
-        sheet.insert_chart(cell, made)
-        return made
-
-    grid = {"visible": True, "line": {"color": "#D9DEE4"}}
-    if total["order_usd"] and total["rent_usd_per_year"] and total["running_usd_per_year"] is not None:
-        steps = pl.DataFrame({"share": [n / 5 for n in range(6)]}).with_columns(year=c.share * years)
-        spent = steps.with_columns(
-            rented=c.year * total["rent_usd_per_year"],
-            bought=total["order_usd"] + c.year * total["running_usd_per_year"],
-        )
-        cells = book.table("Charts", spent, [
-            Field("Share of life", "share", "percent"), Field("Year", "year", "one", "={share}*life_years"),
-            Field("Rent (USD)", "rented", "whole", "={year}*total_rent_usd_per_year"),
-            Field("Buy (USD)", "bought", "whole", "=total_order_usd+{year}*total_running_usd_per_year"),
-        ])  # fmt: skip
-        lines = chart({"type": "line"}, "Cumulative rent against purchase", "F2")
-        for name, key, line in (
-            ("Rent", "rented", {"color": "#B96A00", "dash_type": "dash"}),
-            ("Buy", "bought", {"color": NAVY}),
-        ):
-            lines.add_series(
-                {"name": name, "categories": f"={cells['year']}", "values": f"={cells[key]}", "line": line}
-            )
-        lines.set_x_axis({"name": "Years", "position_axis": "on_tick"})
-        lines.set_y_axis({"name": "USD spent so far", "num_format": "#,##0", "major_gridlines": grid})
-
-    def first(key: str) -> str:
-        return f"={memory[key].rpartition('$')[0]}${1 + min(memory_rows, CHARTED_JOBS)}"
-
-    bars = chart(
-        {"type": "bar", "subtype": "stacked"},
-        f"Memory for each GPU at the peak, and room left ({plan.settings.units})",
-        "F20",
-        160 + 26 * min(memory_rows, CHARTED_JOBS),
-    )
-    parts = {
-        "weights_bytes": ("Weights", NAVY),
-        "optimizer_bytes": ("Optimizer", "#4B7FB3"),
-        "peak_growing_bytes": ("Gradients or cache", "#3D9B8C"),
-        "peak_activations_bytes": ("Activations", "#F0BC5E"),
-        "other_bytes": ("Buffers", "#B9C0C8"),
-        "room_bytes": ("Room left", "#FFFFFF"),
-    }
-    for key, (name, colour) in parts.items():
-        bars.add_series(
-            {
-                "name": name,
-                "categories": first("id"),
-                "values": first(key),
-                "fill": {"color": colour},
-                "border": {"color": "#8D97A3"},
-                "gap": 50,
-            }
-        )
-    bars.set_y_axis({"reverse": True})
-    bars.set_x_axis({"num_format": "#,##0", "major_gridlines": grid})
