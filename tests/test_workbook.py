@@ -173,7 +173,7 @@ def test_labels_stay_text_everywhere(sheet):
 def test_past_its_limits_the_workbook_keeps_the_top_and_the_totals(sheet, monkeypatch, recalculated):
     monkeypatch.setattr(results, "RANKING_ROWS", 12)
     monkeypatch.setattr(money, "COST_LINES", 2)
-    monkeypatch.setattr(money, "SUMMARY_JOBS", 2)
+    monkeypatch.setattr(summary, "SUMMARY_JOBS", 2)
     source = sheet(*({"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 10 * n} for n in range(1, 7)))
     run("plan", source)
     path = f"reports/{source.stem}.xlsx"
