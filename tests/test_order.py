@@ -307,3 +307,15 @@ def test_diff_names_the_change_and_its_cause(sheet):
     assert "with a new winner" in run("diff", *books).stdout
     assert "No change" in run("diff", books[0], books[0]).stdout
     assert run("diff", old, books[1]).exit_code == 2
+
+
+def test_diff_sets_an_ids_own_line_apart_from_its_other_alternatives(sheet):
+    path = sheet({"id": "a", "model": "llama-3.1-8b", "gpu": "h100", "batch_size": "1, 32"}, name="s.csv")
+    run("plan", path, "--out", "old")
+    run("plan", path, "--out", "new", "--catalog", sheet("gpu,usd_per_hour", "h100,1"))
+    told = [line for line in run("diff", "old/s.xlsx", "new/s.xlsx").stdout.splitlines() if line[0] != " "]
+    assert told[:3] == [
+        "a (batch_size=32): changed",
+        "Other alternatives, each against itself:",
+        "a (batch_size=1): changed",
+    ]

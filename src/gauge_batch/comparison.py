@@ -28,6 +28,7 @@ _SIDE = {
 _SCHEMA = {
     "id": pl.String,
     "variant": pl.String,
+    "main": pl.Boolean,  # the id's own row, as against one of its other variants
     "change": pl.String,
     **{f"{side}_{name}": dtype for name, dtype in _SIDE.items() for side in ("old", "new")},
     "causes": pl.String,
@@ -142,7 +143,7 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
     for old_key, new_key in pairs:
         before, after = _side(old, old_key), _side(new, new_key)
         change = "added" if not old_key else "removed" if not new_key else "unchanged" if before == after else "changed"
-        if change != "unchanged" or (old_key, new_key) in leads:
+        if (main := (old_key, new_key) in leads) or change != "unchanged":
             name, variant = new_key or old_key or ("", "")
             sides = {
                 f"{side}_{name}": value
@@ -150,7 +151,16 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
                 for name, value in values.items()
             }
             causes = _causes(old, new, old_key, new_key) if old_key and new_key else ""
-            rows.append({"id": name, "variant": variant or None, "change": change, **sides, "causes": causes or None})
+            rows.append(
+                {
+                    "id": name,
+                    "variant": variant or None,
+                    "main": main,
+                    "change": change,
+                    **sides,
+                    "causes": causes or None,
+                }
+            )
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
@@ -162,8 +172,11 @@ def describe(changes: pl.DataFrame) -> str:
         work = f"{words.usd(run)} a run" if run else f"{words.usd(per_mtok)} per M tokens"
         return f"{count:,} × {gpu}, {words.count(nodes, 'node')}, {words.usd(hourly)} an hour, {work}"
 
-    lines = []
-    for row in changes.filter(pl.col("change") != "unchanged").iter_rows(named=True):
+    lines, changed = [], changes.filter(pl.col("change") != "unchanged")
+    first_other = changed["main"].sum()
+    for n, row in enumerate(changed.iter_rows(named=True)):
+        if n == first_other:
+            lines.append("Other alternatives, each against itself:")
         winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
         lines.append(f"{words.name(row)}: {row['change']}{winner}")
         lines += [
