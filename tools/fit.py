@@ -16,7 +16,7 @@ import polars as pl
 from scipy.optimize import least_squares
 
 from gauge_batch.estimator.graph import collect
-from gauge_batch.planner.workload import Workload
+from gauge_batch.jobs import workload
 from gauge_batch.schema.tables import MEASURED_COLUMNS
 from gauge_batch.sheets.load import load
 
@@ -70,7 +70,7 @@ class Runs:
         self.groups = []
         for table, used in TABLES.items():
             loaded = load(ROOT / f"tests/data/measured/{table}.csv", more_columns=MEASURED_COLUMNS)
-            work = Workload(loaded.scenarios.frame, loaded.scenarios.models, loaded.gpus, loaded.source.settings)
+            work = workload(loaded)
             measured = work.given.filter(used).select("scenario", "family", "metric", "value")
             placed = work.stated_placements().join(
                 measured.filter(pl.col("metric").is_in(list(SCATTER))), on="scenario"

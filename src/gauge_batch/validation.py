@@ -101,7 +101,7 @@ def describe(rows: pl.DataFrame, worst: int) -> str:
     def percent(value: float | None) -> str:
         return words.MISSING if value is None else f"{value:.1%}"
 
-    parts = []
+    parts, scored = [], summary(rows)
     figures = {
         False: {"Median": "median", "90th percentile": "p90", "Bias": "bias"},
         True: {"Failed, called fits": "false_fits", "Ran, called no": "false_no", "Called tight": "tight"},
@@ -114,7 +114,7 @@ def describe(rows: pl.DataFrame, worst: int) -> str:
                 row["answered"],
                 *(percent(row[key]) for key in columns.values()),
             )
-            for row in summary(rows).filter((c.metric == "fits") == verdicts).iter_rows(named=True)
+            for row in scored.filter((c.metric == "fits") == verdicts).iter_rows(named=True)
         ]
         if lines:
             parts.append(plain(("Figure", "Runs", "Answered", *columns), lines, range(1, 6)))

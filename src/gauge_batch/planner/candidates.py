@@ -31,7 +31,7 @@ class Candidates:
     def __init__(
         self, work: Workload, kind: Kind, members: pl.DataFrame, families: pl.DataFrame, open_gpus: pl.Series
     ) -> None:
-        self.work, self.kind, self.graph = work, kind, kind.graph
+        self.kind, self.graph = kind, kind.graph
         own = kind.scenarios.lazy().join(members.lazy(), on="scenario", maintain_order="left")
         anywhere = own.filter(c.gpu_index.is_null()).select("scenario").join(open_gpus.to_frame().lazy(), how="cross")
         pairs = pl.concat([anywhere, own.select(PAIR).drop_nulls()])

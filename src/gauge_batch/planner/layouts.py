@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from gauge_batch.estimator.graph import c, when
-from gauge_batch.planner.workload import CHECKPOINTING, Kind
+from gauge_batch.planner.workload import CHECKPOINTING, Kind, fewest_gpus
 from gauge_batch.schema.scenario import LAYOUT_NAMES
 
 MAX_SEARCHED_GPUS = 8192
@@ -88,7 +88,7 @@ def layouts(kind: Kind, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         _numbers([*DOUBLINGS, *divisors] if kind.training else range(1, widest_link + 1)),
         (value == 1) | spreads,
     )
-    frame = frame.with_columns(ranks=c.tp * c.pp * c.cp * (c.ep / (c.tp * c.cp)).ceil())
+    frame = frame.with_columns(ranks=fewest_gpus(c.tp, c.pp, c.cp, c.ep))
     if kind.training:
         searched = c.searched_zero.str.contains(value.cast(pl.Int64).cast(pl.String), literal=True)
         stages = when(c.offload == "all", value == 3, searched & ((c.pp == 1) | (value <= c.pipeline_max_zero)))

@@ -132,12 +132,17 @@ class Workload:
         )
 
 
+def fewest_gpus(tp: pl.Expr, pp: pl.Expr, cp: pl.Expr, ep: pl.Expr) -> pl.Expr:
+    """That hold one copy of the model. Experts spread over the tp and cp ranks first."""
+    return tp * pp * cp * (ep / (tp * cp)).ceil()
+
+
 def unsearched() -> list[pl.Expr]:
     """A row's own placement, with its blanks as they are when nothing is searched."""
     tp, pp, cp, ep = (c(name).fill_null(1.0) for name in ("tp", "pp", "cp", "ep"))
     return [
         *(tp, pp, cp, ep),
-        c.gpus.fill_null(pp * tp * cp * (ep / (tp * cp)).ceil()),
+        c.gpus.fill_null(fewest_gpus(tp, pp, cp, ep)),
         c.zero.fill_null(0.0),
         c.batch_size.fill_null(1.0),
         c.checkpointing.fill_null(pl.when(c.grad_accum.is_not_null()).then(pl.lit("none", CHECKPOINTING))),

@@ -16,11 +16,11 @@ def priced(formula: str, *needs: str) -> str:
     return f'=IF(COUNT({",".join(f"{{{name}}}" for name in needs)})={len(needs)},{formula},"{NO_PRICE}")'
 
 
-def _money(header: str, key: str, formula: str, *needs: str, style: str = "whole") -> Field:
+def priced_field(header: str, key: str, formula: str, *needs: str, style: str = "whole") -> Field:
     return Field(header, key, style, priced(formula, *needs), NO_PRICE)
 
 
-RENT = _money("Rent (USD/h)", "usd_per_hour", "{total_gpus}*{rent}", "rent", style="two")
+RENT = priced_field("Rent (USD/h)", "usd_per_hour", "{total_gpus}*{rent}", "rent", style="two")
 _SAVING = "({rent_usd_per_year}-{running_usd_per_year})"
 COSTS = (
     Field("Job", "job_name"),
@@ -40,32 +40,34 @@ COSTS = (
     Field("GPUs a node", "gpus_per_node", "whole"),
     Field("Node power (kW)", "node_kw", "one", missing="unknown"),
     Field("Spans nodes", "spans_nodes"),
-    _money("Servers (USD)", "servers_usd", "{order_nodes}*{gpus_per_node}*{price}", "price"),
-    _money(
+    priced_field("Servers (USD)", "servers_usd", "{order_nodes}*{gpus_per_node}*{price}", "price"),
+    priced_field(
         "Network (USD)",
         "network_usd",
         'IF({spans_nodes}="yes",{servers_usd}*network_share/(1-network_share),0)',
         "price",
     ),
-    _money("Purchase (USD)", "order_usd", "{servers_usd}+{network_usd}", "price"),
-    _money("Power (kW)", "order_kw", "{order_nodes}*{node_kw}", "node_kw", style="one"),
-    _money("Depreciation (USD/year)", "depreciation_usd", "{order_usd}/life_years", "price"),
-    _money(
+    priced_field("Purchase (USD)", "order_usd", "{servers_usd}+{network_usd}", "price"),
+    priced_field("Power (kW)", "order_kw", "{order_nodes}*{node_kw}", "node_kw", style="one"),
+    priced_field("Depreciation (USD/year)", "depreciation_usd", "{order_usd}/life_years", "price"),
+    priced_field(
         "Electricity (USD/year)",
         "electricity_usd",
         "{order_kw}*power_draw_share*pue*8760*electricity_usd_per_kwh",
         "node_kw",
     ),
-    _money("Hosting (USD/year)", "hosting_usd", "{order_kw}*hosting_usd_per_kw_month*12", "node_kw"),
-    _money("Support (USD/year)", "support_usd", "{order_usd}*support_share", "price"),
+    priced_field("Hosting (USD/year)", "hosting_usd", "{order_kw}*hosting_usd_per_kw_month*12", "node_kw"),
+    priced_field("Support (USD/year)", "support_usd", "{order_usd}*support_share", "price"),
     Field("Licences (USD/year)", "licences_usd", "whole", "={order_nodes}*{gpus_per_node}*licence_usd_per_gpu_year"),
-    _money("Running (USD/year)", "running_usd_per_year", "SUM({electricity_usd}:{licences_usd})", "price", "node_kw"),
-    _money(
+    priced_field(
+        "Running (USD/year)", "running_usd_per_year", "SUM({electricity_usd}:{licences_usd})", "price", "node_kw"
+    ),
+    priced_field(
         "Owning (USD/year)", "owned_usd_per_year", "{depreciation_usd}+{running_usd_per_year}", "running_usd_per_year"
     ),
     RENT,
-    _money("Rent (USD/year)", "rent_usd_per_year", "{usd_per_hour}*8760*utilisation", "rent"),
-    _money(
+    priced_field("Rent (USD/year)", "rent_usd_per_year", "{usd_per_hour}*8760*utilisation", "rent"),
+    priced_field(
         "Break-even utilisation",
         "break_even_utilisation",
         "{owned_usd_per_year}/8760/{usd_per_hour}",
@@ -73,7 +75,7 @@ COSTS = (
         "rent",
         style="percent",
     ),
-    _money(
+    priced_field(
         "Payback (months)",
         "payback",
         f'IF({_SAVING}*life_years>={{order_usd}},12*{{order_usd}}/{_SAVING},"never")',
@@ -142,8 +144,8 @@ def write_power(book: Book, plan: Planned, costs: dict[str, str]) -> None:
             Field("Nodes to order", "order_nodes", "whole", f"={summed('order_nodes')}"),
             Field("GPUs a node", "gpus_per_node", "whole"),
             Field("GPUs", "order_gpus", "whole", "={order_nodes}*{gpus_per_node}"),
-            _money("Purchase (USD)", "order_usd", summed("order_usd"), "price"),
-            _money("Rent (USD/h)", "usd_per_hour", summed("usd_per_hour"), "rent", style="two"),
+            priced_field("Purchase (USD)", "order_usd", summed("order_usd"), "price"),
+            priced_field("Rent (USD/h)", "usd_per_hour", summed("usd_per_hour"), "rent", style="two"),
             Field("Node power (kW)", "node_kw", "one", missing="unknown"),
             Field("Power (kW)", "order_kw", "one", "={order_nodes}*{node_kw}"),
             Field("Nodes a rack", "nodes_per_rack", "whole", "=INT(rack_kw/{node_kw}+0.000000001)"),

@@ -4,8 +4,8 @@ import polars as pl
 
 from gauge_batch.planner.planning import Planned
 from gauge_batch.report import notices
-from gauge_batch.report.workbook.book import Book, Field
-from gauge_batch.report.workbook.money import RENT, priced
+from gauge_batch.report.workbook.book import NO_PRICE, Book, Field
+from gauge_batch.report.workbook.money import RENT, priced, priced_field
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
@@ -103,12 +103,7 @@ def write_ranking(book: Book, plan: Planned) -> str | None:
                 RENT,
                 _PER_MTOK,
                 _RUN,
-                RENT._replace(
-                    header="Purchase (USD)",
-                    key="purchase_usd",
-                    style="whole",
-                    formula=priced("{total_gpus}*{price}", "price"),
-                ),
+                priced_field("Purchase (USD)", "purchase_usd", "{total_gpus}*{price}", "price"),
                 *_SPEED,
                 Field("Speed band (±)", "speed_band", "percent"),
                 Field("MFU", "mfu", "percent"),
@@ -217,7 +212,7 @@ def write_portfolio(book: Book, plan: Planned) -> None:
     book.table("One GPU type", review.standardised, [
         Field("GPU", "gpu"), Field("Premium", "premium", "change"), Field("Jobs it runs", "jobs", "whole"),
         Field("Nodes with spares", "order_nodes", "whole"), Field("Rent as planned (USD/h)", "usd_per_hour", "two"),
-        Field("Purchase as planned (USD)", "order_usd", "whole", missing="no price"),
+        Field("Purchase as planned (USD)", "order_usd", "whole", missing=NO_PRICE),
         Field("Jobs it strands", "stranded_jobs", "whole"), Field("Which", "stranded", "prose"),
     ])  # fmt: skip
     if review.owned_gpus.height:
