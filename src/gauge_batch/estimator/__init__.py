@@ -32,7 +32,7 @@ def formulas(mode: str, bookkeeping: str) -> Formulas:
         support.hardware_formats(),
         support.support(training),
         device_memory.training_cache() if training else device_memory.inference_cache(),
-        device_memory.device(),
+        device_memory.device(mode),
         device_memory.verdict(),
         links.links(),
         training_speed.rates(),

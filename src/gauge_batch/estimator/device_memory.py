@@ -5,12 +5,11 @@ import polars as pl
 from gauge_batch.estimator.graph import Formulas, c, least, most, when
 
 GIB = 2**30
-CONTEXT_BYTES = 0.5 * GIB  # CUDA context and library handles
+MIB = 2**20
 # What is left of the allocator's cache under each option. Published reports give only the direction and
 # rough size, so these are judgements, not fits.
 EXPANDABLE_CACHE_SHARE = 0.25
 ROUNDUP_CACHE_SHARE = 0.65
-LAYERS_AHEAD = 24  # about what fills the kernel launch queue; chosen on the nanotron runs
 
 FITS, TIGHT, NO, UNSUPPORTED = range(4)
 VERDICTS = ("fits", "tight", "no", "unsupported")
@@ -35,7 +34,7 @@ def training_cache() -> Formulas:
         * (c.tp - 1)
         * c.hidden
         * c.compute_bytes
-        * least(c.stage_layers, LAYERS_AHEAD),
+        * least(c.stage_layers, c.layers_ahead),
         "cached_bytes": c.split_cache_bytes + c.gather_cache_share * c.held_gathers_bytes * c.cache_options,
         "stranded_bytes": c.stranded_share * c.split_cache_bytes,
         "overhead_bytes": c.context_bytes + groups * c.communicator_gib * GIB,
@@ -57,9 +56,9 @@ def inference_cache() -> Formulas:
     }
 
 
-def device() -> Formulas:
+def device(mode: str) -> Formulas:
     return {
-        "context_bytes": pl.lit(CONTEXT_BYTES),
+        "context_bytes": c(f"{mode}_context_mib") * MIB,
         "needed_bytes": c.peak_allocated_bytes + c.stranded_bytes + c.overhead_bytes,
         "limit_bytes": c.capacity_bytes,
         # On a full device the allocator frees its cache and tries again.

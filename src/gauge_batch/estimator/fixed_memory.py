@@ -6,8 +6,6 @@ from gauge_batch.estimator.device_memory import no_cache
 from gauge_batch.estimator.graph import Formulas, Value, c, least, most, round_up, when
 from gauge_batch.estimator.moments import all_at_once
 
-LLM_C_CONTEXT_BYTES = 286 * 2**20  # its log: 3511 MiB on the device for 3225 MiB of buffers
-
 
 def textbook_layer_bytes() -> pl.Expr:
     """What one GPT layer saves for a token, at e bytes an element (after Korthikanti et al. 2022)."""
@@ -62,5 +60,4 @@ def llm_c() -> Formulas:
         "moment_bytes": pl.lit(4.0),
         "activations_bytes": c.batch_size * c.sequence_length * (c.layers * layer + once),
         **no_cache(),
-        "context_bytes": pl.lit(float(LLM_C_CONTEXT_BYTES)),
     }

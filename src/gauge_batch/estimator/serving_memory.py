@@ -2,15 +2,12 @@
 
 import polars as pl
 
-from gauge_batch.estimator.device_memory import GIB, no_cache
+from gauge_batch.estimator.device_memory import GIB, MIB, no_cache
 from gauge_batch.estimator.graph import Formulas, c, least, most, round_up, when
 from gauge_batch.estimator.moments import Moment, peak
 from gauge_batch.estimator.weights import tile_padding_factor
 
-MIB = 2**20
-SAMPLER_BYTES_PER_LOGIT = 14.5  # the slope of vLLM 0.19's logged activation peak against the vocabulary
-PROFILED_CONTEXT_BYTES = 0.25 * GIB  # what its log calls non-torch memory on one GPU
-PLAIN_GROUP_GIB = 0.2  # its tensor-parallel buffers over PCIe
+PLAIN_GROUP_GIB = 0.2  # vLLM's logged tensor-parallel buffers over PCIe
 SWITCHED_GROUP_GIB = 1.85  # and on an H100's switch, which a row that names no GPU takes
 
 
@@ -100,7 +97,7 @@ def engine() -> Formulas:
     e, chunk = c.compute_bytes, c.chunk_tokens
     up = (1 + c.gated) * c.expert_width * c.ep / c.expert_shards
     workspace = c.experts_per_token * e * (most(up, c.expert_io_width) + most(up / 2, c.expert_io_width))
-    sampler = SAMPLER_BYTES_PER_LOGIT * c.vocab * c.request_slots + chunk * 2 * e * c.hidden
+    sampler = c.sampler_bytes_per_logit * c.vocab * c.request_slots + chunk * 2 * e * c.hidden
     window = least(c.paged_tokens, (c.window + c.block_tokens) * c.batch_size + chunk)
     token_bytes = (c.kv_elements + c.sliding_kv_elements) * c.kv_scale_bytes
     free = c.capacity_bytes - c.overhead_bytes
@@ -130,7 +127,10 @@ def engine() -> Formulas:
                     c.remainder_pool,
                     c.memory_share * (c.capacity_bytes - c.outside_pool_bytes),
                     # The context that is there before vLLM starts falls outside its share.
-                    c.memory_share * c.capacity_bytes - c.outside_pool_bytes + c.context_bytes - PROFILED_CONTEXT_BYTES,
+                    c.memory_share * c.capacity_bytes
+                    - c.outside_pool_bytes
+                    + c.context_bytes
+                    - c.profiled_context_mib * MIB,
                 ),
             ),
         ),
