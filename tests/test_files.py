@@ -1,6 +1,7 @@
 """Every form of a file gives the result of the clean one, or a message with its cause."""
 
 import datetime
+import itertools
 import zipfile
 
 import openpyxl
@@ -8,6 +9,8 @@ import pytest
 from conftest import rows_of, run
 
 from gauge_batch.schema.problems import InputError, Limits
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.sheets.files import open_content
 from gauge_batch.sheets.load import load
 
 ROWS = [
@@ -76,6 +79,15 @@ def test_text_forms(clean, tmp_path, form):
     assert (result.exit_code, result.stdout) == (0, clean)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_a_short_file_keeps_its_labels_in_any_encoding(encoding):
+    labels = ["é", "8 × H100", "2€", "Größe", "µs", "½", "“quoted”", "naïve – test", "°", "Équipe"]
+    for mark, label, rows in itertools.product(",;\t", labels, (1, 2, 40)):
+        text = f"model{mark}group\r\n" + f"gpt2{mark}{label}\r\n" * rows
+        grid = open_content(text.encode(encoding), "a.csv", SCENARIO_COLUMNS, Limits())
+        assert grid.cells["1"].to_list() == ["group", *[label] * rows]
+
+
 def title_and_margin(book, sheet):
     sheet.insert_rows(1, 3)
     sheet.insert_cols(1, 2)
@@ -100,11 +112,18 @@ def totals(book, sheet):
     sheet.append(["Total", None, "=SUM(C2:C3)"])
 
 
+def merged_to_the_last_row(book, sheet):
+    sheet["B3"] = None
+    sheet.merged_cells.add("B2:B1048576")
+
+
 def long_used_range(book, sheet):
     sheet["XFD1048576"].number_format = "0"
 
 
-@pytest.mark.parametrize("change", [title_and_margin, later_tab, merged, typed_oddly, totals, long_used_range])
+@pytest.mark.parametrize(
+    "change", [title_and_margin, later_tab, merged, merged_to_the_last_row, typed_oddly, totals, long_used_range]
+)
 def test_workbook_forms(clean, change):
     result = estimated(workbook(change, "book.xlsm"))
     assert (result.exit_code, result.stdout) == (0, clean)

@@ -1,7 +1,5 @@
 """Options, output and exit statuses that the commands share."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -56,8 +54,6 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # a legacy console lacks some characters
-        gc.set_threshold(200_000)  # imports and cells make many objects, and almost no cycles
-        atexit.register(gc.freeze)  # nor need they be traced once more on the way out
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -41,13 +41,8 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def plain(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = (), widest: int = 70) -> str:
-    lines = [[shorten(printable("" if cell is None else cell), widest) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        "  ".join(
-            cell.rjust(width) if n in right else cell.ljust(width)
-            for n, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    )
+    from tabulate import tabulate  # slow to import, and CSV output does not need it
+
+    cells = [[shorten(printable("" if cell is None else cell), widest) for cell in row] for row in rows]
+    sides = ["right" if n in right else "left" for n in range(len(header))]
+    return tabulate(cells, header, disable_numparse=True, colalign=sides if cells else None)

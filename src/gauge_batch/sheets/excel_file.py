@@ -7,30 +7,50 @@ import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import IO, Any
+from xml.etree.ElementTree import iterparse
 
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.sheets.grid import EXACT, Grid, as_text, check_size, fault, from_rows
 
+Rows = dict[int, dict[int, str]]  # text by row number and position
+
 _NO_VALUE = "is a formula with no stored value; open the file in a spreadsheet and save it, or paste values"
+_ROW, _FORMULA, _VALUE, _MERGE = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "v", "mergeCell"))
 
 
-class _Parser(WorkSheetParser):
-    """openpyxl's streaming parser. Its public modes give either merges or bounded memory, never both."""
+@dataclass
+class _Marks:
+    """What openpyxl's streaming mode leaves out. Its other mode would make an object of every merged cell."""
 
-    def parse_cell(self, element: Any) -> dict[str, Any]:
-        cell: dict[str, Any] = super().parse_cell(element)
-        formula = element.find(FORMULA_TAG)
-        empty_text = element.get("t") == "str" and element.find(VALUE_TAG) is not None
-        if cell["value"] is None and formula is not None and not empty_text:
-            cell["value"] = fault(_NO_VALUE, f"={formula.text or ''}")
-        elif cell["data_type"] == "e":
-            cell["value"] = fault("is an error value in the spreadsheet", cell["value"])
-        return cell
+    hidden_rows: set[int] = field(default_factory=set)
+    merges: list[str] = field(default_factory=list)
+    uncomputed: dict[tuple[int, int], str] = field(default_factory=dict)  # formulas by row and column
+
+
+def _marks(part: IO[bytes]) -> _Marks:
+    marks, number = _Marks(), 0
+    for _, element in iterparse(part):
+        if element.tag == _MERGE:
+            marks.merges.append(element.attrib["ref"])
+        elif element.tag == _ROW:
+            number = int(element.get("r", number + 1))
+            if element.get("hidden") in ("1", "true"):
+                marks.hidden_rows.add(number)
+            for column, cell in enumerate(element, 1):
+                formula, value = cell.find(_FORMULA), cell.find(_VALUE)
+                if formula is not None and (value is None or not (value.text or cell.get("t") == "str")):
+                    place = coordinate_to_tuple(cell.attrib["r"]) if "r" in cell.attrib else (number, column)
+                    marks.uncomputed[place] = formula.text or ""
+            element.clear()
+    return marks
 
 
 @contextmanager
@@ -48,13 +68,16 @@ class Workbook:
     def __init__(self, content: bytes, limits: Limits) -> None:
         self._limits = limits
         with _reading():
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                parts = {part.filename: part.file_size for part in archive.infolist()}
+            self._archive = zipfile.ZipFile(io.BytesIO(content))
+            parts = {part.filename: part.file_size for part in self._archive.infolist()}
             if "mimetype" in parts or "xl/workbook.bin" in parts:
                 raise InputError("is an .ods or .xlsb file; save it as .xlsx or CSV")
             if sum(parts.values()) > limits.unpacked_bytes:
                 raise InputError(f"unpacks to more than the limit of {limits.unpacked_bytes // 2**20} MiB")
-            self._book: Any = openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
+            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            reader.read()
+            self._book: Any = reader.wb
+            self._parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
             sheets = sorted(self._book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
             self.names: list[str] = [sheet.title for sheet in sheets]
 
@@ -62,52 +85,48 @@ class Workbook:
         return next((own for own in self.names if own.strip().casefold() == name.strip().casefold()), None)
 
     def grid(self, name: str) -> Grid:
-        book, rows, cells = self._book, dict[int, dict[int, str]](), 0
-        with _reading(), book[name]._get_source() as source:
-            parser = _Parser(
-                source,
-                book[name]._shared_strings,
-                True,
-                book.epoch,
-                book._date_formats,
-                book._timedelta_formats,
-            )
-            percent = self._percent_styles()
-            hidden = set()
-            for number, parsed in parser.parse():
-                row = {cell["column"] - 1: text for cell in parsed if (text := _text(cell, percent))}
-                style = parser.row_dimensions.pop(str(number), {})
-                if row:
-                    rows[number], cells = row, max(cells, len(row))
-                    check_size(len(rows), cells, self._limits)
-                    if style.get("hidden") in ("1", "true"):
-                        hidden.add(number)
-            self._fill_merges(rows, parser.merged_cells.mergeCell if parser.merged_cells else ())
-            return Grid(name, from_rows(rows, self._limits), hidden_rows=frozenset(hidden))
+        with _reading(), self._archive.open(self._parts[name]) as part:
+            rows, marks = self._values(name), _marks(part)
+            for (number, column), formula in marks.uncomputed.items():
+                rows.setdefault(number, {}).setdefault(column - 1, fault(_NO_VALUE, f"={formula}"))
+            rows = dict(sorted(rows.items()))
+            self._fill_merges(rows, marks.merges)
+            return Grid(name, from_rows(rows, self._limits), hidden_rows=frozenset(marks.hidden_rows & rows.keys()))
 
-    def _percent_styles(self) -> set[int]:
-        def is_percent(code: int) -> bool:
-            custom = self._book._number_formats[code - 164] if code >= 164 else ""
-            return code in (9, 10) or "%" in re.sub(r'"[^"]*"|\\.', "", custom)
+    def _values(self, name: str) -> Rows:
+        sheet, rows, widest, seen = self._book[name], Rows(), 0, 0
+        sheet.reset_dimensions()  # the stated size is often wrong, or the whole sheet
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            seen += len(cells) or 1
+            if seen > self._limits.cells:
+                raise InputError(f"has more than the limit of {self._limits.cells:,} cells; split it")
+            if row := {n: text for n, cell in enumerate(cells) if cell.value is not None and (text := _text(cell))}:
+                rows[number], widest = row, max(widest, len(row))
+                check_size(len(rows), widest, self._limits)
+        return rows
 
-        return {n for n, style in enumerate(self._book._cell_styles) if is_percent(style.numFmtId)}
-
-    def _fill_merges(self, rows: dict[int, dict[int, str]], merges: Any) -> None:
+    def _fill_merges(self, rows: Rows, merges: list[str]) -> None:
         """A value merged downwards belongs to each row; one merged sideways only to its first column."""
-        numbers, filled = sorted(rows), 0
-        for merge in merges:
-            position = merge.min_col - 1
-            if text := rows.get(merge.min_row, {}).get(position):
-                below = numbers[bisect_left(numbers, merge.min_row) : bisect_right(numbers, merge.max_row)]
+        numbers, filled = list(rows), 0
+        for left, top, _, bottom in map(range_boundaries, merges):
+            if left and top and bottom and (text := rows.get(top, {}).get(left - 1)):
+                below = numbers[bisect_left(numbers, top) : bisect_right(numbers, bottom)]
                 filled += len(below)
                 if filled > self._limits.cells:
                     raise InputError(f"merges more than the limit of {self._limits.cells:,} cells")
                 for number in below:
-                    rows[number][position] = text
+                    rows[number][left - 1] = text
 
 
-def _text(cell: dict[str, Any], percent_styles: set[int]) -> str | None:
-    value = cell["value"]
-    if type(value) in (int, float) and cell["style_id"] in percent_styles:
+@lru_cache(maxsize=256)
+def _is_percent(number_format: str) -> bool:
+    return "%" in re.sub(r'"[^"]*"|\\.', "", number_format)
+
+
+def _text(cell: Any) -> str | None:
+    value = cell.value
+    if cell.data_type == "e":
+        return fault("is an error value in the spreadsheet", value)
+    if type(value) in (int, float) and cell.has_style and _is_percent(cell.number_format):
         return f"{EXACT}{value * 100:.12g}%"
     return as_text(unescape(value) if isinstance(value, str) and "_x" in value else value)

@@ -10,7 +10,6 @@ import polars as pl
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_col_to_name
-from xlsxwriter.worksheet import Worksheet
 
 NO_PRICE = "no price"
 WIDEST = 60
@@ -38,12 +37,6 @@ class Field(NamedTuple):
     is_input: bool = False
 
 
-class _Sheet(Worksheet):  # type: ignore[misc]
-    def _prepare_formula(self, formula: str, expand_future_functions: bool = False) -> str:
-        """Ours use no newer function, so the thirty searches for those in each cell can go."""
-        return formula.removeprefix("=")
-
-
 class Book:
     def __init__(self, file: BinaryIO, title: str) -> None:
         self.book = xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True})
@@ -69,7 +62,7 @@ class Book:
     def sheet(self, name: str) -> Any:
         sheet = self.book.get_worksheet_by_name(name)
         if sheet is None:
-            sheet = self.book.add_worksheet(name, _Sheet)
+            sheet = self.book.add_worksheet(name)
             sheet.hide_gridlines(2)
             sheet.set_landscape()
             sheet.set_paper(9)
