@@ -6,11 +6,14 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from gauge_batch.cli import main
+from gauge_batch.planner.plan import make_plan
+from gauge_batch.store.written_plan import load
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,6 +43,12 @@ def rows_of(result):
     return [
         {name: typed(name, text) for name, text in row.items()} for row in csv.DictReader(io.StringIO(result.stdout))
     ]
+
+
+def planned(rows, catalog=None, **settings):
+    """The planner's own `Plan`, for rows given as dicts, a frame or a path."""
+    rows = pl.DataFrame(rows, infer_schema_length=None) if isinstance(rows, list) else rows
+    return make_plan(load(rows, catalog=catalog and pl.DataFrame(catalog, infer_schema_length=None), settings=settings))
 
 
 def program(name):

@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import sys
-import tomllib
 
 import polars as pl
 import pytest
@@ -13,10 +12,10 @@ from conftest import EXAMPLES, ROOT, run
 
 import gauge_batch
 from gauge_batch.cli import main
-from gauge_batch.estimator import formulas
-from gauge_batch.schema.outputs import OPTION_COLUMNS, ORDER_COLUMNS
+from gauge_batch.schema.frames import OPTION_TABLE, ORDER_TABLE
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS
+from gauge_batch.schema.settings import SETTING_COLUMNS
+from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 PACKAGE = ROOT / "src/gauge_batch"
 MAY_IMPORT = {
@@ -24,8 +23,12 @@ MAY_IMPORT = {
     "catalog": {"schema"},
     "sheets": {"schema", "catalog"},
     "estimator": {"schema"},
-    "planner": {"schema", "catalog", "estimator"},
-    "report": {"schema", "catalog", "planner", "version"},
+    "workload": {"schema", "catalog", "estimator"},
+    "calibration": {"schema", "catalog", "estimator", "workload"},
+    "search": {"schema", "estimator", "workload"},
+    "planner": {"schema", "catalog", "estimator", "workload", "search"},
+    "report": {"schema", "planner"},
+    "store": {"schema", "sheets"},
 }
 
 
@@ -41,7 +44,7 @@ def test_imports_point_one_way(layer):
 
 @pytest.mark.parametrize(("arguments", "unwanted"), [
     (["--help"], "polars openpyxl jinja2"), (["plan", "--help"], "polars openpyxl jinja2"),
-    (["plan", str(EXAMPLES / "owned-cluster.csv")], "starlette uvicorn"),
+    (["plan", str(EXAMPLES / "owned-cluster.csv")], "starlette uvicorn scipy"),
 ])  # fmt: skip
 def test_commands_import_only_what_they_need(arguments, unwanted):
     done = subprocess.run(
@@ -72,16 +75,21 @@ def test_json_is_a_list_of_rows_and_parquet_holds_every_option(sheet):
     assert run("plan", path, "--format", "csv", "--output", path).exit_code == 2
 
 
-def test_every_constant_is_used_and_says_what_it_is():
-    kinds = (("training", "autograd"), ("inference", "engine"), ("inference", "generate"))
-    read = {name for kind in kinds for formula in formulas(*kind).values() for name in formula.meta.root_names()}
-    constants = tomllib.loads((PACKAGE / "catalog/data/constants.toml").read_text())["constants"]
-    assert [name for name, entry in constants.items() if name not in read or not entry["about"]] == []
+def test_the_top_level_holds_only_the_fronts():
+    found = {path.stem for path in PACKAGE.iterdir() if not path.name.startswith("__")}
+    assert found - set(MAY_IMPORT) == {"api", "cli", "web", "py"}
 
 
 def test_the_manual_names_every_column_command_and_option():
     manual = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md"))
-    names = [*SCENARIO_COLUMNS, *CATALOG_COLUMNS, *SETTING_COLUMNS, *OPTION_COLUMNS, *ORDER_COLUMNS, *main.commands]
+    names = [
+        *SCENARIO_COLUMNS,
+        *CATALOG_COLUMNS,
+        *SETTING_COLUMNS,
+        *OPTION_TABLE.columns,
+        *ORDER_TABLE.columns,
+        *main.commands,
+    ]
     names += [
         max(option.opts, key=len)
         for command in main.commands.values()

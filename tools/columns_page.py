@@ -1,11 +1,13 @@
 """Write docs/columns.md from the schema: python tools/columns_page.py [--print]"""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from gauge_batch.schema import outputs, scenario, tables
+from gauge_batch.schema import outputs, scenario, settings, tables
 from gauge_batch.schema.column import Column
+from gauge_batch.schema.quantity import meanings, names_in
+from gauge_batch.schema.scenario import columns_of
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/columns.md"
 
@@ -19,8 +21,8 @@ def meaning(column: Column) -> str:
     return f"{column.help} Values: {values}." if values else column.help
 
 
-def inputs(columns: Iterable[Column]) -> str:
-    return table(("Column", "Meaning", "If blank"), ((f"`{x.name}`", meaning(x), x.default) for x in columns))
+def inputs(columns: Mapping[str, Column]) -> str:
+    return table(("Column", "Meaning", "If blank"), ((f"`{x.name}`", meaning(x), x.default) for x in columns.values()))
 
 
 def figures(meanings: dict[str, str]) -> str:
@@ -28,8 +30,8 @@ def figures(meanings: dict[str, str]) -> str:
 
 
 def page() -> str:
-    defaults = {name: "" if value is None else str(value) for name, value in vars(tables.Settings()).items()}
-    settings = ((f"`{name}`", meaning(x), defaults[name]) for name, x in tables.SETTING_COLUMNS.items())
+    defaults = {name: "" if value is None else str(value) for name, value in vars(settings.Settings()).items()}
+    assumed = ((f"`{name}`", meaning(x), defaults[name]) for name, x in settings.SETTING_COLUMNS.items())
     parts = [
         "# Columns",
         "`python tools/columns_page.py` writes this page from the schema. [Sheets](sheets.md) has the other "
@@ -37,29 +39,31 @@ def page() -> str:
         "## Scenarios",
         "A row needs a `model`, or a shape: `hidden_size`, `num_hidden_layers` and `num_attention_heads`. Any cell "
         "but a label may hold a list. Columns of your own are carried to the workbook.",
-        "### Labels", inputs(scenario.LABELS),
-        "### Model", inputs(scenario.SHAPE),
-        "### Work", inputs(scenario.WORK),
+        "### Labels", inputs(columns_of(scenario.Labels)),
+        "### Model", inputs(columns_of(scenario.Model)),
+        "### Work", inputs(columns_of(scenario.Work)),
         "### Placement",
         "`plan` searches what is blank. `estimate` takes a blank size as 1, `zero` as 0, and `gpus` as tp × pp × cp.",
-        inputs(scenario.PLACEMENT),
-        "### Demand", inputs(scenario.DEMAND),
+        inputs(columns_of(scenario.Placement)),
+        "### Demand", inputs(columns_of(scenario.Demand)),
         "## Your GPUs and quotes",
         "A `GPUs` sheet, or the file given to `--catalog`. A blank cell keeps the bundled figure.",
-        inputs(tables.CATALOG_COLUMNS.values()),
+        inputs(tables.CATALOG_COLUMNS),
         "## Settings",
         "A `Settings` sheet or the file given to `--settings`, with the columns `setting` and `value`; or "
         "`--set NAME=VALUE`, which wins.",
-        table(("Setting", "Meaning", "Default"), settings),
+        table(("Setting", "Meaning", "Default"), assumed),
         "## Measured runs",
         "`validate` reads a scenario sheet with these columns added.",
         figures({name: x.help for name, x in tables.MEASURED_COLUMNS.items()}),
         "## Output",
         "`estimate` and `plan` repeat the scenario's main columns with the defaults filled in, and the placement. "
         "Memory is in bytes, on the fullest device. Later releases may add columns, so read them by name.",
-        figures(outputs.LABELS | outputs.FIGURES),
+        figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure))),
         "`plan` also gives:",
-        figures(outputs.SIZING_FIGURES),
+        figures(meanings(names_in(outputs.Size))),
+        "A line of `Plan.order` has `job`, the `id` and `variant` that it counts, its `gpu`, and:",
+        figures(meanings(names_in(outputs.Order))),
     ]  # fmt: skip
     return "\n\n".join(parts) + "\n"
 

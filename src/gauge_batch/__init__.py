@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gauge_batch.schema.problems import InputError, Problem, RowsRefused
-from gauge_batch.version import __version__
+from gauge_batch.schema.version import __version__
 
 if TYPE_CHECKING:
     from gauge_batch.api import Plan, estimate, plan

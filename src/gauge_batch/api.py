@@ -7,11 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from gauge_batch import jobs
-from gauge_batch.planner.planning import Planned
-from gauge_batch.schema.outputs import ORDER_COLUMNS, rounded
-from gauge_batch.schema.problems import InputError, Problem, RowsRefused
-from gauge_batch.sheets.load import Loaded, load
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner import plan as planning
+from gauge_batch.report.files import output_paths, write_reports
+from gauge_batch.schema.problems import PLAN_LIMITS, InputError, Problem, RowsRefused
+from gauge_batch.store.written_plan import load
+from gauge_batch.workload import estimates
 
 Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 
@@ -19,7 +20,7 @@ Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 class Plan:
     """What `plan` returns."""
 
-    def __init__(self, planned: Planned, inputs: Sequence[Path]) -> None:
+    def __init__(self, planned: planning.Plan, inputs: Sequence[Path]) -> None:
         self._planned, self._inputs = planned, inputs
 
     @property
@@ -30,9 +31,7 @@ class Plan:
     @property
     def order(self) -> pl.DataFrame:
         """One line for each job that has an answer: its best alternative, in whole nodes with spares."""
-        return self._planned.review.order.rename({"job": "row_number", "job_name": "job"}).select(
-            rounded(ORDER_COLUMNS)
-        )
+        return self._planned.order.table()
 
     @property
     def problems(self) -> tuple[Problem, ...]:
@@ -41,8 +40,8 @@ class Plan:
 
     def write(self, folder: str | os.PathLike[str] = "reports") -> tuple[Path, Path]:
         """Write the workbook and the report, and return their paths."""
-        paths = jobs.output_paths(Path(folder), Path(self._planned.source.name).stem, self._inputs)
-        jobs.write_reports(self._planned, *paths)
+        paths = output_paths(Path(folder), Path(self._planned.source.name).stem, self._inputs)
+        write_reports(self._planned, *paths)
         return paths
 
 
@@ -51,7 +50,7 @@ def plan(
     *,
     sheet: str | None = None,
     catalog: Table | None = None,
-    top: int = jobs.DEFAULT_TOP,
+    top: int = planning.DEFAULT_TOP,
     **settings: object,
 ) -> Plan:
     """Try every GPU, count and layout for each scenario, and rank them.
@@ -61,19 +60,19 @@ def plan(
     """
     if top < 0:
         raise InputError("top must be 0 or more")
-    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=jobs.PLAN_LIMITS))
+    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=PLAN_LIMITS))
     inputs = [Path(given).resolve() for given in (scenarios, catalog) if isinstance(given, str | os.PathLike)]
-    return Plan(jobs.run_plan(loaded, top), inputs)
+    return Plan(planning.make_plan(loaded, top), inputs)
 
 
 def estimate(scenarios: Table, *, sheet: str | None = None, catalog: Table | None = None) -> pl.DataFrame:
     """One row per scenario, in input order, for the placement that the row states. Errors are as in `plan`."""
-    return jobs.run_estimate(_checked(load(scenarios, sheet=sheet, catalog=catalog)))
+    return estimates.estimate(_checked(load(scenarios, sheet=sheet, catalog=catalog)))
 
 
-def _checked(loaded: Loaded) -> Loaded:
+def _checked(loaded: Inputs) -> Inputs:
     if errors := "\n".join(str(problem) for problem in loaded.source.errors):
-        if loaded.scenarios.frame.is_empty():
+        if loaded.scenarios.is_empty():
             raise InputError(errors)
         warnings.warn(errors, RowsRefused, stacklevel=3)
     return loaded

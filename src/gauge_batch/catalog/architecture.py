@@ -227,5 +227,6 @@ def family(model_type: str) -> dict[str, Any]:
 
 def build(spec: Spec) -> Architecture:
     stated = family(spec["model_type"]) | dict(spec)
+    stated.pop("reads", None)
     stated["layer_runs"] = tuple(tuple(run) for run in stated.get("layer_runs", ()))
     return Architecture(**stated)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
-from gauge_batch.catalog.architecture import Spec, build, family
+from gauge_batch.catalog.architecture import Spec, build, family, model_types
 from gauge_batch.schema.problems import CellError
 
 Config = dict[str, Any]
@@ -52,6 +52,16 @@ _NULL_MEANS_NONE = {"q_rank", "window", "shared_experts", "kv_heads"}
 _MAX_LAYERS = 4096
 
 
+Reader = Callable[[Config, Spec], Spec]
+_READERS: dict[str, Reader] = {}
+
+
+def _reader(read: Reader) -> Reader:
+    """Lets a family name this function under `reads`."""
+    _READERS[read.__name__.removeprefix("_")] = read
+    return read
+
+
 def read_config(content: bytes) -> Spec:
     try:
         top = json.loads(content)
@@ -70,7 +80,7 @@ def read_config(content: bytes) -> Spec:
 def _read(top: Config) -> Spec:
     config = top | (top.get("text_config") or {})
     model_type = top["model_type"].removesuffix("_text")
-    if model_type not in _READERS:  # a wrapper around a known text model
+    if model_type not in model_types():  # a wrapper around a known text model
         model_type = config["model_type"].removesuffix("_text")
     defaults = family(model_type)
     spec: dict[str, Any] = {"model_type": model_type} | _counts(config, _COUNTS)
@@ -88,8 +98,8 @@ def _read(top: Config) -> Spec:
         spec["tied"] = bool(config["tie_word_embeddings"])
     if spec.get("layers", 0) > _MAX_LAYERS:
         raise CellError(f"has more than {_MAX_LAYERS} layers")
-    for reader in _READERS.get(model_type, ()):
-        spec |= reader(config, defaults | spec)
+    for name in defaults.get("reads", ()):
+        spec |= _READERS[name](config, defaults | spec)
     for name in ("hidden", "layers", "heads"):
         if name not in spec:
             raise CellError(f"lacks {_COUNTS[name][0]}")
@@ -130,6 +140,7 @@ def _pattern(letters: str) -> str:
     return next(letters[:n] for n in range(1, count + 1) if (letters[:n] * count)[:count] == letters)
 
 
+@_reader
 def _biases(config: Config, spec: Spec) -> Spec:
     found = {}
     if "attention_bias" in config:
@@ -137,6 +148,7 @@ def _biases(config: Config, spec: Spec) -> Spec:
     return found | ({"mlp_bias": bool(config["mlp_bias"])} if "mlp_bias" in config else {})
 
 
+@_reader
 def _layer_types(config: Config, spec: Spec) -> Spec:
     letters = {
         "full_attention": "F",
@@ -154,6 +166,7 @@ def _layer_types(config: Config, spec: Spec) -> Spec:
     return {}
 
 
+@_reader
 def _qwen_window(config: Config, spec: Spec) -> Spec:
     if not config.get("use_sliding_window"):
         return {}
@@ -162,18 +175,21 @@ def _qwen_window(config: Config, spec: Spec) -> Spec:
     return window | {"mixers": "F" * full + "S" * (spec["layers"] - full)} | dict(_layer_types(config, spec))
 
 
+@_reader
 def _sparse_layers(config: Config, spec: Spec) -> Spec:
     keys = ("decoder_sparse_step", "interleave_moe_layer_step", "moe_layer_freq")
     step, dense = _counts(config, {"step": keys}).get("step", 1), config.get("mlp_only_layers") or ()
     return {"ffns": _pattern("".join("D" if n in dense or (n + 1) % step else "E" for n in range(spec["layers"])))}
 
 
+@_reader
 def _llama4(config: Config, spec: Spec) -> Spec:
     keys = {"mlp_width": ("intermediate_size_mlp",)}
     keys |= dict.fromkeys(("expert_width", "shared_width"), ("intermediate_size",))
     return {"mlp_width": family("llama4")["mlp_width"]} | _counts(config, keys)
 
 
+@_reader
 def _glm4(config: Config, spec: Spec) -> Spec:
     return {
         "qkv_bias": bool(config.get("attention_bias")),
@@ -181,6 +197,7 @@ def _glm4(config: Config, spec: Spec) -> Spec:
     }
 
 
+@_reader
 def _nemotron_nas(config: Config, spec: Spec) -> Spec:
     sizes = []
     for block in config["block_configs"][:_MAX_LAYERS]:
@@ -195,6 +212,7 @@ def _nemotron_nas(config: Config, spec: Spec) -> Spec:
     return {"layer_runs": [[len(list(run)), *size] for size, run in groupby(sizes)], "layers": len(sizes)}
 
 
+@_reader
 def _nemotron_h(config: Config, spec: Spec) -> Spec:
     letters = {
         "mamba": "M",
@@ -213,6 +231,7 @@ def _nemotron_h(config: Config, spec: Spec) -> Spec:
     }
 
 
+@_reader
 def _falcon(config: Config, spec: Spec) -> Spec:
     bias = dict.fromkeys(("qkv_bias", "output_bias", "mlp_bias"), bool(config.get("bias")))
     if config.get("new_decoder_architecture"):
@@ -222,31 +241,15 @@ def _falcon(config: Config, spec: Spec) -> Spec:
     return bias | {"kv_heads": int(bool(config.get("multi_query", True))), "norms_per_layer": norms}
 
 
+@_reader
 def _opt(config: Config, spec: Spec) -> Spec:
     width = _counts(config, {"embedding_width": ("word_embed_proj_dim",)})
     return {} if width.get("embedding_width") == spec["hidden"] else width
 
 
+@_reader
 def _dropout(config: Config, spec: Spec) -> Spec:
     return {"dropout": bool(config.get("attn_pdrop", 0.1))}
-
-
-_READERS: dict[str, tuple[Callable[[Config, Spec], Spec], ...]] = {
-    **dict.fromkeys(("llama", "granite", "gemma", "nemotron", "olmo", "olmo2", "gpt_neox"), (_biases,)),
-    **dict.fromkeys(("gemma2", "gemma3", "gpt_oss", "qwen3_5"), (_biases, _layer_types)),
-    **dict.fromkeys(("qwen3_next", "qwen3_5_moe"), (_biases, _layer_types, _sparse_layers)),
-    "qwen2": (_qwen_window,),
-    "qwen2_moe": (_qwen_window, _sparse_layers),
-    "qwen3": (_biases, _qwen_window),
-    "qwen3_moe": (_biases, _qwen_window, _sparse_layers),
-    "llama4": (_biases, _layer_types, _sparse_layers, _llama4),
-    "glm4_moe": (_glm4,),
-    "nemotron-nas": (_biases, _nemotron_nas),
-    "nemotron_h": (_biases, _nemotron_h),
-    "falcon": (_falcon,),
-    "opt": (_opt,),
-    "gpt2": (_dropout,),
-}
 
 
 def _extended_context(config: Config, spec: Spec) -> Spec:

@@ -1,4 +1,4 @@
-"""Frameworks, number formats, optimizers and the fitted constants, as tables to join."""
+"""Frameworks, number formats and optimizers, as tables to join."""
 
 from functools import cache
 
@@ -13,15 +13,6 @@ def floats(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.selectors.integer().cast(pl.Float64))
 
 
-def constants_of(owner: str, name: str) -> dict[str, float]:
-    """The fitted constants of one framework or GPU generation."""
-    return {
-        constant: entry.get("own", {}).get(name, entry["value"])
-        for constant, entry in data_toml("constants.toml")["constants"].items()
-        if entry["belongs_to"] == owner
-    }
-
-
 @cache
 def frameworks() -> pl.DataFrame:
     """One row for each mode and framework. One that lacks the mode is `launches = false`."""
@@ -30,7 +21,7 @@ def frameworks() -> pl.DataFrame:
         first = next(iter(entries.values()))
         for name in SCENARIO_COLUMNS["framework"].choices:
             row = {"mode": mode, "framework": name, "launches": name in entries}
-            rows.append(row | first | entries.get(name, {}) | constants_of(f"{mode} framework", name))
+            rows.append(row | first | entries.get(name, {}))
     return floats(pl.DataFrame(rows, infer_schema_length=None))
 
 

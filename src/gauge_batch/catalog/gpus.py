@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.catalog import data_bytes, data_toml
-from gauge_batch.catalog.frameworks import constants_of, floats
+from gauge_batch.catalog import data_bytes
+from gauge_batch.catalog.frameworks import floats
 from gauge_batch.catalog.prices import purchases, rents
 from gauge_batch.schema.column import nearest, squash
 from gauge_batch.schema.problems import CellError
@@ -19,8 +19,7 @@ NEW_GPU_NEEDS = ("memory_gib", "bandwidth_gbs", "bf16_tflops")
 _NEW_GPU = {
     "aliases": "", "vendor": "unknown", "architecture": "unknown", "class": "datacenter", "link": "pcie",
     "link_gbs": 64.0, "link_domain": 8.0, "gpus_per_node": 8.0, "mesh": False, "network_gbs": 25.0,
-    "matmul_ceiling": 0.7, "owned": 0.0, "training_speed_runs": 0,
-    "inference_speed_runs": 0,
+    "matmul_ceiling": 0.7, "owned": 0.0,
 }  # fmt: skip
 PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purchase_usd"}
 
@@ -28,7 +27,6 @@ PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purcha
 @cache
 def _bundled() -> pl.DataFrame:
     gpus = floats(pl.read_csv(data_bytes("gpus.csv"), infer_schema_length=None))
-    runs = data_toml("constants.toml")["speed_runs"]
     rack_system = pl.col("link_domain") > pl.col("gpus_per_node")
     power = pl.when(rack_system).then(RACK_SYSTEM_POWER_FACTOR).otherwise(SERVER_POWER_FACTOR)
     return (
@@ -39,10 +37,6 @@ def _bundled() -> pl.DataFrame:
             gpu_kw=power * pl.col("tdp_w") / 1000,
             link_gbs=pl.col("link_gbs").fill_null(pl.col("network_gbs")),  # one GPU a node
             owned=0.0,
-            **{
-                f"{mode}_speed_runs": pl.col("gpu").replace_strict(counts, default=0, return_dtype=pl.Int64)
-                for mode, counts in runs.items()
-            },
             user_facts=pl.lit(""),
         )
         .drop("source", "note", "assumed")
@@ -60,7 +54,8 @@ def catalogue(overrides: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
         for gpu, facts in merged.items():
             rows[gpu] = _overridden(rows.get(gpu) or {**_NEW_GPU, "name": gpu}, facts)
         gpus = pl.DataFrame(list(rows.values()), schema=gpus.schema)
-    return gpus.join(generations(), on="architecture", maintain_order="left").with_columns(
+    gpus = gpus.join(generations(), on="architecture", maintain_order="left").with_row_index("gpu_index")
+    return gpus.with_columns(
         node_usd=pl.col("gpu_purchase_usd") * pl.col("gpus_per_node"),
         node_kw=pl.col("gpu_kw") * pl.col("gpus_per_node"),
     )
@@ -86,10 +81,24 @@ def _overridden(row: dict[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]
     return new
 
 
+def changed_prices(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """As overrides, those of a written plan's prices that differ from this release's own."""
+    bundled = {row["gpu"]: row for row in _bundled().iter_rows(named=True)}
+    changed = [
+        {"gpu": row["gpu"]}
+        | {
+            name: row[name]
+            for name, own in PRICE_COLUMNS.items()
+            if name in row and row[name] != bundled.get(row["gpu"], {}).get(own)
+        }
+        for row in rows
+    ]
+    return [row for row in changed if len(row) > 1]
+
+
 @cache
 def generations() -> pl.DataFrame:
-    table = floats(pl.read_csv(data_bytes("generations.csv")))
-    return table.hstack(pl.DataFrame([constants_of("GPU generation", name) for name in table["generation"]]))
+    return floats(pl.read_csv(data_bytes("generations.csv")))
 
 
 def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:

@@ -12,19 +12,9 @@ from gauge_batch.catalog.architecture import Architecture, Spec, build, family
 from gauge_batch.catalog.shape import flat_shape
 from gauge_batch.schema.column import nearest
 from gauge_batch.schema.problems import CellError
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 
-OVERRIDES = {
-    "model_type": "model_type",
-    "hidden_size": "hidden",
-    "num_hidden_layers": "layers",
-    "num_attention_heads": "heads",
-    "num_key_value_heads": "kv_heads",
-    "head_dim": "head_dim",
-    "intermediate_size": "mlp_width",
-    "vocab_size": "vocab",
-    "tie_word_embeddings": "tied",
-    "max_position_embeddings": "context",
-}
+OVERRIDES = {name: column.sets for name, column in SCENARIO_COLUMNS.items() if column.sets}
 _SAME_SHAPE = r"instruct|chat|it|base|hf|bf16"
 _FORMAT_SUFFIX = {"fp8": "fp8", "nvfp4": "nvfp4", "awq": "awq", "gptqint4": "gptq", "gptqint8": "int8"}
 

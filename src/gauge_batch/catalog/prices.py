@@ -9,7 +9,6 @@ LARGE_PROVIDERS = ("aws", "azure", "gcp", "oracle")
 # A server's price over the sum of its cards.
 MODULE_SERVER_FACTOR = 1.1
 PCIE_SERVER_FACTOR = 1.5
-RENT_CREDIT = "GPU rental price data by gpurentalprices.com, CC BY 4.0"
 
 
 def rents() -> pl.DataFrame:

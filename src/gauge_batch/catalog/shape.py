@@ -71,7 +71,7 @@ def _parameters(model: Architecture, layers: Counter[Layer]) -> dict[str, float]
         "checkpoint_bits": model.quantised_bits,
         "checkpoint_unquantised_share": model.unquantised_share,
         **{
-            f"adapter_width_{targets}": sum(
+            f"adapter_{targets}_width": sum(
                 (x.inputs + x.outputs) * x.copies * count for x, count in linears if x.role in roles
             )
             for targets, roles in ADAPTED_ROLES.items()

@@ -4,7 +4,7 @@ import click
 
 from gauge_batch.cli import catalogues, planning, tools
 from gauge_batch.cli.common import Commands
-from gauge_batch.version import __version__
+from gauge_batch.schema.version import __version__
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -18,7 +18,7 @@ def main() -> None:
 
 
 for command in (
-    planning.plan, planning.estimate, planning.check, catalogues.init, catalogues.models, catalogues.gpus,
-    tools.validate, tools.diff, tools.serve,
+    planning.plan, planning.estimate, planning.explain, planning.check, catalogues.init, catalogues.models,
+    catalogues.gpus, tools.validate, tools.diff, tools.serve,
 ):  # fmt: skip
     main.add_command(command)

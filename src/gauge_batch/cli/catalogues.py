@@ -1,5 +1,6 @@
 """`init`, `models` and `gpus`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,6 +14,8 @@ from gauge_batch.schema.problems import InputError
 @click.option("--force", is_flag=True, help="Replace the file if it is there.")
 def init(file: Path, force: bool) -> None:
     """Write a starter workbook with drop-downs and help."""
+    from gauge_batch.catalog.gpus import catalogue
+    from gauge_batch.catalog.models import presets
     from gauge_batch.report.files import write_whole
     from gauge_batch.report.workbook import starter
 
@@ -20,7 +23,7 @@ def init(file: Path, force: bool) -> None:
         raise InputError(f"{file} must end in .xlsx")
     if file.exists() and not force:
         raise InputError(f"{file} already exists; --force replaces it")
-    write_whole({file: starter.write})
+    write_whole({file: partial(starter.write, list(presets()), catalogue()["gpu"].to_list())})
     click.echo(f"Wrote {file}. Edit it, then run: gauge-batch plan {file}")
 
 
@@ -28,9 +31,10 @@ def init(file: Path, force: bool) -> None:
 @common.format_option()
 def models(form: str) -> None:
     """List the model presets."""
+    from gauge_batch.catalog.listings import model_list
     from gauge_batch.report import terminal
 
-    frame = terminal.model_list()
+    frame = model_list()
     if form == "table":
         click.echo(terminal.models(frame))
     else:
@@ -43,11 +47,12 @@ def models(form: str) -> None:
 @common.units_option
 def gpus(form: str, catalog: Path | None, units: str | None) -> None:
     """List the GPUs with their usable memory and dated prices."""
-    from gauge_batch.catalog.prices import RENT_CREDIT
+    from gauge_batch.catalog.listings import gpu_list
     from gauge_batch.report import terminal
+    from gauge_batch.report.words import RENT_CREDIT
     from gauge_batch.sheets.load import load_catalog
 
-    frame = terminal.gpu_list(load_catalog(catalog))
+    frame = gpu_list(load_catalog(catalog))
     if form == "table":
         click.echo(
             f"{terminal.gpus(frame, units or 'GiB')}\n\nUSD for one GPU; purchase includes its share of a "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gauge_batch.schema.problems import InputError, Problem, printable
-from gauge_batch.schema.tables import UNIT_BYTES
+from gauge_batch.schema.settings import UNIT_BYTES
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,21 +7,35 @@ from typing import TYPE_CHECKING
 import click
 
 from gauge_batch.cli import common
-from gauge_batch.schema.problems import InputError
-from gauge_batch.schema.tables import RANK_BY
+from gauge_batch.schema.problems import PLAN_LIMITS, InputError
+from gauge_batch.schema.settings import RANK_BY
 
 if TYPE_CHECKING:
     import polars as pl
 
 PROGRESS_FROM_SCENARIOS = 200
 NOTES_SHOWN = 20
+set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20."
+)
+rank_by_option = click.option(
+    "--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]"
+)
 settings_option = click.option(
     "--settings", "settings_file", type=common.FILE, help="A file of settings and their values."
 )
 
 
+def _assigned(assignments: tuple[str, ...], **named: object) -> dict[str, object]:
+    """The settings of `--set`, and over them those that have an option of their own."""
+    if bad := [text for text in assignments if "=" not in text]:
+        raise click.UsageError(f"--set takes NAME=VALUE, not {bad[0]!r}")
+    pairs = (text.split("=", 1) for text in assignments)
+    return {name.strip(): value for name, value in pairs} | {name: value for name, value in named.items() if value}
+
+
 def _output(output: Path | None, form: str, default: Path, inputs: list[Path]) -> Path | None:
-    from gauge_batch.jobs import is_among
+    from gauge_batch.report.files import is_among
 
     if output and form == "table":
         raise click.UsageError("--output needs --format csv, json or parquet")
@@ -67,12 +81,12 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @common.sheet_option
 @common.catalog_option
 @settings_option
-@click.option("--rank-by", metavar=f"[{'|'.join(RANK_BY)}]", help="What the ranking minimises.  [default: rent]")
+@rank_by_option
 @click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
 @click.option("--gpu", multiple=True, help="Search only this GPU; may be repeated.")
 @click.option("--budget", metavar="USD", help="Most that one job may cost: a run's rent, or a month's.")
 @click.option("--include-consumer", is_flag=True, default=None, help="Also search GeForce cards.")
-@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20.")
+@set_option
 @common.units_option
 def plan(
     file: Path, out: Path, form: str, output: Path | None, top: int | None, no_report: bool, sheet: str | None,
@@ -80,18 +94,13 @@ def plan(
     assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
-    from gauge_batch import jobs
-    from gauge_batch.report import notices, terminal
-    from gauge_batch.report.files import check_writable
-    from gauge_batch.schema.outputs import OPTION_COLUMNS, no_rows
-    from gauge_batch.sheets.load import load
+    from gauge_batch.planner.plan import DEFAULT_TOP, make_plan
+    from gauge_batch.report import terminal
+    from gauge_batch.report.files import check_writable, output_paths, write_reports
+    from gauge_batch.schema.frames import OPTION_TABLE
+    from gauge_batch.store.written_plan import load
 
-    if bad := [text for text in assignments if "=" not in text]:
-        raise click.UsageError(f"--set takes NAME=VALUE, not {bad[0]!r}")
-    named |= {"vendors": ",".join(vendor), "only_gpus": ",".join(gpu), "budget_usd": budget}
-    settings = {name.strip(): value for name, value in (text.split("=", 1) for text in assignments)} | {
-        k: v for k, v in named.items() if v
-    }
+    settings = _assigned(assignments, **named, vendors=",".join(vendor), only_gpus=",".join(gpu), budget_usd=budget)
     inputs = [path for path in (file, catalog, settings_file) if path]
     output = _output(output, form, out / f"{file.stem}.parquet", inputs)
     loaded = load(
@@ -100,27 +109,25 @@ def plan(
         catalog=catalog,
         settings_file=settings_file,
         settings=settings,
-        limits=jobs.PLAN_LIMITS,
+        limits=PLAN_LIMITS,
     )
     common.tell(loaded.source.problems)
-    count = loaded.scenarios.frame.height
+    count = loaded.scenarios.height
     if not count:
         common.tell(["Every row was refused, so nothing was planned."])
         if form != "table" and not output:
-            common.emit(no_rows(OPTION_COLUMNS), form)
+            common.emit(OPTION_TABLE.empty(), form)
         raise click.exceptions.Exit(common.REFUSED)
-    paths = () if no_report else jobs.output_paths(out, file.stem, inputs)
+    paths = () if no_report else output_paths(out, file.stem, inputs)
     for path in paths:
         check_writable(path)
     quiet = count < PROGRESS_FROM_SCENARIOS or not sys.stderr.isatty()
     with click.progressbar(length=count, label="Searching", file=sys.stderr, hidden=quiet) as bar:
-        planned = jobs.run_plan(
-            loaded, (0 if form == "parquet" else jobs.DEFAULT_TOP) if top is None else top, bar.update
-        )
-    common.tell([*_notes(planned.work.scenarios), *(f"warning: {caution}" for caution in notices.cautions(planned))])
+        planned = make_plan(loaded, (0 if form == "parquet" else DEFAULT_TOP) if top is None else top, bar.update)
+    common.tell([*_notes(planned.scenarios), *(f"warning: {caution}" for caution in planned.cautions)])
     if paths:
         common.tell(["Writing the workbook and the report…"] * (not quiet))
-        jobs.write_reports(planned, *paths)
+        write_reports(planned, *paths)
     written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
     if form == "table":
         click.echo("\n".join([terminal.summary(planned), *[""] * bool(written), *written]))
@@ -141,9 +148,9 @@ def estimate(
     file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None
 ) -> None:
     """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
-    from gauge_batch import jobs
     from gauge_batch.report import terminal
-    from gauge_batch.sheets.load import load
+    from gauge_batch.store.written_plan import load
+    from gauge_batch.workload import estimates
 
     output = _output(
         output,
@@ -153,12 +160,48 @@ def estimate(
     )
     loaded = load(file, sheet=sheet, catalog=catalog, settings={"units": units})
     common.tell(loaded.source.problems)
-    frame = jobs.run_estimate(loaded)
+    frame = estimates.estimate(loaded)
     common.tell(_notes(frame.lazy()))
     if form == "table":
         click.echo(terminal.estimates(frame, loaded.source.settings.units))
     else:
         common.emit(frame, form, output)
+    common.finish(loaded.source.problems)
+
+
+@click.command(short_help="Derive one figure, down to its cells, data and constants.")
+@common.file_argument
+@click.argument("column")
+@click.option("--id", "row_id", metavar="ID", help="The row.  [default: the first]")
+@click.option("--variant", metavar="NAME=VALUE,…", help="One scenario of a row with lists.  [default: the first]")
+@click.option("--rank", type=click.IntRange(1, 10**9), metavar="N", help="Explain this option of the plan.")
+@click.option("--depth", type=click.IntRange(0, 10**9), metavar="N", help="Levels below the figure.  [default: all]")
+@common.sheet_option
+@common.catalog_option
+@settings_option
+@rank_by_option
+@set_option
+@common.units_option
+def explain(
+    file: Path, column: str, row_id: str | None, variant: str | None, rank: int | None, depth: int | None,
+    sheet: str | None, catalog: Path | None, settings_file: Path | None, assignments: tuple[str, ...], **named: object,
+) -> None:  # fmt: skip
+    """Derive COLUMN, an output figure or any quantity behind one, for one scenario of FILE.
+
+    The figure is `estimate`'s, for the placement that the row states. With --rank, or if only `plan` has the figure,
+    it is that of the plan's option.
+    """
+    from gauge_batch.planner.derivation import chosen_scenario, derivation
+    from gauge_batch.report.derivation import describe
+    from gauge_batch.store.written_plan import load
+
+    settings = _assigned(assignments, **named)
+    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file, settings=settings)
+    common.tell(loaded.source.problems)
+    scenario, matches = chosen_scenario(loaded, row_id, variant)
+    if matches > 1:
+        common.tell([f"note: this is the first of {matches:,} scenarios; --id and --variant choose another"])
+    click.echo(describe(derivation(scenario, column, rank), depth, loaded.settings.units))
     common.finish(loaded.source.problems)
 
 
@@ -169,10 +212,11 @@ def estimate(
 @settings_option
 def check(file: Path, sheet: str | None, catalog: Path | None, settings_file: Path | None) -> None:
     """Show how each column and row of FILE was understood, and the defaults that it takes."""
-    from gauge_batch import understanding
-    from gauge_batch.sheets.load import load
+    from gauge_batch.report import understood
+    from gauge_batch.store.written_plan import load
+    from gauge_batch.workload.workload import Workload
 
     loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file)
-    click.echo(understanding.describe(loaded))
+    click.echo(understood.describe(loaded.source, Workload(loaded).scenarios if loaded.scenarios.height else None))
     common.tell(loaded.source.problems)
     common.finish(loaded.source.problems)

@@ -23,19 +23,18 @@ from gauge_batch.cli import common
 @common.catalog_option
 def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | None, catalog: Path | None) -> None:
     """Score the estimator on FILE: a scenario sheet with `metric` (an output column, or fits) and `value`."""
-    from gauge_batch import validation
-    from gauge_batch.schema.tables import MEASURED_COLUMNS
-    from gauge_batch.sheets.load import load
+    from gauge_batch.calibration.scores import score, summary
+    from gauge_batch.report.scores import describe
+    from gauge_batch.store.written_plan import load
 
-    loaded = load(file, sheet=sheet, catalog=catalog, more_columns=MEASURED_COLUMNS)
-    common.tell(loaded.source.problems)
-    scores = validation.score(loaded, by)
-    common.tell(scores.problems)
+    runs = load(file, sheet=sheet, catalog=catalog, measured=True)
+    common.tell(runs.source.problems)
+    rows = score(runs, by)
     if form == "table":
-        click.echo(validation.describe(scores.rows, worst))
+        click.echo(describe(rows, summary(rows), worst))
     else:
-        common.emit(scores.rows, form)
-    common.finish([*loaded.source.problems, *scores.problems])
+        common.emit(rows, form)
+    common.finish(runs.source.problems)
 
 
 @click.command(short_help="Say what changed between two written plans, and why.")
@@ -44,11 +43,12 @@ def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | Non
 @common.format_option()
 def diff(old: Path, new: Path, form: str) -> None:
     """Compare two workbooks that `plan` wrote, matched by id."""
-    from gauge_batch import comparison
+    from gauge_batch.report.difference import describe
+    from gauge_batch.store.difference import compare
 
-    changes = comparison.compare(old, new)
+    changes = compare(old, new)
     if form == "table":
-        click.echo(comparison.describe(changes))
+        click.echo(describe(changes))
     else:
         common.emit(changes, form)
 

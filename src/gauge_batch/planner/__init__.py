@@ -1,1 +1,1 @@
-"""Candidates, verdicts, sizing, cost, rank and advice. `planning.make_plan` returns one `Plan`."""
+"""Prices and decisions. `plan.make_plan` returns the one `Plan` that holds every conclusion."""

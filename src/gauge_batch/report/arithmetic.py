@@ -1,9 +1,10 @@
 """The steps behind a pick, written out so that a sceptic can check them by hand."""
 
+from collections.abc import Callable
 from functools import partial
 
 from gauge_batch.report.words import Row, count, figure, rough_usd, size, usd, whole
-from gauge_batch.schema.tables import Settings
+from gauge_batch.schema.settings import Settings
 
 
 def memory_parts(row: Row) -> dict[str, float]:
@@ -14,38 +15,63 @@ def memory_parts(row: Row) -> dict[str, float]:
         "Gradients" if row["mode"] == "training" else "KV cache": row["peak_growing_bytes"],
         "Activations": row["peak_activations_bytes"],
     }
-    return parts | {"Buffers and overhead": row["needed_bytes"] - sum(parts.values())}
+    return parts | {"Buffers and overhead": row["other_bytes"]}
+
+
+def _exact(value: float) -> str:
+    return f"{value:,.6g}" if value < 1000 else whole(value)
+
+
+def _weights_step(row: Row, sized: Callable[[float], str]) -> str:
+    held = whole(row["local_parameters"])
+    if row["quantised"]:
+        bits = row["nominal_bits" if row["bookkeeping"] == "textbook" else "weight_bits"]
+        step = f"{held}, at {_exact(bits)} bits where quantised, = {sized(row['model_weights_bytes'])}"
+    else:
+        step = f"{held} × {_exact(row['stored_bytes'])} bytes = {sized(row['model_weights_bytes'])}"
+    if row["local_adapter_parameters"]:
+        step += f", + {whole(row['local_adapter_parameters'])} × {_exact(row['trained_bytes'])} bytes of adapters"
+    if row["offload"] == "all" and row["trains"]:
+        return f"Weights: {step}, which wait on the host."
+    if (row["weights_kept_share"] or 1) < 1:
+        step += f", × {_exact(row['weights_kept_share'])} after sharding"
+    return f"Weights: {step}" + (
+        f" = {sized(row['weights_bytes'])}." if row["weights_bytes"] != row["model_weights_bytes"] else "."
+    )
 
 
 def memory_steps(row: Row, s: Settings) -> list[str]:
+    """Every number here is a quantity of the estimator's own, as `explain` would print it."""
     sized = partial(size, units=s.units)
-    held = row["local_parameters"]
-    steps = [f"The model has {whole(row['parameters'])} parameters; the fullest GPU works on {whole(held)} of them."]
-
-    def state(label: str, name: str, count_held: float) -> None:
-        if row[name]:
-            steps.append(
-                f"{label}: {whole(count_held)} × {figure(row[name] / count_held, 4)} bytes{sharded} = "
-                f"{sized(row[name])}."
-            )
-
-    sharded = ", after sharding" if row["zero"] and row["dp"] * row["cp"] > 1 else ""
-    state("Weights", "weights_bytes", held)
-    if row["mode"] == "training":
-        state("Gradients", "gradients_bytes", row["local_trained"])
-        state("Optimizer", "optimizer_bytes", row["local_trained"])
-        tokens = row["batch_size"] * row["sequence_length"]
-        steps.append(
-            f"Activations and loss: {whole(tokens)} tokens × {whole(row['activations_bytes'] / tokens)} bytes "
-            f"= {sized(row['activations_bytes'])} at their own peak."
-        )
+    steps = [
+        f"The model has {whole(row['parameters'])} parameters; the fullest GPU works on "
+        f"{whole(row['local_parameters'])} of them.",
+        _weights_step(row, sized),
+    ]
+    if row["trains"]:
+        for label, name, each in (
+            ("Gradients", "gradients", "gradient_element_bytes"),
+            ("Optimizer", "optimizer", "state_per_parameter_bytes"),
+        ):
+            if row[f"{name}_bytes"]:
+                share = row[f"{name}_kept_share"]
+                sharded = f" × {_exact(share)} after sharding" * (share < 1)
+                steps.append(
+                    f"{label}: {whole(row['local_trained_parameters'])} × {_exact(row[each])} bytes{sharded} = "
+                    f"{sized(row[f'{name}_bytes'])}."
+                )
+        kept = (
+            f"the layers keep {whole(row['kept_per_token_bytes'])} bytes of each of "
+            f"{whole(row['rank_tokens'])} tokens, and the logits take {sized(row['logits_bytes'])}; "
+        ) * (row["bookkeeping"] == "autograd")
+        steps.append(f"Activations: {kept}{sized(row['activations_bytes'])} at their own peak.")
         if row["host_memory_bytes"]:
             steps.append(f"Offload needs {sized(row['host_memory_bytes'])} of host memory for each GPU.")
     else:
-        per_token = row["kv_cache_bytes"] / row["batch_size"] / row["sequence_length"]
+        state = f" + {whole(row['state_bytes'])} of recurrent state" if row["state_bytes"] else ""
         steps.append(
-            f"KV cache: {count(row['batch_size'], 'request')} × {whole(row['sequence_length'])} tokens × "
-            f"{whole(per_token)} bytes = {sized(row['kv_cache_bytes'])}."
+            f"KV cache: {count(row['batch_size'], 'request')} × ({whole(row['sequence_kv_elements'])} elements × "
+            f"{_exact(row['kv_scale_bytes'])} bytes on this GPU{state}) = {sized(row['kv_cache_bytes'])}."
         )
     total = " + ".join(sized(part).split()[0] for part in memory_parts(row).values() if part)
     steps.append(
@@ -80,7 +106,7 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
                 f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days."
             )
     else:
-        seconds = row["batch_size"] * row["dp"] / row["replica_requests_per_s"]
+        seconds = row["request_s"]
         steps = [
             (
                 f"Batch size is requests in flight in one replica: {whole(row['batch_size'])}. Each takes "
@@ -104,11 +130,10 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
         f"{count(row['spare_nodes'], 'spare')}, the order is {count(row['order_nodes'], 'node')}."
     )
     if row["mode"] != "training" and row["has_demand"]:
-        left = row["replicas_one_node_down"] * row["replica_requests_per_s"]
         steps.append(
-            f"With one node down, there is room for {count(row['replicas_one_node_down'], 'replica')} and "
-            f"{figure(left)} requests/s: the peak "
-            f"{'holds' if left >= row['requests_per_s'] else 'does not hold'}."
+            f"With one node down, there is room for {count(row['surviving_replicas'], 'replica')} and "
+            f"{figure(row['surviving_requests_per_s'])} requests/s: the peak "
+            f"{'holds' if row['survives'] else 'does not hold'}."
         )
     return steps + _rent_steps(row)
 

@@ -2,13 +2,38 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from gauge_batch.schema.problems import InputError
 
+if TYPE_CHECKING:
+    from gauge_batch.planner.plan import Plan
+
 Writer = Callable[[BinaryIO], object]
+
+
+def output_paths(folder: Path, stem: str, inputs: Collection[Path]) -> tuple[Path, Path]:
+    """The workbook and the report, under another name where one would replace an input."""
+    paths = folder / f"{stem}.xlsx", folder / f"{stem}.html"
+    return output_paths(folder, f"{stem}-replanned", inputs) if any(is_among(path, inputs) for path in paths) else paths
+
+
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    try:
+        return any(path.samefile(other) for other in others)
+    except OSError:
+        return False
+
+
+def write_reports(plan: "Plan", workbook_path: Path, page_path: Path) -> None:
+    from gauge_batch.report import page, workbook  # slow to import, and `estimate` needs neither
+
+    write_whole({
+        workbook_path: lambda file: workbook.write(plan, file),
+        page_path: lambda file: file.write(page.render(plan).encode(errors="replace")),
+    })  # fmt: skip
 
 
 def write_whole(writers: Mapping[Path, Writer]) -> None:

@@ -1,53 +1,10 @@
-"""What a reader must be told beside the figures: totals, cautions and assumptions."""
+"""What a reader must be told beside the figures: the prices' basis, the settings and the method."""
 
-import datetime
 from dataclasses import asdict
 
-import polars as pl
-
-from gauge_batch.catalog.prices import RENT_CREDIT
-from gauge_batch.planner.planning import Planned
-from gauge_batch.report.words import Row, count, usd
-from gauge_batch.schema.tables import RANK_BY, SETTING_COLUMNS, Settings
-
-OLD_RENT_DAYS = 90
-OLD_PURCHASE_DAYS = 365
-LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
-
-
-def _age_days(date: str, today: datetime.date) -> float:
-    if not date[:4].isdigit():
-        return float("inf")
-    return (today - datetime.date.fromisoformat(f"{date}-07-01"[:10])).days
-
-
-def cautions(plan: Planned, today: datetime.date | None = None) -> list[str]:
-    """About the GPUs that win a scenario. Only these depend on the day on which the plan is made."""
-    today = today or datetime.date.today()
-    winners = plan.ranked.filter(pl.col("rank") == 1)
-    used = plan.gpus.join(winners, on="gpu_index", how="semi", maintain_order="left").to_dicts()
-
-    def old(price: str, date: str, days: int) -> str:
-        return ", ".join(
-            f"{gpu['gpu']} ({gpu[date]})"
-            for gpu in used
-            if gpu[date] and price not in gpu["user_facts"] and _age_days(gpu[date], today) > days
-        )
-
-    found = []
-    if names := old("usd_per_hour", "rent_date", OLD_RENT_DAYS):
-        found.append(f"Bundled rents are over {OLD_RENT_DAYS} days old for {names}; get a quote.")
-    if names := old("purchase_usd", "purchase_date", OLD_PURCHASE_DAYS):
-        found.append(f"Bundled purchase prices are over a year old for {names}; get a quote.")
-    if names := ", ".join(gpu["gpu"] for gpu in used if gpu["class"] == "consumer"):
-        found.append(f"{names}: {LICENCE}.")
-    if names := ", ".join(gpu["gpu"] for gpu in used if gpu["link_domain"] > gpu["gpus_per_node"]):
-        found.append(f"{names}: sold by the rack; the order counts only the nodes that it needs.")
-    if tight := winners.filter(pl.col("verdict_code") > 0).height:
-        found.append(
-            f"The best option is tight, and may not fit, for {count(tight, 'scenario')}; try it before signing."
-        )
-    return found
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report.words import RENT_CREDIT, Row, count, usd
+from gauge_batch.schema.settings import RANK_BY, SETTING_COLUMNS, Settings
 
 
 def price_basis(gpu: Row) -> tuple[str, str]:
@@ -77,7 +34,7 @@ def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:
     ]
 
 
-def method(plan: Planned) -> dict[str, str]:
+def method(plan: Plan) -> dict[str, str]:
     return {
         "Ranking": (
             f"By {RANK_BY[plan.settings.rank_by]}, among priced options that run and meet every target; fits "

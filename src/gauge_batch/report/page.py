@@ -10,12 +10,12 @@ import jinja2
 import polars as pl
 from markupsafe import Markup
 
-from gauge_batch.planner.advice import ADVISED_SCENARIOS
-from gauge_batch.planner.planning import Planned
-from gauge_batch.report import arithmetic, charts, notices, words
+from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report import arithmetic, charts, launch, notices, words
 from gauge_batch.report.grids import heat_maps
-from gauge_batch.schema.tables import RANK_BY
-from gauge_batch.version import __version__
+from gauge_batch.schema.settings import RANK_BY
+from gauge_batch.schema.version import __version__
 
 JOBS_SHOWN = 100
 SCENARIOS_SHOWN = 2000
@@ -61,18 +61,24 @@ def _grouped(frame: pl.DataFrame, key: str) -> dict[int, list[dict[str, Any]]]:
     return groups
 
 
-def sections(plan: Planned) -> list[dict[str, Any]]:
+def _launched(options: pl.DataFrame) -> pl.DataFrame:
+    return options.with_columns(launch.commands(options))
+
+
+def sections(plan: Plan) -> list[dict[str, Any]]:
     """Everything that is shown about each featured scenario."""
-    review, settings = plan.review, plan.settings
+    settings = plan.settings
     options, fixes, what_ifs = (
-        _grouped(review.contenders, "scenario"),
-        _grouped(review.fixes, "base"),
-        _grouped(review.what_ifs, "base"),
+        _grouped(plan.contenders, "scenario"),
+        _grouped(plan.advice.fixes, "base"),
+        _grouped(plan.advice.what_ifs, "base"),
     )
     featured = pl.col("scenario").is_in(list(options))
-    smallest = _grouped(review.smallest.filter(featured), "scenario")
+    smallest = _grouped(_launched(plan.smallest.filter(featured)), "scenario")
     found = []
-    for pick in review.picks.filter(featured).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True):
+    for pick in (
+        _launched(plan.picks.filter(featured)).sort("job_key", ~pl.col("counted"), "scenario").iter_rows(named=True)
+    ):
         own = options[pick["scenario"]]
         listed = [row for row in own if row["rank"] or (not pick["answered"] and row["leads"])][:RANKS_SHOWN]
         seen = {row["gpu"] for row in listed}
@@ -85,37 +91,37 @@ def sections(plan: Planned) -> list[dict[str, Any]]:
             "frontier": charts.frontier(own, settings.rank_by),
             "fixes": fixes.get(pick["scenario"], []),
             "what_ifs": what_ifs.get(pick["scenario"], []),
+            "launchers": [row["launcher"] for row in (pick, *smallest.get(pick["scenario"], []))],
             "steps": arithmetic.memory_steps(pick, settings) + arithmetic.sizing_steps(pick, settings),
         })  # fmt: skip
     return found
 
 
-def render(plan: Planned) -> str:
-    review, source = plan.review, plan.source
-    jobs = review.picks.filter("counted")
+def render(plan: Plan) -> str:
+    source = plan.source
+    jobs = plan.picks.filter("counted")
     unanswered = jobs.filter(~pl.col("answered"))
     shown = sections(plan)
-    maps, unmapped = heat_maps(review.picks)
-    in_play = pl.concat([review.order["gpu"], review.picks["runner_up_gpu"], review.picks["gpu"]]).drop_nulls().unique()
+    maps, unmapped = heat_maps(plan.picks)
+    in_play = pl.concat([plan.order.lines["gpu"], plan.picks["runner_up_gpu"], plan.picks["gpu"]]).drop_nulls().unique()
     priced = plan.gpus.filter(pl.col("gpu").is_in(in_play.implode()) | (pl.col("user_facts") != ""))
     return environment().get_template("report.html").render(
-        source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], total=review.total,
-        scenario_count=review.picks.height, job_count=jobs.height,
-        order=review.order.head(JOBS_SHOWN).to_dicts(), order_count=review.order.height,
-        by_gpu=review.order_by_gpu.to_dicts(),
+        source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], total=plan.order.total,
+        scenario_count=plan.picks.height, job_count=jobs.height,
+        order=plan.order.lines.head(JOBS_SHOWN).to_dicts(), order_count=plan.order.lines.height,
+        by_gpu=plan.order.by_gpu.to_dicts(),
         unanswered=unanswered.head(JOBS_SHOWN).to_dicts(), unanswered_count=unanswered.height,
-        failed_alternatives=review.picks.filter(answered=False, counted=False).height,
-        close=review.order.filter("too_close")["job_name"].to_list(),
-        fixes=_grouped(review.fixes, "base"), advised=ADVISED_SCENARIOS,
-        rent_or_buy=charts.rent_or_buy(review.total, plan.settings.life_years),
-        standardised=review.standardised.to_dicts(),
-        owned_jobs=review.owned_jobs.head(JOBS_SHOWN).to_dicts(), owned_job_count=review.owned_jobs.height,
-        owned_gpus=review.owned_gpus.to_dicts(), owned_total=review.owned_total,
+        failed_alternatives=plan.picks.filter(answered=False, counted=False).height,
+        close=plan.order.lines.filter("too_close")["job_name"].to_list(),
+        fixes=_grouped(plan.advice.fixes, "base"), advised=ADVISED_SCENARIOS,
+        rent_or_buy=charts.rent_or_buy(plan.order.total, plan.settings.life_years),
+        standardised=plan.standardised.to_dicts(),
+        owned=plan.owned, jobs_shown=JOBS_SHOWN,
         maps=maps, unmapped=unmapped, sections=shown, featured={section["pick"]["scenario"] for section in shown},
-        scenarios=review.picks.head(SCENARIOS_SHOWN).to_dicts(),
+        scenarios=plan.picks.head(SCENARIOS_SHOWN).to_dicts(),
         errors=source.errors,
         problems=source.problems[:PROBLEMS_SHOWN],
-        cautions=notices.cautions(plan), method=notices.method(plan), settings=notices.settings_rows(plan.settings),
+        cautions=plan.cautions, method=notices.method(plan), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
         price_date=plan.gpus["rent_date"].max(),
     )  # fmt: skip

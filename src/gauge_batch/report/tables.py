@@ -6,19 +6,11 @@ from typing import BinaryIO
 import polars as pl
 
 from gauge_batch.schema.problems import printable, shorten
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 
 _RISKY = r"(^|[;\t\r\n])(\s*[=+\-@])"
-OUR_WORDS = (
-    "mode",
-    "framework",
-    "precision",
-    "mixed_precision",
-    "optimizer",
-    "method",
-    "checkpointing",
-    "verdict",
-    "bound",
-)
+# No need to look in these.
+OUR_WORDS = {name for name, column in SCENARIO_COLUMNS.items() if column.choices} | {"verdict", "bound"}
 
 
 def write(frame: pl.DataFrame, form: str, file: BinaryIO) -> None:

@@ -2,23 +2,19 @@
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import build
-from gauge_batch.catalog.models import presets
-from gauge_batch.catalog.shape import flat_shape
-from gauge_batch.planner.planning import Planned
+from gauge_batch.planner.plan import Plan
 from gauge_batch.report import words
 from gauge_batch.report.tables import plain
 from gauge_batch.schema.problems import printable
-from gauge_batch.schema.tables import UNIT_BYTES
+from gauge_batch.schema.settings import UNIT_BYTES
 
 JOBS_SHOWN = 20
 
 
-def summary(plan: Planned) -> str:
-    review = plan.review
-    jobs = review.picks.filter("counted")
+def summary(plan: Plan) -> str:
+    jobs = plan.picks.filter("counted")
     answered, unanswered = jobs.filter("answered"), jobs.filter(~pl.col("answered"))
-    lines = [f"{words.count(review.picks.height, 'scenario')} in {words.count(jobs.height, 'job')}.", ""]
+    lines = [f"{words.count(plan.picks.height, 'scenario')} in {words.count(jobs.height, 'job')}.", ""]
     if answered.height:
         rows = [
             (
@@ -37,7 +33,7 @@ def summary(plan: Planned) -> str:
             lines.append(f"… and {answered.height - JOBS_SHOWN:,} more jobs")
         keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}
         lines += [key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])]
-        total = review.total
+        total = plan.order.total
         price = (
             "no total price, since a GPU has none"
             if total["order_usd"] is None
@@ -51,7 +47,8 @@ def summary(plan: Planned) -> str:
                 f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
             ),
         ]
-    if owned := review.owned_total:
+    if plan.owned:
+        owned = plan.owned.total
         gap = (
             f"{words.count(owned['buy_nodes'], 'node')}, {words.usd(owned['buy_usd'])}"
             if owned["buy_nodes"]
@@ -92,23 +89,6 @@ def estimates(frame: pl.DataFrame, units: str) -> str:
     return f"Memory in {units} for each GPU.\n{table}"
 
 
-def model_list() -> pl.DataFrame:
-    models = {name: build(spec) for name, spec in presets().items()}
-    shapes = {name: flat_shape(model) for name, model in models.items()}
-    return pl.DataFrame(
-        {
-            "model": name,
-            "model_type": model.model_type,
-            "parameters": round(shapes[name]["parameters"]),
-            "active_parameters": round(shapes[name]["active_parameters"]),
-            "num_hidden_layers": model.layers,
-            "max_position_embeddings": model.context or None,
-            "checkpoint_format": model.quantised or None,
-        }
-        for name, model in models.items()
-    )
-
-
 def models(frame: pl.DataFrame) -> str:
     rows = (
         (
@@ -123,26 +103,6 @@ def models(frame: pl.DataFrame) -> str:
         for name, kind, total, active, layers, context, form in frame.rows()
     )
     return plain(("Model", "Type", "Parameters (B)", "Active (B)", "Layers", "Context", "Quantised"), rows, range(2, 6))
-
-
-def gpu_list(gpus: pl.DataFrame) -> pl.DataFrame:
-    return gpus.select(
-        "gpu",
-        "name",
-        "vendor",
-        "class",
-        pl.col("capacity_bytes", "gpus_per_node").cast(pl.Int64),
-        "bandwidth_gbs",
-        "bf16_tflops",
-        "fp8_tflops",
-        "rent_low_usd",
-        "rent_high_usd",
-        "rent_date",
-        "purchase_date",
-        "user_facts",
-        usd_per_hour="usd_per_gpu_hour",
-        purchase_usd="gpu_purchase_usd",
-    )
 
 
 def gpus(frame: pl.DataFrame, units: str) -> str:

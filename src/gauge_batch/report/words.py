@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from gauge_batch.schema.tables import UNIT_BYTES
+from gauge_batch.schema.settings import UNIT_BYTES
 
 Row = Mapping[str, Any]
 MISSING = "–"
+RENT_CREDIT = "GPU rental price data by gpurentalprices.com, CC BY 4.0"
 
 
 def figure(value: float | None, digits: int = 3) -> str:

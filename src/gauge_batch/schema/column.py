@@ -22,6 +22,7 @@ Kind = Literal[
     "share",  # 0 to 1
     "number",
 ]
+NUMERIC_KINDS = ("count", "quantity", "billions", "percent", "share", "number")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Column:
     high: float = 1e9
     usual_low: float = 1  # tells 8,192 from a list of two
     units: Mapping[str, float] = field(default_factory=dict)  # suffix: factor to the column's own unit
+    # The rest is for scenario columns.
+    fill: float | str | None = None  # what a blank becomes, where that depends on nothing else
+    only: str = ""  # the mode in which it plays a part
+    searched: bool = False  # `plan` may choose it
+    in_recipe: bool = False  # a number that other defaults depend on, and so is settled with the choices
+    sets: str = ""  # the field of the model's shape that it overrides
+    starter: bool = False  # in the workbook that `init` writes
+    label: str = ""  # among the form's first fields, under this name
 
 
 @lru_cache(maxsize=4096)

@@ -1,99 +1,85 @@
-"""The columns that `estimate` and `plan` give to programs."""
+"""The figures that `estimate` and `plan` give to programs, in order. Their formulas redefine these declarations."""
 
-from collections.abc import Iterable, Sequence
+from gauge_batch.schema.facts import Gpu, Price, Shape
+from gauge_batch.schema.quantity import RATIO, TEXT, Quantities, given, varies
 
-import polars as pl
-
-MEMORY_FIGURES = {
-    "parameters": "Of the whole model. Tied weights count once.",
-    "active_parameters": "Those that one token uses.",
-    "trainable_parameters": "Those that train; with adapters, the adapters.",
-    "weights_bytes": "Weights, adapters included.",
-    "gradients_bytes": "Gradients at their full size.",
-    "optimizer_bytes": "Optimizer state and master weights.",
-    "activations_bytes": "Activations at their own peak, logits and loss included.",
-    "kv_cache_bytes": "The batch's KV cache and recurrent state (inference).",
-    "peak_allocated_bytes": "Live tensors at the worst moment; not the sum of the parts.",
-    "peak_reserved_bytes": "Plus the allocator's cache.",
-    "device_used_bytes": "Plus context and communication buffers. For an engine, the least that this batch needs.",
-    "needed_bytes": "What the job needs under pressure; the verdict compares it with `limit_bytes`.",
-    "needed_low_bytes": "The low end of its error band; above the limit, the verdict is `no`.",
-    "needed_high_bytes": "The high end; within the limit, the verdict is `fits`.",
-    "limit_bytes": "What the job may use: the capacity, or less under an engine's memory share.",
-    "capacity_bytes": "What the device really offers.",
-    "host_memory_bytes": "Host memory for each GPU, with offload.",
-    "kv_capacity_tokens": "Tokens that one replica's KV pool holds, with sliding layers counted as full.",
-}
-SPEED_FIGURES = {
-    "ttft_ms": "Mean time to first token, with `batch_size` requests in flight.",
-    "tpot_ms": "Mean time per output token, likewise.",
-    "step_time_ms": "One optimizer step, or one decode step.",
-    "mfu": "Model FLOPs utilisation, from 0 to 1 (training).",
-    "bound": "What takes most time: `compute`, `bandwidth`, `communication` or per-layer `overhead`.",
-    "speed_band": "Half-width of the error band on speed; wider for hardware with few measurements.",
-}
-FIGURES = {
-    "verdict": "`fits`, `tight` (inside the error band), `no` or `unsupported`.",
-    **MEMORY_FIGURES,
-    "tokens_per_s_per_gpu": "Training: tokens consumed. Inference: tokens generated, prefill time included.",
-    **SPEED_FIGURES,
-}
-SIZING_FIGURES = {
-    "replicas": "Replicas that meet the load with its headroom; one where none is stated.",
-    "total_gpus": "`replicas` × `gpus`.",
-    "nodes": "Nodes that hold them, without spares.",
-    "usd_per_hour": "To rent `total_gpus`.",
-    "purchase_usd": "To buy `total_gpus`, each with its share of a host. The order is a separate figure.",
-    "usd_per_mtok": "Rent per million tokens trained or generated; with a load, at its average.",
-    "days": "To finish `train_tokens`.",
-    "run_usd": "Rent for the whole run.",
-    "user_facts": "Which of this GPU's figures are your own.",
-}
-LABELS = {
-    "id": "As given; a repeated one is numbered.",
-    "variant": "The values that tell apart the scenarios of one row.",
-    "rank": "1 is best; empty where the option is ruled out or has no price.",
-    "reason": "For anything but `fits`, and for any option without a rank: why.",
-    "notes": "What was taken or ignored that a reader might not expect.",
-}
-_SCENARIO = (
-    "model", "mode", "framework", "precision", "mixed_precision", "optimizer", "method", "batch_size",
-    "sequence_length", "output_length", "grad_accum", "checkpointing",
-)  # fmt: skip
-_PLACEMENT = ("gpu", "gpus", "tp", "pp", "cp", "ep", "zero")
-_FIGURES = tuple(FIGURES)[1:]
-ESTIMATE_COLUMNS = ("id", "variant", *_SCENARIO, *_PLACEMENT, "verdict", "reason", *_FIGURES, "notes")
-OPTION_COLUMNS = (
-    "id", "variant", "rank", *_PLACEMENT, "verdict", "reason", *SIZING_FIGURES, *_SCENARIO, *_FIGURES, "notes",
-)  # fmt: skip
-
-ORDER_COLUMNS = (
-    "job", "id", "variant", "gpu", "total_gpus", "nodes", "spare_nodes", "order_nodes", "order_gpus", "order_usd",
-    "order_kw", "usd_per_hour", "rent_usd_per_year", "owned_usd_per_year", "break_even_utilisation", "payback_months",
-)  # fmt: skip
-
-_WHOLE = {
-    *MEMORY_FIGURES, *_PLACEMENT[1:], "rank", "replicas", "total_gpus", "nodes", "batch_size", "sequence_length",
-    "output_length", "grad_accum", "spare_nodes", "order_nodes", "order_gpus",
-}  # fmt: skip
-_TEXT = {*LABELS, *_SCENARIO, "job", "gpu", "verdict", "bound", "user_facts"} - _WHOLE
-_LARGEST_WHOLE = 9e18  # past it a figure is held there, since 64 bits would wrap
+FITS, TIGHT, NO, UNSUPPORTED = range(4)
+VERDICTS = ("fits", "tight", "no", "unsupported")
 
 
-def no_rows(names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame(schema=dict.fromkeys(names, pl.Float64)).select(rounded(names))
+class Label(Quantities, origin="the plan"):
+    variant = given("The values that tell apart the scenarios of one row.", TEXT)
+    rank = given("1 is best; empty where the option is ruled out or has no price.", "place")
+    notes = given("What was taken or ignored that a reader might not expect.", TEXT)
 
 
-def rounded(names: Iterable[str]) -> list[pl.Expr]:
-    """Counts and bytes as whole numbers, and the rest without the last digits' noise."""
+class Job(Quantities, origin="the plan"):
+    job = given("The row's id, or its group.", TEXT)
 
-    def one(name: str) -> pl.Expr:
-        if name == "user_facts":
-            return pl.col(name).cast(pl.String).replace("", None)
-        if name in _TEXT:
-            return pl.col(name).cast(pl.String)
-        if name in _WHOLE:
-            return pl.col(name).cast(pl.Float64).clip(0, _LARGEST_WHOLE).round().cast(pl.Int64)
-        return pl.col(name).round(9)
 
-    return [one(name) for name in names]
+class Verdict(Quantities):
+    verdict = varies("`fits`, `tight` (inside the error band), `no` or `unsupported`.", TEXT)
+    reason = varies("For anything but `fits`, and for any option without a rank: why.", TEXT)
+
+
+class Figure(Quantities):
+    parameters = Shape.parameters
+    active_parameters = Shape.active_parameters
+    trainable_parameters = varies("Those that train; with adapters, the adapters.", only="training")
+    weights_bytes = varies("Weights, adapters included.")
+    gradients_bytes = varies("Gradients at their full size.", only="training")
+    optimizer_bytes = varies("Optimizer state and master weights.", only="training")
+    activations_bytes = varies("Activations at their own peak, logits and loss included.")
+    kv_cache_bytes = varies("The batch's KV cache and recurrent state (inference).", only="inference")
+    peak_allocated_bytes = varies("Live tensors at the worst moment; not the sum of the parts.")
+    peak_reserved_bytes = varies("Live tensors and the allocator's cache.")
+    device_used_bytes = varies(
+        "Reserved memory, context and communication buffers. For an engine, the least that this batch needs."
+    )
+    needed_bytes = varies("What the job needs under pressure; the verdict compares it with `limit_bytes`.")
+    needed_low_bytes = varies("The low end of the need's error band; above the limit, the verdict is `no`.")
+    needed_high_bytes = varies("The high end of the need's error band; within the limit, the verdict is `fits`.")
+    limit_bytes = varies("What the job may use: the capacity, or less under an engine's memory share.")
+    capacity_bytes = Gpu.capacity_bytes
+    host_memory_bytes = varies("Host memory for each GPU, with offload.", only="training")
+    kv_capacity_tokens = varies(
+        "Tokens that one replica's KV pool holds, with sliding layers counted as full.", only="engine"
+    )
+    tokens_per_s_per_gpu = varies("Training: tokens consumed. Inference: tokens generated, prefill time included.")
+    ttft_ms = varies("Mean time to first token, with `batch_size` requests in flight.", only="inference")
+    tpot_ms = varies("Mean time per output token, with `batch_size` requests in flight.", only="inference")
+    step_time_ms = varies("One optimizer step, or one decode step.")
+    mfu = varies("Model FLOPs utilisation, from 0 to 1 (training).", RATIO, only="training")
+    bound = varies("What takes most time: `compute`, `bandwidth`, `communication` or per-layer `overhead`.", TEXT)
+    speed_band = varies("Half-width of the error band on speed; wider for hardware with few measurements.", RATIO)
+
+
+class Size(Quantities):
+    """What `plan` adds."""
+
+    replicas = varies("Replicas that meet the load with its headroom; one where none is stated.")
+    total_gpus = varies("`replicas` × `gpus`.")
+    nodes = varies("Nodes that hold them, without spares.")
+    usd_per_hour = varies("To rent `total_gpus`.")
+    purchase_usd = varies("To buy `total_gpus`, each with its share of a host. The order is a separate figure.")
+    usd_per_mtok = varies("Rent per million tokens trained or generated; with a load, at its average.")
+    days = varies("To finish `train_tokens`.")
+    run_usd = varies("Rent for the whole run.")
+    user_facts = Price.user_facts
+
+
+class Order(Quantities):
+    """A line of `Plan.order`."""
+
+    total_gpus = Size.total_gpus
+    nodes = Size.nodes
+    spare_nodes = varies("Nodes kept against failures.")
+    order_nodes = varies("Nodes to buy, spares included.")
+    order_gpus = varies("GPUs in those nodes.")
+    order_usd = varies("Price of those nodes, with a network if the job spans them.")
+    order_kw = varies("Nameplate power of those nodes.")
+    usd_per_hour = Size.usd_per_hour
+    rent_usd_per_year = varies("Rent of `total_gpus` for the share of the year in which they work.")
+    owned_usd_per_year = varies("The order written off over its life, and its running costs.")
+    break_even_utilisation = varies("Share of the year above which owning is cheaper than renting.", RATIO)
+    payback_months = varies("Until the rent saved repays the order; empty for never, or without both prices.")

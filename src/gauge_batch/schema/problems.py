@@ -61,3 +61,6 @@ class Limits:
     list_values: int = 10_000
     scenarios: int = 2_000_000
     config_bytes: int = 4 * 2**20
+
+
+PLAN_LIMITS = Limits(scenarios=100_000)

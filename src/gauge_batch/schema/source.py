@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from gauge_batch.schema.problems import Problem
-from gauge_batch.schema.tables import Settings
+from gauge_batch.schema.settings import Settings
 
 OWN = "own:"  # leads the name of a column that is the user's, so that none can clash with ours
 FORMAT_VERSION = 1
@@ -21,16 +21,26 @@ UNDERSTOOD_SHEET = "As understood"
 FORMAT_LABEL = "gauge-batch plan format"
 
 
+class SheetColumn(NamedTuple):
+    letter: str
+    header: str
+    unit: str  # that its header gives to bare numbers
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
     sheet: str
     rows: pl.LazyFrame  # `job` and `row`, then each column of the sheet as text, in its standard spelling
-    own_columns: tuple[str, ...] = ()
+    columns: Mapping[str, SheetColumn]  # by standard name
     config_specs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     gpu_overrides: tuple[Mapping[str, Any], ...] = ()
     settings: Settings = field(default_factory=Settings)
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def own_columns(self) -> list[str]:
+        return [name.removeprefix(OWN) for name in self.columns if name.startswith(OWN)]
 
     @property
     def errors(self) -> list[Problem]:

@@ -6,12 +6,11 @@ from typing import Any
 
 from gauge_batch.catalog.architecture import family, model_types
 from gauge_batch.catalog.gpus import find_gpu
-from gauge_batch.schema.column import Column, nearest, squash
+from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.problems import CellError, Limits
 from gauge_batch.sheets.grid import FAULT, shown
 from gauge_batch.sheets.numbers import Style, parse_numbers
 
-NUMERIC_KINDS = ("count", "quantity", "billions", "percent", "share", "number")
 COUNT_MARK = " × "  # joins a GPU to the count that its cell gave with it
 _BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "n.a.", "null", "nan", "auto", "any", "default", "none"}
 _FLAGS = {

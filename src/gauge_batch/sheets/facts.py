@@ -9,8 +9,9 @@ import polars as pl
 from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings
 from gauge_batch.schema.column import Column, by_name, nearest, squash, words
 from gauge_batch.schema.problems import CellError, InputError, Problem
+from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import OWN
-from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS
+from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.grid import ROW, Grid, as_text
 from gauge_batch.sheets.headers import Headers

@@ -1,5 +1,6 @@
 """Everything that one call reads: the scenarios, and the facts and settings that go with them."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -10,19 +11,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from gauge_batch.catalog.architecture import Spec
-from gauge_batch.catalog.gpus import catalogue, find_gpu, gpu_spellings
+from gauge_batch.catalog.gpus import catalogue, changed_prices, find_gpu, gpu_spellings
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.catalog.stored import checked_spec
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.source import OWN, SCENARIOS_SHEET, Source
-from gauge_batch.schema.tables import CATALOG_COLUMNS, SETTING_COLUMNS, Settings
-from gauge_batch.sheets import written_plan
+from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
+from gauge_batch.schema.source import MODELS_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
+from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
 from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
-from gauge_batch.sheets.grid import Grid, from_frame
+from gauge_batch.sheets.grid import Grid, from_frame, letter
+from gauge_batch.sheets.measured import measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
-from gauge_batch.sheets.scenarios import KEYS, Scenarios, read_scenarios
-from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
+from gauge_batch.sheets.scenarios import KEYS, read_scenarios
+from gauge_batch.sheets.table import has_table, known_columns, read_table
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
@@ -38,12 +42,15 @@ class Upload(NamedTuple):
 Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | Upload | Grid
 
 
-@dataclass(frozen=True)
-class Loaded:
-    scenarios: Scenarios
-    gpus: pl.DataFrame
-    source: Source
-    table: Table
+class Recalled(NamedTuple):
+    """What a written plan holds beside its scenarios."""
+
+    settings: dict[str, Any]
+    prices: list[dict[str, Any]]
+    shapes: dict[str, str]  # as JSON, by the model's cell
+
+
+Recall = Callable[["Workbook"], Recalled | None]
 
 
 @dataclass
@@ -64,7 +71,7 @@ class _Facts:
         self.notes += notes
 
 
-def load(
+def load_inputs(
     given: Input,
     *,
     sheet: str | None = None,
@@ -72,21 +79,25 @@ def load(
     settings_file: Input | None = None,
     settings: Mapping[str, object] | None = None,
     limits: Limits = Limits(),  # noqa: B008 (frozen)
-    more_columns: Mapping[str, Column] | None = None,
-) -> Loaded:
-    """Later sources win: the workbook's own sheets, then the files, then `settings`."""
-    columns = {**SCENARIO_COLUMNS, **(more_columns or {})}
+    measured: bool = False,
+    recall: Recall = lambda book: None,
+) -> Inputs:
+    """Later sources win: the workbook's own sheets, then the files, then `settings`.
+
+    With `measured`, each scenario is a measured run.
+    """
+    columns = SCENARIO_COLUMNS | MEASURED_COLUMNS if measured else SCENARIO_COLUMNS
     name, folder = _name_and_folder(given)
     facts = _Facts()
     with naming(name):
-        opened = _open(given, columns, limits)
+        opened = open_input(given, columns, limits)
         if isinstance(opened, Grid):
             if sheet is not None:
                 raise InputError("has no sheets to choose from")
             grid = opened
         else:
             grid = _choose(opened, sheet, columns, facts.notes)
-            _workbook_facts(opened, grid.name, facts)
+            _workbook_facts(opened, grid.name, facts, recall(opened))
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)
     _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
     gpus = catalogue(facts.overrides)
@@ -95,14 +106,21 @@ def load(
     with naming(name):
         table = read_table(grid, columns, KEYS)
         scenarios = read_scenarios(table, finder, gpu_spellings(gpus), limits)
+        frame = measured_runs(table, scenarios.frame) if measured else scenarios.frame
     own = tuple(column.removeprefix(OWN) for column in table.own)
-    if own and not more_columns:
+    if own and not measured:
         facts.notes.append(
             Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name)
         )
     problems = (*sorted(table.problems, key=_in_sheet_order), *facts.notes)
-    source = Source(name, grid.name, scenarios.rows, own, finder.config_specs, tuple(facts.overrides), chosen, problems)
-    return Loaded(scenarios, gpus, source, table)
+    read = {
+        name: SheetColumn(letter(n), table.headers[name], table.units.get(name, ""))
+        for name, n in table.positions.items()
+    }
+    source = Source(
+        name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), chosen, problems
+    )
+    return Inputs(frame, scenarios.models, gpus, source)
 
 
 def _in_sheet_order(problem: Problem) -> tuple[str, int, str]:
@@ -119,7 +137,7 @@ def _name_and_folder(given: Input) -> tuple[str, Path | None]:
     return Path(given).name, Path(given).parent
 
 
-def _open(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid | Workbook":
+def open_input(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid | Workbook":
     if isinstance(given, Grid):
         return given
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
@@ -134,13 +152,6 @@ def load_catalog(catalog: Input | None) -> pl.DataFrame:
     facts = _Facts()
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, Limits())
     return catalogue(facts.overrides)
-
-
-def open_plan(path: Path) -> "Workbook":
-    opened = _open(path, SCENARIO_COLUMNS, Limits())
-    if isinstance(opened, Grid) or not written_plan.is_written_plan(opened):
-        raise InputError("is not a workbook that `gauge-batch plan` wrote")
-    return opened
 
 
 def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], notes: list[Problem]) -> Grid:
@@ -160,11 +171,16 @@ def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], 
     return grids[0]
 
 
-def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
+def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts, recalled: Recalled | None) -> None:
     prices: list[dict[str, Any]] = []
-    if written_plan.is_written_plan(book):
-        facts.settings, prices = written_plan.read_inputs(book)
-        facts.specs = written_plan.stored_specs(book)
+    if recalled:
+        facts.settings, prices = recalled.settings, changed_prices(recalled.prices)
+        try:
+            facts.specs = {model: checked_spec(json.loads(shape)) for model, shape in recalled.shapes.items()}
+        except (CellError, LookupError, TypeError, ValueError, RecursionError):
+            raise InputError(
+                f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again"
+            ) from None
     for name, add in (("GPUs", facts.add_catalog), ("Settings", facts.add_settings)):
         if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
             with naming(f"sheet {found}"):
@@ -184,7 +200,7 @@ def _side_file(
 ) -> None:
     if given is not None:
         with naming(_name_and_folder(given)[0]):
-            opened = _open(given, columns, limits)
+            opened = open_input(given, columns, limits)
             if not isinstance(opened, Grid):
                 named = opened.find(sheet)
                 grids = map(opened.grid, [named] if named else opened.names)

@@ -8,11 +8,11 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.catalog.architecture import Architecture
-from gauge_batch.schema.column import Column
+from gauge_batch.schema.frames import SCENARIOS, cell_type
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, SCENARIO_COLUMNS
 from gauge_batch.schema.source import OWN
-from gauge_batch.sheets.cells import COUNT_MARK, NUMERIC_KINDS, gpu_with_count, spelt
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, spelt
 from gauge_batch.sheets.grid import ROW, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
 from gauge_batch.sheets.table import Table
@@ -25,14 +25,6 @@ class Scenarios:
     frame: pl.DataFrame  # every scenario column, null where the sheet left it blank
     models: list[Architecture]
     rows: pl.LazyFrame  # the sheet's rows before expansion, in standard spellings
-
-
-def dtype_of(column: Column) -> pl.DataType:
-    if column.kind in NUMERIC_KINDS:
-        return pl.Int64() if column.kind == "count" else pl.Float64()
-    if column.kind == "choice" and column.choices:
-        return pl.Enum(list(column.choices))
-    return pl.Boolean() if column.kind == "flag" else pl.String()
 
 
 def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits) -> Scenarios:
@@ -64,15 +56,18 @@ def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], l
     if table.refused_rows:
         frame = frame.filter(~pl.col(ROW).is_in(list(table.refused_rows)))
     frame = _expanded(table, _with_ids(table, frame), limits)
-    blank = [pl.lit(None, dtype_of(c)).alias(name) for name, c in table.columns.items() if name not in frame]
+    blank = [pl.lit(None, cell_type(c)).alias(name) for name, c in table.columns.items() if name not in frame]
     frame = _sensible(table, frame.with_columns(blank))
     frame, models = with_shapes(table, frame, finder)
-    return Scenarios(frame.with_row_index("scenario"), models, rows.select("job", ROW, **standard))
+    more = [name for name in table.columns if name not in SCENARIO_COLUMNS]
+    return Scenarios(
+        SCENARIOS.of(frame.with_row_index("scenario"), keep=more), models, rows.select("job", ROW, **standard)
+    )
 
 
 def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Expr, pl.Expr]:
     """The column's typed values, as lists if any cell holds several, and its standard spelling."""
-    column, text, dtype = table.columns[name], pl.col(name), dtype_of(table.columns[name])
+    column, text, dtype = table.columns[name], pl.col(name), cell_type(table.columns[name])
     texts = table.frame[name].unique().to_frame()
     plain = pl.lit(None, dtype)
     if column.kind == "count" and not table.units[name]:  # plain digits never reach Python

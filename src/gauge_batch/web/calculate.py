@@ -5,15 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch import jobs
 from gauge_batch.catalog.frameworks import frameworks
-from gauge_batch.planner.planning import Planned
-from gauge_batch.sheets.load import Loaded
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.plan import Plan, make_plan
+from gauge_batch.schema.expressions import c
 from gauge_batch.web.requests import Refused, read
+from gauge_batch.workload.estimates import estimate
+from gauge_batch.workload.workload import Workload
 
 RANKED_GPUS = 10
 _TRAINING_ONLY = ("zero", "cp", "offload")
-c = pl.col
 
 
 def calculate(body: object) -> dict[str, Any]:
@@ -22,13 +23,13 @@ def calculate(body: object) -> dict[str, Any]:
     if body.get("torch_dtype") in (None, "", body.get("precision")):
         body = {name: value for name, value in body.items() if name != "torch_dtype"}
     loaded = read([body], most=1)
-    given = loaded.scenarios.frame
+    given = loaded.scenarios
     loaded = _with_rows(loaded, given.with_columns(c.framework.fill_null("textbook")))
-    own_mode = jobs.workload(loaded).recipes["mode"].item()
+    own_mode = Workload(loaded).recipes["mode"].item()
     both = _with_rows(loaded, pl.concat(_in_mode(loaded, mode, own_mode) for mode in ("inference", "training")))
-    inference, training = jobs.run_estimate(both).to_dicts()
+    inference, training = estimate(both).to_dicts()
     own = training if own_mode == "training" else inference
-    plan = jobs.run_plan(both)
+    plan = make_plan(both)
     return {
         "model_weights": _gb(own["weights_bytes"]),
         "kv_cache": _gb(inference["kv_cache_bytes"]),
@@ -50,13 +51,13 @@ def calculate(body: object) -> dict[str, Any]:
     }
 
 
-def _with_rows(loaded: Loaded, frame: pl.DataFrame) -> Loaded:
-    return replace(loaded, scenarios=replace(loaded.scenarios, frame=frame.drop("scenario").with_row_index("scenario")))
+def _with_rows(loaded: Inputs, frame: pl.DataFrame) -> Inputs:
+    return replace(loaded, scenarios=frame.drop("scenario").with_row_index("scenario"))
 
 
-def _in_mode(loaded: Loaded, mode: str, own_mode: str) -> pl.DataFrame:
+def _in_mode(loaded: Inputs, mode: str, own_mode: str) -> pl.DataFrame:
     """The same model in the other mode takes that mode's default framework, if its own lacks it."""
-    row = loaded.scenarios.frame
+    row = loaded.scenarios
     cells: dict[str, object] = {"mode": mode}
     if mode != own_mode:
         cells |= dict.fromkeys((*_TRAINING_ONLY, "measured_tokens_per_s_per_gpu"))
@@ -69,9 +70,9 @@ def _gb(size_bytes: int | None) -> str:
     return f"{(size_bytes or 0) / 1e9:.2f} GB"
 
 
-def _ranked(plan: Planned, scenario: int) -> list[dict[str, Any]]:
+def _ranked(plan: Plan, scenario: int) -> list[dict[str, Any]]:
     """Each GPU's best option. Clients expect numbers, so one with no purchase price is left out."""
-    best = plan.ranked.filter(c.scenario == scenario, c.leads, c.rank.is_not_null()).join(
+    best = plan.ranking.filter(c.scenario == scenario, c.leads, c.rank.is_not_null()).join(
         plan.gpus, on="gpu_index", maintain_order="left"
     )
     return [

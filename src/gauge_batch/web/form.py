@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from gauge_batch.catalog.architecture import model_types
 from gauge_batch.catalog.gpus import catalogue
 from gauge_batch.catalog.models import presets
-from gauge_batch.catalog.prices import RENT_CREDIT
-from gauge_batch.report import notices, page
-from gauge_batch.schema.scenario import DEMAND, PLACEMENT, SHAPE, WORK
-from gauge_batch.schema.tables import SETTING_COLUMNS
+from gauge_batch.report import page
+from gauge_batch.report.words import RENT_CREDIT
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS, Demand, Model, Placement, Work, columns_of
+from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.web.requests import PAGE_SCENARIOS, UPLOAD_BYTES, Refused, plan_in_time, read
 
-MAIN = {
-    "model": "Model", "batch_size": "Batch size", "sequence_length": "Sequence length (tokens)",
-    "precision": "Precision", "optimizer": "Optimizer (blank to serve)", "trainable_params": "Trainable share (%)",
-}  # fmt: skip
+_FIRST = [column for column in SCENARIO_COLUMNS.values() if column.label]
+_LAST = "Demand, targets and ranking"
 SETTINGS = ("rank_by", "units")
 
 
@@ -31,18 +29,14 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
             ignored = [f"{name} is not a known field, and was ignored." for name in loaded.source.own_columns]
             shown = {
                 "sections": page.sections(plan),
-                "cautions": ignored + notices.cautions(plan),
+                "cautions": ignored + plan.cautions,
                 "s": plan.settings,
             }
         except Refused as refused:
             error, status, faulty = str(refused), refused.status, [fault["field"] for fault in refused.fields]
-    columns = {column.name: column for column in (*SHAPE, *WORK)}
-    folded = {
-        "Custom shape": SHAPE[1:],
-        "Method and engine": [column for column in WORK if column.name not in MAIN],
-        "Placement": PLACEMENT,
-        "Demand, targets and ranking": (*DEMAND, *(SETTING_COLUMNS[name] for name in SETTINGS)),
-    }
+    groups = {"Custom shape": Model, "Method and engine": Work, "Placement": Placement, _LAST: Demand}
+    folded = {title: [x for x in columns_of(group).values() if not x.label] for title, group in groups.items()}
+    folded[_LAST] += [SETTING_COLUMNS[name] for name in SETTINGS]
     html = (
         page.environment()
         .get_template("form.html")
@@ -50,7 +44,7 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
             values=values,
             error=error,
             faulty=faulty,
-            main=[(columns[name], label) for name, label in MAIN.items()],
+            main=[(column, column.label) for column in _FIRST],
             folded=folded,
             rent_credit=RENT_CREDIT,
             upload_mib=UPLOAD_BYTES // 2**20,

@@ -4,11 +4,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gauge_batch import jobs
-from gauge_batch.planner.planning import Planned
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.plan import DEFAULT_TOP, Plan, make_plan
 from gauge_batch.schema.problems import InputError, Limits, Problem, shorten
 from gauge_batch.sheets.grid import from_records
-from gauge_batch.sheets.load import Loaded, load
+from gauge_batch.store.written_plan import load
 
 BODY_BYTES = 2**20
 UPLOAD_BYTES = 10 * 2**20
@@ -41,7 +41,7 @@ def _fault(problem: Problem, numbered: bool) -> dict[str, object]:
     )
 
 
-def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] | None = None) -> Loaded:
+def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] | None = None) -> Inputs:
     """All or nothing: a program is better served by an error than by fewer rows than it sent."""
     if len(scenarios) > most:
         raise Refused(f"the limit is {most:,} scenarios", status=413)
@@ -72,11 +72,11 @@ def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] 
     return loaded
 
 
-def plan_in_time(loaded: Loaded, top: int = jobs.DEFAULT_TOP) -> Planned:
+def plan_in_time(loaded: Inputs, top: int = DEFAULT_TOP) -> Plan:
     deadline = time.monotonic() + SEARCH_SECONDS
 
     def watch(_: int) -> None:
         if time.monotonic() > deadline:
             raise Refused(f"the search passed the limit of {SEARCH_SECONDS} s; use `gauge-batch plan`", status=413)
 
-    return jobs.run_plan(loaded, top, watch)
+    return make_plan(loaded, top, watch)

@@ -18,10 +18,12 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message
 
-from gauge_batch.jobs import DEFAULT_TOP
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.plan import DEFAULT_TOP
 from gauge_batch.report import page, tables, workbook
 from gauge_batch.schema.problems import InputError
-from gauge_batch.sheets.load import Loaded, Upload, load
+from gauge_batch.sheets.load import Upload
+from gauge_batch.store.written_plan import load
 from gauge_batch.web import form
 from gauge_batch.web.calculate import calculate
 from gauge_batch.web.requests import (
@@ -48,8 +50,8 @@ async def _in_lane(request: Request, lane: str, work: Callable[[], Result]) -> R
         raise Refused(str(error)) from None
 
 
-def _lane(loaded: Loaded) -> str:
-    return "small" if loaded.scenarios.frame.height <= PAGE_SCENARIOS else "large"
+def _lane(loaded: Inputs) -> str:
+    return "small" if loaded.scenarios.height <= PAGE_SCENARIOS else "large"
 
 
 async def _body(request: Request, limit_bytes: int) -> bytes:
@@ -122,7 +124,7 @@ async def upload(request: Request) -> Response:
     except (HTTPException, ValueError):
         raise Refused("file: the upload is not a valid form", status=400) from None
     loaded = await _in_lane(request, "reading", lambda: load(sheet, limits=LIMITS))
-    if loaded.scenarios.frame.is_empty():
+    if loaded.scenarios.is_empty():
         raise Refused("; ".join(map(str, loaded.source.errors[:20])))
 
     def respond() -> Response:

@@ -4,15 +4,15 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.planner.planning import Planned
+from gauge_batch.planner.plan import Plan
 from gauge_batch.report.workbook.book import NAVY, Book, Field
+from gauge_batch.schema.expressions import c
 
 CHARTED_JOBS = 20
-c = pl.col
 
 
-def write_charts(book: Book, plan: Planned, memory: dict[str, str], memory_rows: int) -> None:
-    sheet, total, years = book.sheet("Charts"), plan.review.total, plan.settings.life_years
+def write_charts(book: Book, plan: Plan, memory: dict[str, str], memory_rows: int) -> None:
+    sheet, total, years = book.sheet("Charts"), plan.order.total, plan.settings.life_years
 
     def chart(kind: dict[str, str], title: str, cell: str, height: int = 340) -> Any:
         made = book.book.add_chart(kind)

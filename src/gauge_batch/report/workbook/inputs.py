@@ -4,23 +4,19 @@ import json
 
 import polars as pl
 
-from gauge_batch.planner.planning import Planned
+from gauge_batch.planner.plan import Plan
 from gauge_batch.report import notices
 from gauge_batch.report.workbook.book import NAVY, Book, Field
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.settings import LIVE_SETTINGS
 from gauge_batch.schema.source import INPUTS_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 
-LIVE_SETTINGS = (
-    "life_years", "utilisation", "electricity_usd_per_kwh", "pue", "power_draw_share", "hosting_usd_per_kw_month",
-    "support_share", "licence_usd_per_gpu_year", "network_share", "serving_spare_nodes", "training_spare_share",
-    "rack_kw",
-)  # fmt: skip
 _TOP = 3
 _NUMBER = r"^(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
 
 
-def write_inputs(book: Book, plan: Planned) -> None:
+def write_inputs(book: Book, plan: Plan) -> None:
     """One block: the settings, then a price for every GPU. Cost formulas read nothing else."""
     sheet = book.sheet(INPUTS_SHEET)
     book.text(sheet, 0, 0, "Inputs: edit the blue cells", bold=True, font_size=14, font_color=NAVY)
@@ -48,7 +44,7 @@ def write_inputs(book: Book, plan: Planned) -> None:
             book.book.define_name(name, f"={INPUTS_SHEET}!$B${row}")
 
     top = _TOP + settings.height + 2
-    used = pl.col("gpu").is_in(plan.review.order["gpu"].implode())
+    used = pl.col("gpu").is_in(plan.order.lines["gpu"].implode())
     gpus = plan.gpus.sort(~used, "gpu_index")
     basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
     prices = gpus.with_columns(
@@ -85,7 +81,7 @@ def write_inputs(book: Book, plan: Planned) -> None:
     sheet.freeze_panes(2, 1)
 
 
-def write_source(book: Book, plan: Planned) -> None:
+def write_source(book: Book, plan: Plan) -> None:
     rows = plan.source.rows.drop("job", "row").collect()
     fields = [Field(name.removeprefix(OWN), name) for name in rows.columns]
     typed = [_with_numbers(rows[name]) if _may_be_number(name) else rows[name] for name in rows.columns]

@@ -1,14 +1,13 @@
-"""The sheets of live formulas: costs and power. They restate `planner/costs.py`."""
+"""The sheets of live formulas: costs and power. They restate `planner/ranking/costs.py`."""
 
 import polars as pl
 from xlsxwriter.utility import xl_col_to_name
 
-from gauge_batch.planner.planning import Planned
-from gauge_batch.planner.portfolio import summed_lines
+from gauge_batch.planner.plan import Plan
 from gauge_batch.report.workbook.book import NO_PRICE, NUMBER_FORMATS, Book, Field
+from gauge_batch.schema.expressions import c
 
 COST_LINES = 1000
-c = pl.col
 
 
 def priced(formula: str, *needs: str) -> str:
@@ -90,18 +89,11 @@ def _total(cells: str) -> str:
     return f'=IF(COUNT({cells})=ROWS({cells}),SUM({cells}),"{NO_PRICE}")'
 
 
-def write_costs(book: Book, plan: Planned) -> dict[str, str]:
-    order = plan.review.order
-    policy = (
-        pl.when(c.mode == "training")
-        .then(pl.lit("training"))
-        .when("has_demand")
-        .then(pl.lit("load"))
-        .otherwise(pl.lit("none"))
-    )
-    order = order.head(COST_LINES).with_columns(policy=policy)
-    if plan.review.order.height > COST_LINES:
-        rest = summed_lines(plan.review.order.slice(COST_LINES), plan.settings)
+def write_costs(book: Book, plan: Plan) -> dict[str, str]:
+    order = plan.order.lines
+    order = order.head(COST_LINES).with_columns(policy=c.spare_policy)
+    if plan.order.lines.height > COST_LINES:
+        rest = plan.order.summed_from(COST_LINES)
         order = pl.concat(
             [order, rest.with_columns(job_name=pl.format("{} more jobs", "jobs"), policy=pl.lit("summed"))],
             how="diagonal",
@@ -119,10 +111,10 @@ def write_costs(book: Book, plan: Planned) -> dict[str, str]:
         sheet, row = book.sheet("Costs"), order.height + 2
         book.text(sheet, row, 0, "Total", bold=True, top=1)
         for column, field in enumerate(COSTS):
-            if field.key in plan.review.total and field.key != "break_even_utilisation":
+            if field.key in plan.order.total and field.key != "break_even_utilisation":
                 style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
                 sheet.write_formula(
-                    row, column, _total(ranges[field.key]), style, stored_price(plan.review.total[field.key])
+                    row, column, _total(ranges[field.key]), style, stored_price(plan.order.total[field.key])
                 )
                 book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${row + 1}")
     return ranges
@@ -132,13 +124,13 @@ def stored_price(value: float | None) -> float | str:
     return NO_PRICE if value is None else value
 
 
-def write_power(book: Book, plan: Planned, costs: dict[str, str]) -> None:
+def write_power(book: Book, plan: Plan, costs: dict[str, str]) -> None:
     def summed(key: str) -> str:
         return f"SUMPRODUCT(--({costs['gpu']}={{gpu}}),{costs[key]})"
 
     book.table(
         "Order by GPU",
-        plan.review.order_by_gpu,
+        plan.order.by_gpu,
         [
             Field("GPU", "gpu"),
             Field("Nodes to order", "order_nodes", "whole", f"={summed('order_nodes')}"),

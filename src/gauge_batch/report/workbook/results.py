@@ -2,11 +2,13 @@
 
 import polars as pl
 
-from gauge_batch.planner.planning import Planned
-from gauge_batch.report import notices
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report import launch, notices
 from gauge_batch.report.workbook.book import NO_PRICE, Book, Field
 from gauge_batch.report.workbook.money import RENT, priced, priced_field
+from gauge_batch.schema.expressions import c
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.settings import UNIT_BYTES
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
     FORMAT_LABEL,
@@ -15,13 +17,11 @@ from gauge_batch.schema.source import (
     PICKS_SHEET,
     UNDERSTOOD_SHEET,
 )
-from gauge_batch.schema.tables import UNIT_BYTES
-from gauge_batch.version import __version__
+from gauge_batch.schema.version import __version__
 
 RANKING_ROWS = 5000
 MEMORY_ROWS = 2000
 PROBLEM_ROWS = 10_000
-c = pl.col
 
 _NAMES = (Field("id", "id"), Field("Variant", "variant"))
 _PER_MTOK = Field("Rent (USD/M tokens)", "usd_per_mtok", "rate", priced("{gpu_hours}*{rent}", "rent"))
@@ -61,7 +61,7 @@ def _filled(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
     return [field for field in fields if field.key not in empty or f"{{{field.key}}}" in read]
 
 
-def _with_own(frame: pl.DataFrame, plan: Planned) -> tuple[pl.DataFrame, list[Field]]:
+def _with_own(frame: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, list[Field]]:
     own = [OWN + name for name in plan.source.own_columns]
     rows = plan.source.rows.select("job", *own).collect()
     return frame.join(rows, on="job", how="left", maintain_order="left"), [
@@ -69,15 +69,17 @@ def _with_own(frame: pl.DataFrame, plan: Planned) -> tuple[pl.DataFrame, list[Fi
     ]
 
 
-def write_picks(book: Book, plan: Planned) -> None:
+def write_picks(book: Book, plan: Plan) -> None:
     smallest = pl.format("{} × {}", c.smallest_total_gpus.cast(pl.Int64), "smallest_gpu")
     # The nearest miss is named, but not priced as if it were an answer.
     costs = pl.when("passes").then(c("order_nodes", "usd_per_mtok", "run_usd")).name.keep()
-    frame, own = _with_own(_with_hours(plan.review.picks).with_columns(costs, smallest=smallest), plan)
+    frame, own = _with_own(
+        _with_hours(plan.picks).with_columns(costs, smallest=smallest, launcher=launch.commands(plan.picks)), plan
+    )
     book.table(PICKS_SHEET, frame, _filled(frame, [*PICKS, *own]))
 
 
-def write_ranking(book: Book, plan: Planned) -> str | None:
+def write_ranking(book: Book, plan: Plan) -> str | None:
     """Returns what was left out, if anything was."""
     frame, count = plan.first_options(RANKING_ROWS)
     scale, units = UNIT_BYTES[plan.settings.units], plan.settings.units
@@ -122,14 +124,9 @@ def write_ranking(book: Book, plan: Planned) -> str | None:
     )
 
 
-def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
+def write_memory(book: Book, plan: Plan) -> tuple[dict[str, str], int]:
     units = plan.settings.units
-    parts = ("weights_bytes", "optimizer_bytes", "peak_growing_bytes", "peak_activations_bytes")
-    frame = plan.review.picks.sort(~c.counted, maintain_order=True).head(MEMORY_ROWS)
-    frame = frame.with_columns(
-        other_bytes=c.needed_bytes - pl.sum_horizontal(parts),
-        room_bytes=(c.limit_bytes - c.needed_bytes).clip(0),
-    )
+    frame = plan.picks.sort(~c.counted, maintain_order=True).head(MEMORY_ROWS)
     sizes = {
         "Weights": "weights",
         "Optimizer": "optimizer",
@@ -166,21 +163,21 @@ def write_memory(book: Book, plan: Planned) -> tuple[dict[str, str], int]:
     return ranges, frame.filter("counted").height
 
 
-def write_advice(book: Book, plan: Planned) -> None:
-    review, units = plan.review, plan.settings.units
+def write_advice(book: Book, plan: Plan) -> None:
+    units = plan.settings.units
     option = [
         Field("GPU", "gpu"),
         Field("GPUs needed", "total_gpus", "whole"),
         Field("Layout", "layout"),
         Field("Verdict", "verdict"),
     ]
-    losers = review.contenders.filter(c.leads, c.rank.ne_missing(1))
+    losers = plan.contenders.filter(c.leads, c.rank.ne_missing(1))
     book.table("Why not", losers, [*_NAMES, *option, Field("Why not", "why_not", "prose")])
-    if review.fixes.height or review.what_ifs.height:
+    if plan.advice.fixes.height or plan.advice.what_ifs.height:
         frame = pl.concat(
             [
-                review.fixes.with_columns(kind=pl.lit("fix")),
-                review.what_ifs.with_columns(kind=pl.lit("what if")),
+                plan.advice.fixes.with_columns(kind=pl.lit("fix")),
+                plan.advice.what_ifs.with_columns(kind=pl.lit("what if")),
             ]
         )
         frame = frame.with_columns(c("needed_bytes", "host_memory_bytes") / UNIT_BYTES[units])
@@ -207,15 +204,14 @@ def write_advice(book: Book, plan: Planned) -> None:
         )
 
 
-def write_portfolio(book: Book, plan: Planned) -> None:
-    review = plan.review
-    book.table("One GPU type", review.standardised, [
+def write_portfolio(book: Book, plan: Plan) -> None:
+    book.table("One GPU type", plan.standardised, [
         Field("GPU", "gpu"), Field("Premium", "premium", "change"), Field("Jobs it runs", "jobs", "whole"),
         Field("Nodes with spares", "order_nodes", "whole"), Field("Rent as planned (USD/h)", "usd_per_hour", "two"),
         Field("Purchase as planned (USD)", "order_usd", "whole", missing=NO_PRICE),
         Field("Jobs it strands", "stranded_jobs", "whole"), Field("Which", "stranded", "prose"),
     ])  # fmt: skip
-    if review.owned_gpus.height:
+    if plan.owned:
         counts = {
             "GPUs owned": "owned",
             "GPUs used": "used_gpus",
@@ -227,12 +223,12 @@ def write_portfolio(book: Book, plan: Planned) -> None:
         outlay = Field("Purchase (USD)", "buy_usd", "whole", "={buy_nodes}*{gpus_per_node}*{price}")
         book.table(
             "Owned nodes",
-            review.owned_gpus,
+            plan.owned.gpus,
             [Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()), outlay],
         )
         book.table(
             "Owned jobs",
-            review.owned_jobs,
+            plan.owned.jobs,
             [
                 Field("Job", "job_name"),
                 Field("Status", "status"),
@@ -243,13 +239,13 @@ def write_portfolio(book: Book, plan: Planned) -> None:
         )
 
 
-def write_understood(book: Book, plan: Planned) -> None:
+def write_understood(book: Book, plan: Plan) -> None:
     names = [name for name in SCENARIO_COLUMNS if name not in ("id", "prompt_length")]
     where = pl.lit(f"{plan.source.sheet or plan.source.name} row ") + c.row.cast(pl.String)
     scenarios = (
-        plan.work.scenarios.with_columns(source=where)
+        plan.scenarios.with_columns(source=where)
         .collect()
-        .join(plan.review.picks.select("scenario", "parameters"), on="scenario", maintain_order="left")
+        .join(plan.picks.select("scenario", "parameters"), on="scenario", maintain_order="left")
     )
     frame, own = _with_own(scenarios, plan)
     fields = [
@@ -265,7 +261,7 @@ def write_understood(book: Book, plan: Planned) -> None:
     )
 
 
-def write_assumptions(book: Book, plan: Planned) -> None:
+def write_assumptions(book: Book, plan: Plan) -> None:
     rows = [
         (FORMAT_LABEL, str(FORMAT_VERSION)),
         ("gauge-batch version", __version__),

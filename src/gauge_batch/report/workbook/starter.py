@@ -4,13 +4,12 @@ from typing import BinaryIO
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import catalogue
-from gauge_batch.catalog.models import presets
 from gauge_batch.report.notices import settings_rows
 from gauge_batch.report.workbook.book import Book, Field
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.settings import Settings
 from gauge_batch.schema.source import SCENARIOS_SHEET
-from gauge_batch.schema.tables import CATALOG_COLUMNS, Settings
+from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 PREPARED_ROWS = 500
 EXAMPLES = (
@@ -44,14 +43,10 @@ EXAMPLES = (
         "deadline_days": "3",
     },
 )
-COLUMNS = (
-    "id", "model", "mode", "precision", "batch_size", "sequence_length", "output_length", "optimizer", "method",
-    "checkpointing", "framework", "gpu", "gpus", "requests_per_s", "max_ttft_ms", "max_tpot_ms", "train_tokens",
-    "deadline_days",
-)  # fmt: skip
+COLUMNS = [name for name, column in SCENARIO_COLUMNS.items() if column.starter]
 
 
-def write(file: BinaryIO) -> None:
+def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
     book = Book(file, "gauge-batch scenarios")
     rows = pl.DataFrame(EXAMPLES, schema=dict.fromkeys(COLUMNS, pl.String))
     book.table(SCENARIOS_SHEET, rows, [Field(name, name) for name in COLUMNS])
@@ -87,7 +82,7 @@ def write(file: BinaryIO) -> None:
     ]
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")
     book.table("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
-    lists = {"model": list(presets()), "gpu": catalogue()["gpu"].to_list()}
+    lists = {"model": models, "gpu": gpus}
     frame = pl.DataFrame(
         {name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()}
     )

@@ -2,24 +2,24 @@
 
 import polars as pl
 
-from gauge_batch.planner.planning import Planned
+from gauge_batch.planner.plan import Plan
 from gauge_batch.report import words
 from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, Book, Field
 from gauge_batch.report.workbook.money import COST_LINES, stored_price
-from gauge_batch.schema.tables import RANK_BY
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.settings import RANK_BY
 
 SUMMARY_JOBS = 200
 CURRENT = "The ranking matches the inputs."
 STALE = (
     "STALE RANKING: an input has changed. Costs are up to date; run gauge-batch plan on this workbook to rank again."
 )
-c = pl.col
 
 
-def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list[str]) -> None:
-    sheet, review = book.sheet("Summary"), plan.review
-    lines = review.order.select("job_key", "shared_with").with_row_index("line", 1)
-    jobs = review.picks.filter("counted").join(lines, on="job_key", how="left", maintain_order="left")
+def write_summary(book: Book, plan: Plan, costs: dict[str, str], limits: list[str]) -> None:
+    sheet = book.sheet("Summary")
+    lines = plan.order.lines.select("job_key", "shared_with").with_row_index("line", 1)
+    jobs = plan.picks.filter("counted").join(lines, on="job_key", how="left", maintain_order="left")
     if jobs.height > SUMMARY_JOBS:
         limits = [
             (
@@ -72,13 +72,13 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
     sheet.set_row(0, 26)
     sheet.set_row(4, 22)
     refused = sum(problem.count for problem in plan.source.errors)
-    unanswered = review.picks.filter("counted", ~c.answered).height
+    unanswered = plan.picks.filter("counted", ~c.answered).height
     book.text(
         sheet,
         1,
         0,
         (
-            f"{words.count(review.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. "
+            f"{words.count(plan.picks.height, 'scenario')}, ranked by {RANK_BY[plan.settings.rank_by]}. "
             f"{words.count(unanswered, 'job')} with no answer; {words.count(refused, 'cell')} refused."
         ),
         font_color="#55616F",
@@ -92,7 +92,7 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
     )
     alarm = book.book.add_format({"font_color": "#951B14", "bg_color": "#FADCD9", "bold": True})
     sheet.conditional_format(2, 0, 2, 11, {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"', "format": alarm})
-    if review.order.height:
+    if plan.order.lines.height:
         totals = (
             ("GPUs needed", "total_gpus", "whole"),
             ("Nodes to order", "order_nodes", "whole"),
@@ -111,7 +111,7 @@ def write_summary(book: Book, plan: Planned, costs: dict[str, str], limits: list
                 column,
                 f"=total_{key}",
                 book.format(bold=True, font_size=13, align="right", num_format=NUMBER_FORMATS[style], **tint),
-                stored_price(review.total[key]),
+                stored_price(plan.order.total[key]),
             )
         sheet.set_column(2, 6, 17)
     for row, note in enumerate(limits, top + jobs.height + 2):

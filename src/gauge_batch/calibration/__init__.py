@@ -1,0 +1,1 @@
+"""Measured runs to scores and constants."""

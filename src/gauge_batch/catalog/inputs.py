@@ -1,0 +1,24 @@
+"""What one call works on, however it was read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from gauge_batch.catalog.architecture import Architecture
+from gauge_batch.catalog.constants import Constants, shipped
+from gauge_batch.schema.settings import Settings
+from gauge_batch.schema.source import Source
+
+
+@dataclass(frozen=True)
+class Inputs:
+    scenarios: pl.DataFrame  # `SCENARIOS`, and any columns of measured runs
+    models: Sequence[Architecture]
+    gpus: pl.DataFrame  # the catalogue with the user's facts laid over it
+    source: Source
+    constants: Constants = field(default_factory=shipped)
+
+    @property
+    def settings(self) -> Settings:
+        return self.source.settings

@@ -1,0 +1,1 @@
+"""What the fullest device holds, and whether that fits."""

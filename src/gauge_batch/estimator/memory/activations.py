@@ -1,0 +1,136 @@
+"""What one micro-batch keeps alive in training. Sequence parallelism divides every activation by tp."""
+
+from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.schema.expressions import least, when
+from gauge_batch.schema.facts import Format, Framework, Recipe, Shape, Tensors
+from gauge_batch.schema.quantity import Quantities, flag, formula
+from gauge_batch.schema.scenario import Row
+
+
+class Token(Quantities, only="training"):
+    """One token's tensors, in the precision in which the layers run."""
+
+    gathers_half = flag(
+        (State.stage >= 2) & (Weights.stored_bytes > Format.compute_bytes),
+        "Whether float32 shards are gathered in 16 bits, so that the layers run without casts.",
+    )
+    used_stream_bytes = formula(
+        when(gathers_half, Tensors.half_stream_bytes, Tensors.stream_bytes), "One token's residual stream."
+    )
+    used_saved_bytes = formula(
+        when(gathers_half, Tensors.half_saved_bytes, Tensors.saved_bytes), "What all layers save of one token."
+    )
+    used_per_op_saved_bytes = formula(
+        when(gathers_half, Tensors.half_per_op_saved_bytes, Tensors.per_op_saved_bytes),
+        "What they save when only every second matrix product is kept.",
+    )
+    used_layer_saved_bytes = formula(
+        when(gathers_half, Tensors.half_layer_saved_bytes, Tensors.layer_saved_bytes),
+        "What the largest layer saves of one token.",
+    )
+    used_ffn_backward_bytes = formula(
+        when(gathers_half, Tensors.half_ffn_backward_bytes, Tensors.ffn_backward_bytes),
+        "Alive for one token in an MLP's backward pass.",
+    )
+    used_mixer_backward_bytes = formula(
+        when(gathers_half, Tensors.half_mixer_backward_bytes, Tensors.mixer_backward_bytes),
+        "Alive for one token in attention's backward pass.",
+    )
+    used_shared_input_bytes = formula(
+        when(gathers_half, Tensors.half_shared_input_bytes, Tensors.shared_input_bytes),
+        "A layer's input, where its norm shares it with the checkpoint.",
+    )
+    used_outside_bytes = formula(
+        when(gathers_half, Tensors.half_outside_bytes, Tensors.outside_bytes),
+        "What the last norm and the head save of one token.",
+    )
+    layer_scores_bytes = formula(
+        when(gathers_half, Tensors.half_score_saved_bytes, Tensors.score_saved_bytes)
+        * (Shape.heads * Row.sequence_length),
+        "The attention scores that one layer saves of one token.",
+    )
+    kept_mask_bytes = formula(
+        when(
+            Row.checkpointing == "none",
+            0.0,
+            when(gathers_half, Tensors.half_mask_bytes, Tensors.mask_bytes) * Row.sequence_length,
+        ),
+        "One token's attention mask, which a checkpoint keeps.",
+    )
+
+
+class Activations(Quantities, only="training"):
+    recomputes_all = flag(Row.checkpointing == "full", "Whether only each layer's input is kept.")
+    recomputes_nothing = flag(Row.checkpointing == "none", "Whether every saved tensor is kept.")
+    recomputes_per_op = flag(
+        (Row.checkpointing == "selective") & Framework.per_op_selective,
+        "Whether only every second matrix product is kept.",
+    )
+    rank_tokens = formula(Row.batch_size * Row.sequence_length / (Row.cp * Row.tp), "One GPU's part of a micro-batch.")
+    kept_per_token_bytes = formula(
+        when(
+            recomputes_all,
+            Shape.layers * Token.used_stream_bytes,
+            when(
+                recomputes_per_op,
+                Token.used_per_op_saved_bytes,
+                Token.used_saved_bytes
+                + when(Recipe.adapters, Tensors.adapted_linears * Row.lora_rank * Format.compute_bytes)
+                + when(recomputes_nothing, Shape.attention_layers * Token.layer_scores_bytes),
+            ),
+        ),
+        "What all layers keep of one token until the backward pass.",
+    )
+    one_pass_bytes = formula(
+        rank_tokens * (kept_per_token_bytes * Rank.stage_share + Token.kept_mask_bytes),
+        "What this GPU's layers keep of one micro-batch.",
+    )
+    in_flight_bytes = formula(
+        one_pass_bytes * least(Row.grad_accum, Row.pp),
+        "What they keep of all micro-batches in flight: with 1F1B, the first stage holds one for each stage.",
+    )
+    own_kept_bytes = formula(
+        when(
+            recomputes_all | recomputes_per_op,
+            Token.used_shared_input_bytes,
+            Token.used_layer_saved_bytes + when(recomputes_nothing, Token.layer_scores_bytes),
+        ),
+        "The part of a working layer's tensors, for one token, that is counted among those kept.",
+    )
+    ffn_working_bytes = formula(
+        rank_tokens * (Token.used_ffn_backward_bytes + Token.layer_scores_bytes - own_kept_bytes),
+        "What an MLP's backward pass adds.",
+    )
+    backward_scores_bytes = formula(
+        (Tensors.score_backward_bytes - when(Tensors.score_widens & (Row.precision == "float16"), 2.0))
+        * (Shape.heads * Row.sequence_length),
+        "One token's scores in the backward pass. In float16, CUDA's softmax widens inside the kernel.",
+    )
+    mixer_working_bytes = formula(
+        rank_tokens * (Token.used_mixer_backward_bytes + backward_scores_bytes - own_kept_bytes),
+        "What attention's backward pass adds.",
+    )
+    first_layer_bytes = formula(
+        rank_tokens * (when(recomputes_all, Token.used_stream_bytes, own_kept_bytes) + Token.kept_mask_bytes),
+        "What is still kept when the backward pass reaches the first layer.",
+    )
+    to_head_bytes = formula(
+        one_pass_bytes + rank_tokens * Token.used_outside_bytes, "What is kept when the forward pass reaches the loss."
+    )
+    logit_elements = formula(rank_tokens * Shape.vocab, "One GPU's part of a micro-batch's logits.")
+    logits_bytes = formula(
+        when(
+            Row.loss == "fused",
+            logit_elements * Framework.fused_logit_bytes + rank_tokens * 4 * Shape.hidden,
+            logit_elements * (Framework.standard_logit_bytes + when(Shape.softcap, Format.compute_bytes)),
+        ),
+        "The logits with the loss's copies of them.",
+    )
+    held_inputs_bytes = formula(
+        when(
+            Framework.sharded_adapters_hold_inputs & Recipe.adapters & (State.stage == 3),
+            rank_tokens * Shape.layers * Token.used_stream_bytes,
+        ),
+        "One more hidden state for each layer, which FSDP's hooks on frozen weights keep.",
+    )

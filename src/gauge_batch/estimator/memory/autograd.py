@@ -1,0 +1,150 @@
+"""The peak of a PyTorch training step: the largest of its moments, each on top of what is resident."""
+
+from gauge_batch.estimator.memory.activations import Activations, Token
+from gauge_batch.estimator.memory.buffers import Buffers, Gradients
+from gauge_batch.estimator.memory.device import Device
+from gauge_batch.estimator.memory.peak import Memory, moment, worst, worst_activations, worst_growing, worst_name
+from gauge_batch.estimator.memory.state import State, Trained
+from gauge_batch.estimator.memory.weights import Rank
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.facts import Format, Framework, Gpu, Recipe, Shape
+from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.quantity import Quantities, formula, redefine
+from gauge_batch.schema.scenario import Row
+
+
+class Passing(Quantities, only="autograd"):
+    """Parts that several moments share."""
+
+    pass_buffer_bytes = formula(Buffers.standing_bytes + Buffers.gathered_bytes, "Buffers there in either pass.")
+    layer_buffer_bytes = formula(
+        pass_buffer_bytes + Gradients.reducing_bytes + Buffers.dequantised_bytes,
+        "Buffers there in a layer's backward pass.",
+    )
+    last_layer_buffer_bytes = formula(
+        layer_buffer_bytes + Buffers.block_cast_bytes + when(Activations.recomputes_all, Buffers.layer_cast_bytes),
+        "Those in the last layer, with autocast's copies.",
+    )
+    first_layer_buffer_bytes = formula(
+        layer_buffer_bytes + Buffers.layer_cast_bytes, "Those in the first layer, with autocast's copy."
+    )
+    logit_copy_bytes = formula(
+        when(Row.loss == "standard", Activations.logit_elements * Format.compute_bytes),
+        "The gradient of the logits, under the standard loss.",
+    )
+    narrow_head_bytes = formula(
+        when(Buffers.head_cast_bytes > 0, Buffers.head_cast_bytes * Trained.trained_share),
+        "The head's gradient in 16 bits, before autocast widens it.",
+    )
+
+
+class TrainingMoments(Quantities, only="autograd"):
+    """Memory changes evenly from layer to layer, so the worst layer is the last or the first."""
+
+    forward_end_bytes = moment(
+        "the end of the forward pass",
+        Gradients.held_bytes,
+        Activations.to_head_bytes
+        + (Activations.logits_bytes - Passing.logit_copy_bytes)
+        + Activations.rank_tokens * Token.used_stream_bytes,
+        Passing.pass_buffer_bytes
+        + when(Recipe.adapters, Buffers.head_cast_bytes + Buffers.block_cast_bytes, Buffers.cast_bytes),
+    )
+    loss_bytes = moment(
+        "the loss",
+        Gradients.held_bytes,
+        Activations.to_head_bytes + Activations.logits_bytes,
+        Passing.pass_buffer_bytes + Buffers.head_cast_bytes + Buffers.block_cast_bytes,
+    )
+    head_backward_bytes = moment(
+        "backward through the head",
+        Gradients.held_bytes + Gradients.head_gradient_bytes,
+        Activations.to_head_bytes + when(Passing.narrow_head_bytes == 0, Passing.logit_copy_bytes),
+        Passing.pass_buffer_bytes + Buffers.block_cast_bytes + Passing.narrow_head_bytes,
+    )
+    last_mlp_bytes = moment(
+        "backward through the last MLP",
+        Gradients.last_layer_gradients_bytes,
+        Activations.in_flight_bytes + Activations.ffn_working_bytes + Activations.held_inputs_bytes,
+        Passing.last_layer_buffer_bytes + Gradients.ffn_fresh_bytes,
+    )
+    first_mlp_bytes = moment(
+        "backward through the first MLP",
+        Gradients.first_layer_gradients_bytes,
+        Activations.first_layer_bytes + Activations.ffn_working_bytes,
+        Passing.first_layer_buffer_bytes + Gradients.ffn_fresh_bytes,
+    )
+    last_attention_bytes = moment(
+        "backward through the last attention",
+        Gradients.last_layer_gradients_bytes,
+        Activations.in_flight_bytes + Activations.mixer_working_bytes + Activations.held_inputs_bytes,
+        Passing.last_layer_buffer_bytes + Gradients.mixer_fresh_bytes,
+    )
+    first_attention_bytes = moment(
+        "backward through the first attention",
+        Gradients.first_layer_gradients_bytes,
+        Activations.first_layer_bytes + Activations.mixer_working_bytes,
+        Passing.first_layer_buffer_bytes + Gradients.mixer_fresh_bytes,
+    )
+    backward_end_bytes = moment(
+        "the end of the backward pass",
+        Figure.gradients_bytes,
+        0.0,
+        Passing.pass_buffer_bytes + Gradients.table_gradients_bytes,
+    )
+    optimizer_step_bytes = moment(
+        "the optimizer step", Figure.gradients_bytes, 0.0, Buffers.standing_bytes + Buffers.step_bytes
+    )
+
+
+class Autograd(Device, only="training autograd"):
+    activations_bytes = redefine(
+        most(
+            Activations.to_head_bytes + Activations.logits_bytes,
+            Activations.in_flight_bytes
+            + most(Activations.ffn_working_bytes, Activations.mixer_working_bytes)
+            + Activations.held_inputs_bytes,
+        )
+    )
+    transient_bytes = redefine(worst(TrainingMoments))
+    peak_moment = redefine(worst_name(TrainingMoments))
+    peak_growing_bytes = redefine(worst_growing(TrainingMoments))
+    peak_activations_bytes = redefine(worst_activations(TrainingMoments))
+
+    option_share = formula(
+        when(Row.allocator.str.contains("expandable"), Constant.expandable_cache_share, 1.0)
+        * when(Row.allocator.str.contains("roundup"), Constant.roundup_cache_share, 1.0),
+        "What the allocator's options leave of its cache.",
+    )
+    split_cache_bytes = formula(
+        (
+            (Constant.cache_share + when(Buffers.shards_gradients, Constant.sharded_cache_share)) * activations_bytes
+            + (Constant.logit_cache_share * Activations.logits_bytes + Constant.step_cache_share * Buffers.step_bytes)
+            + when(Buffers.shards_gradients, Buffers.gathered_bytes + Gradients.reducing_bytes)
+            + when(State.shard_ranks > 1, Trained.local_trained_parameters * Constant.cached_gradient_bytes)
+        )
+        * option_share,
+        "The allocator's idle blocks. Those that another stream has touched come back late, so sharding leaves more.",
+    )
+    held_gathers_bytes = formula(
+        2
+        * Activations.rank_tokens
+        * (Row.tp - 1)
+        * Shape.hidden
+        * Format.compute_bytes
+        * least(Rank.stage_layers, Constant.layers_ahead),
+        "Sequence parallelism gathers two inputs a layer, which its collectives may hold while the host runs ahead.",
+    )
+    cached_bytes = redefine(split_cache_bytes + Constant.gather_cache_share * held_gathers_bytes * option_share)
+    stranded_bytes = redefine(Constant.stranded_share * split_cache_bytes)
+    # State is known nearly to the byte, and activations are not. The other two terms have sunk some runs and spared
+    # their twins, so they widen the band and leave the estimate alone.
+    doubt_bytes = redefine(
+        Constant.activation_band * (activations_bytes + Activations.logits_bytes)
+        + when(Row.tp > Gpu.link_domain, held_gathers_bytes)
+        + when(
+            Framework.balances_stages & (Row.pp > 1),
+            (Memory.resident_bytes + Figure.gradients_bytes + Activations.in_flight_bytes) / Rank.stage_layers,
+        )
+    )

@@ -1,0 +1,154 @@
+"""What a training framework holds beside the state and the activations."""
+
+from gauge_batch.estimator.memory.activations import Activations, Token
+from gauge_batch.estimator.memory.state import Each, State, Trained
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.facts import Format, Framework, Optimizer, Recipe, Shape, Tensors
+from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.quantity import Quantities, flag, formula
+from gauge_batch.schema.scenario import Row
+
+
+class Buffers(Quantities, only="training"):
+    has_buckets = flag(Framework.reduce_bucket_elements > 0, "Whether gradients are reduced in DeepSpeed's way.")
+    layer_share = formula(
+        Shape.layer_parameters / Shape.block_parameters / Rank.weight_share,
+        "The largest layer's share of this GPU's layers.",
+    )
+    local_layer_parameters = formula(Rank.local_block_parameters * layer_share, "This GPU's part of the largest layer.")
+    is_spread = flag((State.shard_ranks > 1) | State.offloads_weights, "Whether state can be elsewhere than here.")
+    shards_gradients = flag(is_spread & (State.stage >= 2), "Whether gradients are reduced layer by layer.")
+    gather_bytes = formula(
+        (2 * Weights.block_weights_bytes * layer_share + Rank.local_outer_parameters * Weights.stored_bytes)
+        * when(Weights.stored_bytes > Format.compute_bytes, Format.compute_bytes / Weights.stored_bytes, 1.0),
+        "The layer at work and the next one, beside the embeddings, which stay gathered.",
+    )
+    gathered_bytes = formula(when(is_spread & (State.stage == 3), gather_bytes), "Weights gathered from their shards.")
+    copy_bytes = formula(
+        when((State.stage < 2) & ~has_buckets & ~Framework.gradient_buffer, State.whole_gradients_bytes)
+        + least(Framework.reduce_bucket_elements, Trained.local_trained_parameters) * Format.compute_bytes
+        + Trained.local_trained_parameters * Constant.gradient_copy_bytes,
+        "Copies of the gradients for their reduction: DDP's buckets, or DeepSpeed's.",
+    )
+    fixed_buffer_bytes = formula(
+        when(
+            Framework.gradient_buffer,
+            (local_layer_parameters + when(Row.pp == 1, Rank.local_head_parameters))
+            * Trained.trained_share
+            * Format.compute_bytes,
+        )
+        + when((Row.precision == "fp8") & (State.stage < 3), 2 * Rank.local_block_parameters),
+        "16-bit gradients on their way to a float32 buffer, and fp8 weights with their transposes.",
+    )
+    standing_bytes = formula(
+        fixed_buffer_bytes + when(State.shard_ranks > 1, copy_bytes), "Buffers that are there at every moment."
+    )
+    casts = flag(
+        (Weights.stored_bytes > Format.compute_bytes) & ~Token.gathers_half,
+        "Whether autocast keeps a 16-bit copy of each linear weight.",
+    )
+    cast_bytes = formula(
+        when(
+            casts,
+            (Shape.dense_linear_parameters * Rank.stage_share + Shape.head_parameters) / Row.tp * Format.compute_bytes,
+        )
+        + when(Each.trained_bytes > Format.compute_bytes, Trained.local_adapter_parameters * Format.compute_bytes),
+        "Autocast's copies of the weights and the adapters.",
+    )
+    head_cast_bytes = formula(when(casts, Rank.local_head_parameters * Format.compute_bytes), "Its copy of the head.")
+    block_cast_bytes = formula(
+        when(Activations.recomputes_all, 0.0, cast_bytes - head_cast_bytes),
+        "Its copies of the layers, which checkpointing drops.",
+    )
+    layer_cast_bytes = formula((cast_bytes - head_cast_bytes) / Rank.stage_layers, "Its copy of one layer.")
+    dequantised_bytes = formula(
+        when(Format.quantised, Shape.matrix_parameters * 2 * Format.compute_bytes * Shape.routed_share / Row.tp),
+        "Scratch to expand one quantised matrix.",
+    )
+    largest_stepped_parameters = formula(
+        when(Recipe.adapters, 0.0, least(Shape.tensor_parameters / Row.tp, State.stepped_parameters)),
+        "In the largest tensor that this GPU updates.",
+    )
+    widened_parameters = formula(
+        when(
+            has_buckets & (Each.master_bytes > 0),
+            when(
+                State.stage == 3,
+                least(State.stepped_parameters, Constant.step_group_parameters),
+                State.stepped_parameters,
+            ),
+        ),
+        "Those whose 16-bit gradients DeepSpeed widens at once for the float32 master weights.",
+    )
+    step_bytes = formula(
+        when(
+            State.offloads_optimizer,
+            0.0,
+            State.stepped_parameters * when(Each.master_bytes > 0, 4.0, Each.trained_bytes) * Optimizer.step_copies
+            + when(Optimizer.factored, largest_stepped_parameters * when(Each.trained_bytes < 4, 16.0, 8.0))
+            + when(Optimizer.matrices_only, 3 * 2 * Shape.matrix_parameters * Trained.trained_share / Row.tp)
+            + 4 * widened_parameters,
+        ),
+        "The optimizer's temporaries in its step.",
+    )
+
+
+class Gradients(Quantities, only="training"):
+    """Gradients appear layer by layer, unless accumulation or a permanent buffer holds them throughout."""
+
+    holds_gradients = flag(Framework.gradient_buffer | (Row.grad_accum > 1), "Whether they outlast a micro-batch.")
+    held_bytes = formula(when(holds_gradients, Figure.gradients_bytes), "Gradients that are there throughout.")
+    fresh_gradient_bytes = formula(
+        when(
+            Framework.gradient_buffer,
+            0.0,
+            when(Buffers.shards_gradients, Format.compute_bytes, Each.trained_bytes) * Trained.trained_share,
+        ),
+        "One weight's gradient as the backward pass makes it.",
+    )
+    head_gradient_bytes = formula(Rank.local_head_parameters * fresh_gradient_bytes, "The head's gradient.")
+    waiting_bytes = formula(
+        when(Shape.tied | Buffers.shards_gradients, head_gradient_bytes),
+        "A tied or sharded head's gradient, which waits for the embedding's.",
+    )
+    reducing_bytes = formula(
+        when(
+            Buffers.shards_gradients & ~Buffers.has_buckets,
+            Buffers.local_layer_parameters
+            * Trained.trained_share
+            * (Format.compute_bytes + Each.gradient_element_bytes),
+        ),
+        "One layer's gradients while FSDP reduces them.",
+    )
+    last_layer_gradients_bytes = formula(
+        when(holds_gradients | Buffers.shards_gradients, held_bytes + waiting_bytes, head_gradient_bytes),
+        "Gradients there when the backward pass is in the last layer.",
+    )
+    first_layer_gradients_bytes = formula(
+        when(
+            holds_gradients,
+            held_bytes + waiting_bytes,
+            Figure.gradients_bytes
+            - (Buffers.local_layer_parameters + when(Shape.tied | (Row.pp > 1), 0.0, Rank.local_head_parameters))
+            * (Figure.gradients_bytes / most(Trained.local_trained_parameters, 1.0) * Trained.trained_share),
+        ),
+        "Gradients there when it is in the first: all but that layer's and the embedding's.",
+    )
+    ffn_fresh_bytes = formula(
+        Tensors.down_parameters * fresh_gradient_bytes / Rank.expert_shards, "A working MLP's own first gradient."
+    )
+    mixer_fresh_bytes = formula(
+        when(holds_gradients, 0.0, Tensors.ffn_parameters) * fresh_gradient_bytes / Rank.expert_shards,
+        "The MLP's gradients, by the time that the same layer's attention is at work.",
+    )
+    table_gradients_bytes = formula(
+        head_gradient_bytes
+        * when(
+            Shape.tied & (Row.pp == 1),
+            when(Buffers.head_cast_bytes > 0, 1.0, 2.0) + holds_gradients,
+            holds_gradients | Buffers.shards_gradients,
+        ),
+        "A tied table's two gradients are summed into a third, unless autocast has made one a tensor of its own.",
+    )

@@ -1,0 +1,164 @@
+"""A serving engine. Its pool is what its rule leaves; the job needs the fixed part and its batch's blocks."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.cache import Cache
+from gauge_batch.estimator.memory.device import GIB, MIB, Device
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.steps.links import Link
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import least, most, round_up, when
+from gauge_batch.schema.facts import Format, Framework, Gpu, Shape
+from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.quantity import Quantities, flag, formula, redefine
+from gauge_batch.schema.scenario import Row
+
+# mxfp4 kernels work on whole tiles of each expert's matrices.
+TILE_INPUTS = 256
+TILE_OUTPUTS = 128
+
+
+class Defaults(Quantities, only="engine"):
+    """vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026 pick these by the device's memory."""
+
+    device_gib = formula(Gpu.capacity_bytes.fill_null(80 * GIB) / GIB, "The device's memory; 80 with no GPU named.")
+    is_large = flag(
+        (device_gib >= 70) & (Gpu.feature_level.fill_null(90) > 80), "Whether vLLM takes its larger defaults here."
+    )
+    static_pool = flag(Framework.pool_rule == "static", "Whether the pool is a share of free memory, less weights.")
+    remainder_pool = flag(Framework.pool_rule == "remainder", "Whether the pool is a share of what all else leaves.")
+    profiled_chunk_tokens = formula(
+        when(is_large, when(device_gib >= 160, 16384.0, 8192.0), 2048.0), "vLLM's default prefill chunk."
+    )
+    static_chunk_tokens = formula(
+        when(device_gib < 60, when(device_gib < 20, 2048.0, 4096.0), when(device_gib < 160, 8192.0, 16384.0)),
+        "SGLang's default prefill chunk.",
+    )
+    chunk_tokens = formula(
+        pl.coalesce(
+            Row.max_batched_tokens,
+            when(
+                static_pool,
+                static_chunk_tokens,
+                when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens),
+            ),
+        ),
+        "The most that one step takes. TensorRT-LLM does not chunk by default, so its step holds a whole prompt.",
+    )
+    request_slots = formula(
+        most(when(is_large, 1024.0, 256.0), Row.batch_size), "Requests that the sampler is sized for.", "requests"
+    )
+    graph_batch = formula(
+        when(device_gib < 60, when(device_gib < 20, 8.0, 128.0), when(device_gib < 160, 256.0, 512.0)),
+        "SGLang's largest batch with a CUDA graph.",
+        "requests",
+    )
+    reserve_mib = formula(
+        512 + 1.5 * chunk_tokens + 2 * graph_batch + when(Shape.latent, 1536.0, 400.0),
+        "What SGLang keeps back for activations and graphs; its prefill graphs take about 8 MiB for each of 50 sizes.",
+    )
+    least_reserve_mib = formula(when(device_gib > 60, 10240.0), "The least that SGLang keeps back.")
+    memory_share = formula(
+        pl.coalesce(
+            Row.gpu_memory_utilization,
+            when(
+                static_pool,
+                1 - most(reserve_mib + 128 * Row.tp * Row.pp, least_reserve_mib) * MIB / Gpu.capacity_bytes,
+                Framework.default_share,
+            ),
+        ),
+        "The engine's share of memory.",
+    )
+
+
+class Engine(Device, Weights, only="inference engine"):
+    tile_padding_factor = formula(
+        when(
+            Format.tile_padding & (Shape.experts > 0),
+            round_up(Shape.hidden, TILE_INPUTS)
+            / Shape.hidden
+            * round_up(Rank.rank_expert_width, TILE_OUTPUTS)
+            / Rank.rank_expert_width,
+            1.0,
+        ),
+        "Experts padded to whole tiles, over their own size.",
+    )
+    rank_expert_bytes = redefine(Rank.rank_expert_parameters * Weights.expert_weight_bytes * tile_padding_factor)
+    forward_token_bytes = formula(
+        Format.compute_bytes * ((2 + Shape.gated) * Shape.dense_width / Row.tp + 3 * Shape.hidden),
+        "Alive for one token in an MLP.",
+    )
+    expert_up_width = formula((1 + Shape.gated) * Rank.rank_expert_width, "Of an expert's first product on this GPU.")
+    workspace_token_bytes = formula(
+        Shape.experts_per_token
+        * Format.compute_bytes
+        * (most(expert_up_width, Shape.expert_io_width) + most(expert_up_width / 2, Shape.expert_io_width)),
+        "The experts' workspace for one token.",
+    )
+    sampler_bytes = formula(
+        Constant.sampler_bytes_per_logit * Shape.vocab * Defaults.request_slots
+        + Defaults.chunk_tokens * 2 * Format.compute_bytes * Shape.hidden,
+        "The sampler's peak, beside a chunk's hidden states.",
+    )
+    scores_bytes = formula(
+        Cache.prompt_tokens * Cache.prompt_score_bytes, "A kernel that stores scores takes each prompt whole."
+    )
+    activations_bytes = redefine(
+        most(Defaults.chunk_tokens * forward_token_bytes, sampler_bytes)
+        + Defaults.chunk_tokens * workspace_token_bytes
+        + scores_bytes
+    )
+    graph_bytes = formula(Constant.graph_mib_per_layer * MIB * Rank.stage_layers, "CUDA graphs.")
+    paged_tokens = formula(
+        round_up(Row.sequence_length, Framework.block_tokens) * Row.batch_size, "The batch, in whole blocks."
+    )
+    windowed_tokens = formula(
+        least(paged_tokens, (Shape.window + Framework.block_tokens) * Row.batch_size + Defaults.chunk_tokens),
+        "What sliding layers hold of the batch, with one chunk in prefill.",
+    )
+    batch_cache_bytes = formula(
+        (paged_tokens * Shape.kv_elements + windowed_tokens * Shape.sliding_kv_elements) * Cache.kv_scale_bytes
+        + Row.batch_size * Cache.wide_state_bytes,
+        "What a full batch takes of the pool.",
+    )
+    transient_bytes = redefine(batch_cache_bytes + activations_bytes + graph_bytes)
+    peak_moment = redefine(pl.lit("a full batch"))
+    peak_growing_bytes = redefine(batch_cache_bytes)
+    group_bytes = formula(
+        when(Link.pcie, Constant.plain_group_gib, Gpu.group_buffer_gib.fill_null(Constant.switched_group_gib)) * GIB,
+        "Buffers of a tensor-parallel group.",
+    )
+    overhead_bytes = redefine(Device.context_bytes + when(Row.tp > 1, group_bytes))
+    outside_pool_bytes = formula(Figure.needed_bytes - batch_cache_bytes, "All that the engine holds but its pool.")
+    pool_bytes = formula(
+        least(
+            Gpu.capacity_bytes - outside_pool_bytes,
+            when(
+                Defaults.static_pool,
+                Defaults.memory_share * (Gpu.capacity_bytes - overhead_bytes) - Figure.weights_bytes,
+                when(
+                    Defaults.remainder_pool,
+                    Defaults.memory_share * (Gpu.capacity_bytes - outside_pool_bytes),
+                    # The context that is there before vLLM starts falls outside its share.
+                    Defaults.memory_share * Gpu.capacity_bytes
+                    - outside_pool_bytes
+                    + Device.context_bytes
+                    - Constant.profiled_context_mib * MIB,
+                ),
+            ),
+        ),
+        "The KV pool, by the engine's own rule.",
+    )
+    limit_bytes = redefine(outside_pool_bytes + pool_bytes)
+    kv_capacity_tokens = redefine(
+        when(
+            Cache.token_cache_bytes > 0,
+            (
+                (pool_bytes - Row.batch_size * Cache.wide_state_bytes).clip(0)
+                / Cache.token_cache_bytes
+                / Framework.block_tokens
+            ).floor()
+            * Framework.block_tokens,
+            None,
+        )
+    )

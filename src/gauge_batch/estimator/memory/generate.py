@@ -1,0 +1,98 @@
+"""Transformers' greedy `generate`: the whole prompt in one pass, then a cache that is regrown each step."""
+
+from gauge_batch.estimator.memory.cache import Cache
+from gauge_batch.estimator.memory.device import Device
+from gauge_batch.estimator.memory.peak import moment, worst, worst_activations, worst_growing, worst_name
+from gauge_batch.estimator.memory.weights import Weights
+from gauge_batch.estimator.support.formats import Native
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.facts import Format, Shape, Tensors
+from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.quantity import Quantities, formula, redefine
+from gauge_batch.schema.scenario import Row
+
+
+class Generating(Quantities, only="generate"):
+    prefill_token_bytes = formula(
+        most(
+            Tensors.ffn_forward_bytes
+            + (Tensors.mask_bytes + Tensors.score_held_bytes * Shape.heads) * Cache.prompt_tokens,
+            Tensors.mixer_forward_bytes + Cache.prompt_score_bytes,
+        ),
+        "Alive for one prompt token in the worse half of a layer.",
+    )
+    prefill_bytes = formula(
+        Row.batch_size * Cache.prompt_tokens * prefill_token_bytes
+        + Cache.prompt_tokens * Shape.head_width * 2 * Format.compute_bytes * Row.batch_size,
+        "Activations of the whole batch's prompts, with their rotary tables.",
+    )
+    layer_kv_elements = formula(
+        (Shape.kv_elements + Shape.sliding_kv_elements) / most(Shape.attention_layers, 1.0),
+        "One token's keys and values in one layer.",
+    )
+    repeated_kv_elements = formula(
+        when(layer_kv_elements < 2 * Shape.heads * Shape.head_width, 2 * Shape.heads * Shape.head_width),
+        "Those repeated for every query head, as kernels other than flash need them.",
+    )
+    regrown_bytes = formula(
+        when(
+            Row.attention == "flash",
+            layer_kv_elements / 2 * Format.kv_bytes,
+            most(
+                layer_kv_elements / 2 * Format.kv_bytes,
+                when(
+                    Row.attention == "math",
+                    2 * layer_kv_elements * (4 - Format.compute_bytes)
+                    + 4 * (repeated_kv_elements + Shape.heads * Shape.head_width),
+                    repeated_kv_elements * Format.compute_bytes,
+                )
+                + Tensors.score_forward_bytes * Shape.heads,
+            ),
+        ),
+        "What a decode step copies of each cached token, in the layer at work.",
+    )
+    longest_cache_tokens = formula(
+        when(Shape.kv_elements > 0, Row.sequence_length - 1, least(Row.sequence_length - 1, Shape.window)),
+        "In the longest layer's cache at the last step.",
+    )
+    decode_bytes = formula(
+        most(
+            Row.batch_size * longest_cache_tokens * regrown_bytes + 4 * (Row.batch_size * Shape.vocab),
+            (8 + Format.compute_bytes) * (Row.batch_size * Shape.vocab),
+        ),
+        "Activations of the last decode step: in a layer, or in the logits.",
+    )
+
+
+class GenerateMoments(Quantities, only="generate"):
+    # A sliding layer holds the whole prompt through prefill.
+    prefill_peak_bytes = moment(
+        "prefill",
+        Row.batch_size * (Cache.prompt_tokens * Cache.token_cache_bytes + Cache.wide_state_bytes),
+        Generating.prefill_bytes,
+        when(Row.precision == "nf4", Shape.matrix_parameters * Format.compute_bytes),
+    )
+    decode_peak_bytes = moment(
+        "the last decode step",
+        Figure.kv_cache_bytes + Row.batch_size * (Cache.wide_state_bytes - Cache.state_bytes),
+        Generating.decode_bytes,
+    )
+
+
+class Generate(Device, Weights, only="inference generate"):
+    saving_bytes = redefine(
+        when(Native.is_fp8 & ~Native.native_format.fill_null(True), 0.0, Weights.format_saving_bytes),
+        "What is saved on a loaded weight. Transformers expands fp8 where the GPU cannot multiply in it.",
+    )
+    activations_bytes = redefine(most(Generating.prefill_bytes, Generating.decode_bytes))
+    transient_bytes = redefine(worst(GenerateMoments))
+    peak_moment = redefine(worst_name(GenerateMoments))
+    peak_growing_bytes = redefine(worst_growing(GenerateMoments))
+    peak_activations_bytes = redefine(worst_activations(GenerateMoments))
+    cached_bytes = redefine(
+        Constant.generate_cache_share
+        * transient_bytes
+        * when(Row.allocator.str.contains("expandable"), Constant.expandable_cache_share, 1.0)
+    )
+    stranded_bytes = redefine(Constant.generate_stranded_share * cached_bytes)

@@ -1,0 +1,127 @@
+"""Weights, gradients and optimizer state in training, after sharding and offload."""
+
+from gauge_batch.estimator.memory.peak import Memory
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import most, when
+from gauge_batch.schema.facts import Format, Framework, Optimizer, Recipe, Shape
+from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.quantity import flag, formula, redefine
+from gauge_batch.schema.scenario import Row
+
+
+class Trained(Figure, only="training"):
+    adapter_width = formula(
+        when(
+            Row.lora_targets == "qv",
+            Shape.adapter_qv_width,
+            when(Row.lora_targets == "attention", Shape.adapter_attention_width, Shape.adapter_all_width),
+        ),
+        "Inputs plus outputs of the matrices that get adapters.",
+    )
+    trainable_parameters = redefine(
+        when(
+            Recipe.adapters & (Row.trainable_params == 100),
+            Row.lora_rank * adapter_width,
+            (Shape.parameters * Row.trainable_params / 100).round(),
+        )
+    )
+    trained_share = formula(
+        when(Recipe.adapters, 0.0, Row.trainable_params / 100), "Share of the model's own weights that train."
+    )
+    local_adapter_parameters = formula(
+        when(Recipe.adapters, trainable_parameters * Rank.stage_share / Row.tp), "This GPU's part of the adapters."
+    )
+    local_trained_parameters = formula(
+        local_adapter_parameters + Rank.local_parameters * trained_share, "Those that train on this GPU."
+    )
+
+
+class Each(Weights, only="training"):
+    """Bytes for each parameter."""
+
+    pure = flag(Row.mixed_precision == "pure", "Whether all state is in the row's precision.")
+    has_master = flag(
+        (Row.mixed_precision == "master") & ~Recipe.adapters & (Format.compute_bytes < 4),
+        "Whether the optimizer keeps a float32 copy of the weights.",
+    )
+    half_buffer = flag(
+        Framework.gradient_buffer & has_master & Framework.float16_gradient_buffer & (Row.precision == "float16"),
+        "Whether gradients accumulate in 16 bits, beside a float32 shard.",
+    )
+    stored_bytes = redefine(when((Row.mixed_precision == "autocast") & ~Format.quantised, 4.0, Format.compute_bytes))
+    trained_bytes = formula(
+        when(Recipe.adapters, when(pure, Format.compute_bytes, 4.0), stored_bytes), "One weight that trains."
+    )
+    gradient_element_bytes = formula(
+        when(Framework.gradient_buffer & has_master & ~half_buffer, 4.0, trained_bytes), "One weight's gradient."
+    )
+    moment_bytes = formula(when(pure, Format.compute_bytes, 4.0), "One element of an optimizer's moment.")
+    master_bytes = formula(when(has_master, 4.0) + when(half_buffer, 4.0), "The optimizer's float32 copies.")
+    embedding_share = formula(
+        when(Recipe.adapters, 0.0, 1 - Shape.block_parameters / Shape.parameters),
+        "Share of the trained parameters that are embeddings.",
+    )
+    wide_state_share = formula(
+        when(Framework.wide_embedding_state, embedding_share), "Share for which an 8-bit optimizer keeps float32 state."
+    )
+    state_per_parameter_bytes = formula(
+        master_bytes
+        + moment_bytes * (Optimizer.moments + when(Optimizer.matrices_only, embedding_share))
+        + when(
+            Optimizer.quantised_state_bytes > 0,
+            Optimizer.quantised_state_bytes * (1 - wide_state_share) + 8 * wide_state_share,
+        )
+        + when(
+            Optimizer.factored,
+            4 * when(Recipe.adapters, 1 / Row.lora_rank, Shape.factored_elements / Shape.parameters),
+        ),
+        "Optimizer state for one trained parameter, its master copy included.",
+    )
+
+
+class State(Memory, only="training"):
+    """ZeRO divides optimizer state from stage 1, gradients from 2 and weights at 3 (Rajbhandari et al.)."""
+
+    offloads_optimizer = flag(Row.offload != "none", "Whether the optimizer runs on the host.")
+    offloads_weights = flag(Row.offload == "all", "Whether the weights wait on the host.")
+    stage = formula(when(offloads_weights, 3.0, Row.zero), "The ZeRO stage in effect.", "stage")
+    shard_ranks = formula(Rank.dp * Row.cp, "GPUs over which ZeRO shards.")
+    shard_factor = formula(
+        1 + Rank.weight_share * Rank.rank_expert_parameters / Rank.local_parameters * (Rank.expert_shards / Row.tp - 1),
+        "Enlarges a shard, since experts that ep has spread have fewer copies to shard over.",
+    )
+    shard_share = formula(when(shard_ranks > 1, shard_factor / shard_ranks, 1.0), "One GPU's share of what is sharded.")
+    weights_kept_share = formula(when(stage >= 3, shard_share, 1.0), "One GPU's share of the weights.")
+    gradients_kept_share = formula(when(stage >= 2, shard_share, 1.0), "One GPU's share of the gradients.")
+    optimizer_kept_share = formula(when(stage >= 1, shard_share, 1.0), "One GPU's share of the optimizer's state.")
+    whole_weights_bytes = formula(
+        Weights.model_weights_bytes + Trained.local_adapter_parameters * Each.trained_bytes,
+        "Weights and adapters, before ZeRO shards them.",
+    )
+    whole_gradients_bytes = formula(
+        Trained.local_trained_parameters * Each.gradient_element_bytes, "Gradients, before ZeRO shards them."
+    )
+    whole_optimizer_bytes = formula(
+        Trained.local_trained_parameters * Each.state_per_parameter_bytes, "Optimizer state, before ZeRO shards it."
+    )
+    stepped_parameters = formula(
+        Trained.local_trained_parameters * optimizer_kept_share, "Those that this GPU's optimizer updates."
+    )
+    weights_bytes = redefine(when(offloads_weights, 0.0, whole_weights_bytes * weights_kept_share))
+    gradients_bytes = redefine(
+        when(offloads_optimizer & (stage >= 2), 0.0, whole_gradients_bytes * gradients_kept_share)
+    )
+    optimizer_bytes = redefine(when(offloads_optimizer, 0.0, whole_optimizer_bytes * optimizer_kept_share))
+    resident_bytes = redefine(weights_bytes + optimizer_bytes)
+    host_memory_bytes = redefine(
+        Constant.host_pinning_factor
+        * when(
+            offloads_optimizer,
+            stepped_parameters
+            * (Each.state_per_parameter_bytes + 4 + most(Each.trained_bytes - Each.master_bytes, 0.0))
+            + when(offloads_weights, whole_weights_bytes * weights_kept_share),
+            None,
+        ),
+        "With offload the step runs on the host, on float32 gradients and a copy of the trained weights.",
+    )

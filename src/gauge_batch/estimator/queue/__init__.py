@@ -1,0 +1,1 @@
+"""From steps to latency, with many requests in flight."""

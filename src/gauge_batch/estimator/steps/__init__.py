@@ -1,0 +1,1 @@
+"""The time of one step, and how sure it is."""

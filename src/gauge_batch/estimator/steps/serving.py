@@ -1,0 +1,171 @@
+"""The time of one decode step and of one prefill."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.cache import Cache
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.steps.links import Link, ring
+from gauge_batch.estimator.steps.rates import Rate, attended_elements, overlapped
+from gauge_batch.estimator.support.formats import Native
+from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.facts import Format, Framework, Shape, Tensors
+from gauge_batch.schema.quantity import Quantities, flag, formula, redefine
+from gauge_batch.schema.scenario import Row
+
+REPLICA = ring("replica", Row.tp, 1.0)
+
+
+class PerToken(Quantities, only="inference"):
+    weight_only = flag(
+        Format.quantised & Native.native_tflops.is_null(), "Whether weights are expanded before they are multiplied."
+    )
+    format_factor = formula(
+        pl.coalesce(Native.native_tflops * 1e12 / Rate.plain_flops_per_s, 1.0) ** Constant.narrow_gain
+        * when(weight_only, Constant.weight_only_share, 1.0),
+        "The rate of products in the weights' format, against 16 bits.",
+    )
+    parameter_s = formula(
+        2 / (Rate.matmul_flops_per_s * Constant.engine_matmul_share), "One token against one 16-bit weight."
+    )
+    model_token_s = formula(
+        (
+            Rank.dense_parameters / when(Format.experts_only & (Shape.experts > 0), 1.0, format_factor)
+            + Rank.active_expert_parameters / Constant.expert_matmul_share / format_factor
+        )
+        * parameter_s,
+        "One token's products in all layers, on one GPU.",
+    )
+    matmul_token_s = formula(model_token_s / Row.tp, "Those shared among the tensor-parallel GPUs.")
+    traffic_token_bytes = formula(
+        Constant.token_passes
+        * Format.compute_bytes
+        * (3 * Shape.hidden * Shape.blocks + Shape.summed_mlp_width / Row.tp),
+        "One token's element-wise traffic. Norms and residuals are not divided by tp.",
+    )
+    head_bytes = formula(Rank.local_head_parameters * Format.compute_bytes, "This GPU's part of the head.")
+    least_rows = formula(
+        when(weight_only & ~Format.experts_only, Constant.weight_only_rows, 1.0),
+        "Weight-only kernels expand and multiply a whole tile of rows, however few are there.",
+        "rows",
+    )
+    read_factor = formula(when(weight_only, Constant.unpacking_factor, 1.0), "Time to read weights, over their bytes'.")
+    reduced_token_bytes = formula(
+        4 * Shape.blocks * Shape.hidden * Format.compute_bytes * Constant.all_reduce_factor,
+        "Two all-reduces a layer for one token, each a reduce-scatter and an all-gather.",
+    )
+    link_token_s = formula(reduced_token_bytes * REPLICA.gather_s_per_byte, "Sending those bytes.")
+    link_step_s = formula(
+        2
+        * Shape.blocks
+        * REPLICA.latency_s
+        * when(Link.pcie | ~REPLICA.is_local, 1.0, Constant.all_reduce_latency_share),
+        "The fixed time of a step's all-reduces.",
+    )
+    floor_layers = formula(
+        Shape.blocks
+        * (1 + when(Shape.latent, Constant.latent_floor, when(Shape.state_elements > 0, Constant.recurrent_floor)))
+        + Constant.expert_layer_floor * Shape.expert_layers,
+        "The model's fixed time, as plain layers.",
+    )
+    model_floor_s = formula(
+        Constant.layer_floor_us / 1e6 * Constant.floor_factor * floor_layers + Constant.step_floor_ms / 1e3,
+        "The fixed time of a step on one stage.",
+    )
+    floor_s = formula(model_floor_s + Constant.pipeline_hop_s * (Row.pp - 1), "The fixed time of a step.")
+
+
+def weights_read_bytes(tokens: pl.Expr) -> pl.Expr:
+    """Of the layers. Routing is skewed, so a batch touches fewer experts than uniform draws would."""
+    touched_share = 1 - (1 - Shape.routed_share) ** (tokens**Constant.routing_spread)
+    return Weights.rank_dense_bytes + Weights.rank_expert_bytes * touched_share
+
+
+class Decode(Quantities, only="inference"):
+    """One step at the mean length."""
+
+    step_batch = formula(
+        Row.batch_size / when(Framework.pipelines_overlap, least(Row.batch_size, Row.pp), 1.0),
+        "Requests on one stage at once.",
+        "requests",
+    )
+    mean_tokens = formula(Cache.prompt_tokens + Row.output_length / 2, "In a request's cache, halfway through.")
+    mean_window_tokens = formula(least(mean_tokens, Shape.window), "What a sliding layer sees of those.")
+    decode_weights_bytes = formula(weights_read_bytes(step_batch), "The layers' weights that the step reads.")
+    decode_cache_bytes = formula(
+        step_batch
+        * (
+            (mean_tokens * Shape.kv_elements + mean_window_tokens * Shape.sliding_kv_elements)
+            * Format.kv_bytes
+            / Rank.kv_shards
+            + 2 * Shape.state_elements * Shape.state_element_bytes / Row.tp
+        )
+        * Constant.cache_passes,
+        "The cache that it reads, and the recurrent state that it reads and writes.",
+    )
+    decode_attention_flops = formula(
+        step_batch
+        * (2 * Shape.decode_attention_factor)
+        * (mean_tokens * Shape.full_attention_width + mean_window_tokens * Shape.sliding_attention_width)
+        / Row.tp,
+        "Each request's query against its cache.",
+    )
+    read_weights_s = formula(
+        (decode_weights_bytes * PerToken.read_factor + PerToken.head_bytes) / Rate.bytes_per_s,
+        "Streaming this GPU's weights once.",
+    )
+    decode_matmul_s = formula(
+        most(step_batch, PerToken.least_rows) * PerToken.matmul_token_s
+        + step_batch * Rank.local_head_parameters * PerToken.parameter_s,
+        "The step's matrix products.",
+    )
+    read_cache_s = formula(decode_cache_bytes / Rate.bytes_per_s, "Streaming the cache.")
+    decode_link_s = formula(step_batch * PerToken.link_token_s + PerToken.link_step_s, "The step's all-reduces.")
+    decode_work_s = formula(
+        overlapped(read_weights_s, decode_matmul_s)
+        + overlapped(read_cache_s, decode_attention_flops / Rate.attention_flops_per_s)
+        + decode_link_s
+        + step_batch * (Constant.request_us / 1e6 + PerToken.traffic_token_bytes / Rate.bytes_per_s),
+        "The step without its fixed time.",
+    )
+    busy_share = formula(when(Row.pp > 1, Constant.pipeline_busy_share, 1.0), "Of the time, that a stage works.")
+    decode_s = formula((decode_work_s + PerToken.floor_s) / busy_share, "One decode step.")
+
+
+class Prefill(Quantities, only="inference"):
+    prefill_tokens = formula(Cache.prompt_tokens, "In one prefill.")
+    prefill_weights_bytes = formula(weights_read_bytes(prefill_tokens), "The layers' weights that a prefill reads.")
+    prefill_traffic_bytes = formula(
+        prefill_tokens
+        * (
+            PerToken.traffic_token_bytes
+            + 3 * Tensors.score_forward_bytes * Shape.heads * Cache.prompt_tokens * Shape.attention_layers / Row.tp
+        ),
+        "A prefill's element-wise traffic, and that of any stored scores.",
+    )
+    prefill_attention_flops = formula(
+        prefill_tokens * 2 * attended_elements(Cache.prompt_tokens) / Row.tp, "A prefill's causal attention."
+    )
+    prefill_compute_s = formula(
+        prefill_tokens * PerToken.matmul_token_s
+        + prefill_traffic_bytes / Rate.bytes_per_s
+        + prefill_attention_flops / Rate.attention_flops_per_s,
+        "A prefill's products, traffic and attention.",
+    )
+    prefill_link_s = formula(prefill_tokens * PerToken.link_token_s + PerToken.link_step_s, "A prefill's all-reduces.")
+    prefill_work_s = formula(
+        overlapped(
+            (prefill_weights_bytes * PerToken.read_factor + PerToken.head_bytes) / Rate.bytes_per_s, prefill_compute_s
+        )
+        + prefill_link_s,
+        "A prefill without its fixed time.",
+    )
+    prefill_s = formula(prefill_work_s + PerToken.floor_s, "One prefill.")
+
+
+class OneBatch(Decode, Prefill, only="inference generate"):
+    """`generate` takes the batch as a whole. The host then runs ahead of the GPU, or holds it up."""
+
+    prefill_tokens = redefine(Cache.prompt_tokens * Row.batch_size)
+    prefill_s = redefine(overlapped(Prefill.prefill_work_s, PerToken.floor_s))
+    decode_s = redefine((Decode.decode_work_s**4 + PerToken.floor_s**4) ** 0.25)

@@ -1,0 +1,1 @@
+"""What starts where, and the verdict with its reason."""

@@ -1,0 +1,81 @@
+"""The verdict, and for anything but `fits` its reason, with the shortfall in its own unit."""
+
+from typing import cast
+
+import polars as pl
+
+from gauge_batch.estimator.memory.engine import Engine
+from gauge_batch.estimator.support.rules import Support
+from gauge_batch.schema.expressions import figure, text, when
+from gauge_batch.schema.facts import SETTING
+from gauge_batch.schema.outputs import NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
+from gauge_batch.schema.quantity import TEXT, Quantities, formula, redefine
+from gauge_batch.schema.scenario import Row
+from gauge_batch.schema.settings import UNIT_BYTES
+
+
+class Shown(Quantities):
+    unit_bytes = formula(
+        cast(pl.Expr, SETTING.units).replace_strict(UNIT_BYTES, return_dtype=pl.Float64),
+        "One of the units in which people read memory.",
+    )
+
+
+def size(value_bytes: pl.Expr) -> pl.Expr:
+    return figure(value_bytes / Shown.unit_bytes) + " " + SETTING.units
+
+
+class Judged(Verdict):
+    fill_share = formula(Figure.needed_bytes / Figure.limit_bytes.clip(1), "The need over the limit.")
+    memory_code = formula(
+        (Figure.needed_high_bytes > Figure.limit_bytes).cast(pl.Int8)
+        + (Figure.needed_low_bytes > Figure.limit_bytes).cast(pl.Int8),
+        "How many ends of the error band are over the limit: 0 fits, 1 is tight, 2 is no.",
+        "code",
+    )
+    verdict_code = formula(
+        when(Support.unsupported, pl.lit(UNSUPPORTED, pl.Int8), memory_code), "That, or 3 if it cannot start.", "code"
+    )
+    verdict = redefine(verdict_code.replace_strict(dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String))
+    room_words = formula(pl.lit("the device offers"), "Whose limit it is.", TEXT)
+    held_words = formula(pl.lit(""), "How much of the batch there is room for.", TEXT)
+    memory_reason = formula(
+        text(
+            verdict_code == NO,
+            pl.format(
+                "needs {} a GPU, {} more than the {} that {}{}",
+                size(Figure.needed_bytes),
+                size(Figure.needed_bytes - Figure.limit_bytes),
+                size(Figure.limit_bytes),
+                room_words,
+                held_words,
+            ),
+            text(
+                verdict_code == TIGHT,
+                pl.format(
+                    "needs {} of the {} that {}, and the error band reaches {}",
+                    size(Figure.needed_bytes),
+                    size(Figure.limit_bytes),
+                    room_words,
+                    size(Figure.needed_high_bytes),
+                ),
+            ),
+        ),
+        "Why the memory is short or in doubt.",
+        TEXT,
+    )
+    reason = redefine(text(verdict_code == UNSUPPORTED, Support.unsupported_reason, memory_reason))
+
+
+class JudgedEngine(Judged, only="engine"):
+    held_requests = formula(
+        (Engine.pool_bytes / Engine.batch_cache_bytes * Row.batch_size).floor(), "That the pool holds.", "requests"
+    )
+    room_words = redefine(Row.framework + " can use")
+    held_words = redefine(
+        text(
+            Engine.pool_bytes > 0,
+            pl.format(": the cache holds {} of {} requests", figure(held_requests), figure(Row.batch_size)),
+            "",
+        )
+    )

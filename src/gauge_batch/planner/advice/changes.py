@@ -1,0 +1,127 @@
+"""The changes that might make a scenario pass, from the least harmful to the most."""
+
+from functools import cache
+from typing import NamedTuple
+
+import polars as pl
+
+from gauge_batch.schema.expressions import c, when
+
+HARMLESS, HARDWARE, QUALITY, JOB = range(4)
+ANY_GPU = "any GPU"  # the last resort for a row that pinned one
+EFFECTS = ("", "other hardware", "may alter quality", "alters the job")
+
+
+class Change(NamedTuple):
+    """`applies` and `label` read the scenario's first option as `now_<column>`; `cells` are the sheet's."""
+
+    label: str | pl.Expr
+    effect: int
+    applies: pl.Expr
+    cells: dict[str, object]
+
+
+def _to(name: str, value: pl.Expr) -> pl.Expr:
+    return pl.format(f"{name} {{}}", value.cast(pl.Int64))
+
+
+@cache
+def changes() -> list[Change]:
+    training = c.now_mode == "training"
+    tunable = training & (c.now_bookkeeping == "autograd")
+    engine = c.now_bookkeeping == "engine"
+    full = training & ~c.now_adapters
+    wide = ~c.now_quantised
+    layout = dict.fromkeys(("tp", "pp", "cp", "ep", "zero"))
+    held = c.now_largest_batch.fill_null(0)
+    batch = when(held.is_between(1, c.now_batch_size - 1), held, (c.now_batch_size / 4).ceil())
+    room = c.now_largest_context.fill_null(0)
+    length = when(
+        room.is_between(c.now_sequence_length / 8, c.now_sequence_length - 1),
+        room,
+        c.now_sequence_length // 2,
+    )
+    limits = ("max_ttft_ms", "max_tpot_ms", "deadline_days")
+    return [
+        Change(
+            "allocator expandable_segments",
+            HARMLESS,
+            tunable & ~c.now_allocator.str.contains("expandable"),
+            {"allocator": "expandable_segments"},
+        ),
+        Change("attention flash", HARMLESS, c.now_attention != "flash", {"attention": "flash"}),
+        Change("loss fused", HARMLESS, tunable & (c.now_loss == "standard"), {"loss": "fused"}),
+        Change("checkpointing full", HARMLESS, training & (c.checkpointing != "full"), {"checkpointing": "full"}),
+        Change(
+            "leave the layout to the search",
+            HARMLESS,
+            pl.any_horizontal(c(name).is_not_null() for name in layout),
+            {**layout},
+        ),
+        Change(
+            "gpu_memory_utilization 0.95",
+            HARMLESS,
+            engine & (c.now_memory_share < 0.95),
+            {"gpu_memory_utilization": 0.95},
+        ),
+        Change(
+            "batch_size 1, with more grad_accum",
+            HARMLESS,
+            training & (c.batch_size > 1),
+            {"batch_size": 1, "grad_accum": c.now_grad_accum * c.batch_size},
+        ),
+        Change(
+            "let the concurrency be searched",
+            HARMLESS,
+            c.now_requests_per_s.is_not_null() & c.batch_size.is_not_null(),
+            {"batch_size": None},
+        ),
+        Change("offload optimizer", HARMLESS, tunable & full & (c.now_offload == "none"), {"offload": "optimizer"}),
+        Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
+        Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
+        Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
+        Change(
+            "precision float16", QUALITY, (c.now_precision == "bfloat16") & c.lacks_bfloat16, {"precision": "float16"}
+        ),
+        Change(
+            "precision bfloat16",
+            QUALITY,
+            c.now_precision.is_in(["float32", "fp8", "nf4"]) & (wide | (c.now_verdict == "unsupported")),
+            {"precision": "bfloat16"},
+        ),
+        Change("kv_precision fp8", QUALITY, engine & (c.now_kv_bytes > 1), {"kv_precision": "fp8"}),
+        Change(
+            "optimizer adamw_8bit",
+            QUALITY,
+            full & c.now_optimizer.is_in(["adamw", "adamw_foreach"]),
+            {"optimizer": "adamw_8bit"},
+        ),
+        Change("precision fp8", QUALITY, ~training & wide, {"precision": "fp8"}),
+        Change(
+            "precision int4",
+            QUALITY,
+            ~training & (wide | c.now_precision.is_in(["fp8", "int8"])),
+            {"precision": "int4"},
+        ),
+        Change("method lora", QUALITY, full, {"method": "lora", "trainable_params": None}),
+        Change(
+            "method qlora", QUALITY, training & wide, {"method": "qlora", "precision": "nf4", "trainable_params": None}
+        ),
+        Change(
+            _to("batch_size", batch),
+            JOB,
+            ~training & (c.batch_size > 1) & c.now_requests_per_s.is_null(),
+            {"batch_size": batch},
+        ),
+        Change(
+            _to("sequence_length", length), JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}
+        ),
+        Change("drop the time limits", JOB, pl.any_horizontal(c(limits).is_not_null()), dict.fromkeys(limits)),
+    ]
+
+
+def read_of_the_pick() -> set[str]:
+    """The columns that the changes read as `now_<column>`."""
+    parts = [part for change in changes() for part in (change.label, change.applies, *change.cells.values())]
+    read = {name for part in parts if isinstance(part, pl.Expr) for name in part.meta.root_names()}
+    return {name.removeprefix("now_") for name in read if name.startswith("now_")}

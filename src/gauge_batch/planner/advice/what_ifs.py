@@ -1,0 +1,39 @@
+"""The questions that a meeting asks of a job that has an answer."""
+
+import polars as pl
+
+from gauge_batch.schema.expressions import c, text
+
+WHAT_IF_SCENARIOS = 60
+LOOSER = 1.6
+
+
+def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """All of a job's alternatives compete again, since another may win under the new demand."""
+    jobs = rows.filter(c.counted, c.answered).select("job_key", base=c.scenario, counted_days=c.now_days)
+    demanding = c.now_requests_per_s.is_not_null() | c.now_days.is_not_null()
+    rows = (
+        rows.drop("base").join(jobs, on="job_key", maintain_order="left").filter(demanding).sort("job_key", "scenario")
+    )
+    rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(
+        target=pl.lit(None, pl.String), effect=0
+    )
+    loads, limits = c("requests_per_s", "average_requests_per_s"), c("max_ttft_ms", "max_tpot_ms")
+    serving = rows.filter(c.now_requests_per_s.is_not_null())
+    looser = [
+        text(
+            c(name).is_not_null(),
+            f"{name} " + (c(name) * LOOSER).round(1).cast(pl.String).str.strip_suffix(".0"),
+        )
+        for name in ("max_ttft_ms", "max_tpot_ms")
+    ]
+    label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over("job_key")
+    return pl.concat(
+        [
+            serving.with_columns(loads * 2, change=pl.lit("twice the load")),
+            serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(limits * LOOSER, change=label),
+            rows.filter(c.counted_days.is_not_null()).with_columns(
+                deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")
+            ),
+        ]
+    ).with_columns(mask=pl.lit(None, pl.Int64))

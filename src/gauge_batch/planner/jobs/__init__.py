@@ -1,0 +1,1 @@
+"""What the jobs of a sheet come to together."""

@@ -1,0 +1,1 @@
+"""Options with their prices, in order, and each scenario's answer."""

@@ -1,0 +1,69 @@
+"""Every figure of the options that are shown, from the same formulas that ranked them."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.activations import Activations
+from gauge_batch.estimator.memory.cache import Cache
+from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.peak import Memory
+from gauge_batch.estimator.memory.state import Each, State, Trained
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.steps.throughput import Throughput
+from gauge_batch.estimator.support.verdict import Judged
+from gauge_batch.planner.ranking.costs import NodeDown, Owning, PerGpu
+from gauge_batch.planner.ranking.judging import Cost, Doubt, Why
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c, joined, say, text, when
+from gauge_batch.schema.facts import Format, Gpu, Price, Recipe
+from gauge_batch.schema.frames import collect
+from gauge_batch.schema.outputs import Figure, Order, Size, Verdict
+from gauge_batch.schema.quantity import Quantities, formula, names, names_in
+from gauge_batch.schema.scenario import Row
+from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
+
+
+class AtPeak(Quantities):
+    other_bytes = formula(
+        Figure.needed_bytes - Memory.resident_bytes - Memory.peak_growing_bytes - Memory.peak_activations_bytes,
+        "Buffers and overhead at the worst moment: the rest of the need.",
+    )
+    room_bytes = formula((Figure.limit_bytes - Figure.needed_bytes).clip(0), "What the need leaves of the limit.")
+
+
+_JUDGED = names(Cost.passes, Cost.cost, Scored.score, Sized.time_score, Sized.has_demand, Judged.verdict_code)
+# The working that the reports, the advice and the launchers read, beside the published figures.
+_WORKING = names(
+    Memory.peak_moment, Memory.peak_growing_bytes, Memory.peak_activations_bytes, Rank.dp, Rank.expert_shards,
+    Rank.stage_share, Rank.local_parameters, Weights.stored_bytes, Weights.weight_bits, Weights.model_weights_bytes,
+    Trained.local_trained_parameters, Trained.local_adapter_parameters, Each.trained_bytes,
+    Each.gradient_element_bytes, Each.state_per_parameter_bytes, State.stage, State.weights_kept_share,
+    State.gradients_kept_share, State.optimizer_kept_share, Activations.rank_tokens, Activations.kept_per_token_bytes,
+    Activations.logits_bytes, Cache.sequence_kv_elements, Cache.kv_scale_bytes, Cache.state_bytes,
+    Defaults.memory_share, Defaults.chunk_tokens, Format.quantised, Format.kv_bytes, Format.compute_bytes,
+    Format.nominal_bits, Recipe.adapters, Throughput.speed_runs, Sized.spans_nodes, SizedRun.global_batch,
+    SizedService.request_s,
+    SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Owning.spare_policy, Order.spare_nodes,
+    Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.cost_low, Doubt.cost_high, Why.option_reason, Row.gpu,
+    Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned, PerGpu.owned_usd_per_gpu_hour,
+)  # fmt: skip
+
+
+def layout() -> pl.Expr:
+    """Such as `tp 4 · pp 2`, or `ZeRO-3 · checkpointing full`."""
+    parts = [
+        *(text(c(name) > 1, say(f"{name} {{}}", c(name))) for name in ("tp", "pp", "cp", "ep")),
+        text(c.zero > 0, say("ZeRO-{}", c.zero)),
+        text((c.dp > 1) & (c.zero == 0), say("dp {}", c.dp)),
+        text(c.checkpointing != "none", say("checkpointing {}", c.checkpointing)),
+    ]
+    return joined(*parts, separator=" · ").fill_null("one GPU")
+
+
+def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
+    # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
+    wanted = (*_JUDGED, *names_in(Verdict, Figure, Size, AtPeak, NodeDown), *_WORKING)
+    figures = market.evaluate(options.drop(*_JUDGED, "total_gpus"), wanted)
+    rows = market.work.described(figures).with_columns(
+        reason=c.option_reason, layout=layout(), zero=when(c.trains, c.zero, None)
+    )
+    return collect(rows, options.height)

@@ -1,0 +1,129 @@
+"""What the ranking compares, what it rules out, and why."""
+
+from typing import cast
+
+import polars as pl
+
+from gauge_batch.estimator.steps.throughput import Throughput
+from gauge_batch.estimator.support.verdict import Judged
+from gauge_batch.planner.ranking.costs import HOURS_PER_MONTH, PerGpu
+from gauge_batch.schema.expressions import figure, joined, most, text, when
+from gauge_batch.schema.facts import SETTING, Price
+from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
+from gauge_batch.schema.quantity import TEXT, Quantities, flag, formula, redefine, varies
+from gauge_batch.schema.scenario import Row
+from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService, replicas_for
+
+
+class Cost(Quantities):
+    """As when ranking by rent; the other ways redefine what differs."""
+
+    unit_price = formula(Price.usd_per_gpu_hour, "The price of one GPU on which the ranking rests.", "USD")
+    price_words = formula(pl.lit("rental price"), "What that price is called.", TEXT)
+    weighed_score = formula(Scored.score, "The score, with what the layout adds to a GPU's price.", "score")
+    cost = formula(weighed_score * unit_price, "What the ranking minimises.", "cost")
+    budgeted_usd = formula(
+        pl.coalesce(Size.run_usd, Size.usd_per_hour * HOURS_PER_MONTH),
+        "What the budget limits: a run's rent, or a month's.",
+    )
+    budget_use = formula(budgeted_usd / SETTING.budget_usd, "That over the budget.")
+    passes = flag(
+        Scored.meets_targets & (budget_use <= 1).fill_null(True),
+        "Whether it runs and meets its targets and the budget.",
+    )
+    miss = formula(most(Scored.distance, budget_use.log1p().clip(upper_bound=99)), "How far from that it is.", "score")
+
+
+class CostToOwn(Cost, only="ownership"):
+    unit_price = redefine(PerGpu.owned_usd_per_gpu_hour)
+    price_words = redefine(pl.lit("purchase price or node power"))
+    weighed_score = redefine(
+        Scored.score * when(Sized.spans_nodes, PerGpu.networked_ownership_factor.fill_null(1.0), 1.0)
+    )
+    budgeted_usd = redefine(Order.order_usd, "What the budget limits: the order.")
+
+
+class CostToBuy(Cost, only="purchase"):
+    unit_price = redefine(Price.gpu_purchase_usd)
+    price_words = redefine(pl.lit("purchase price"))
+    budgeted_usd = redefine(Order.order_usd, "What the budget limits: the order.")
+
+
+class CostInTime(Cost, only="speed"):
+    cost = redefine(when(Cost.unit_price.is_not_null(), Cost.weighed_score, None))
+
+
+class Doubt(Quantities):
+    """How the cost moves at the two ends of the speed's error band."""
+
+    slow_factor = formula(1 / (1 - Figure.speed_band), "The cost at the slow end, over the estimate.")
+    fast_factor = formula(1 / (1 + Figure.speed_band), "The cost at the fast end, over the estimate.")
+    cost_high = formula(Cost.cost * slow_factor, "The cost at the slow end.", "cost")
+    cost_low = formula(Cost.cost * fast_factor, "The cost at the fast end.", "cost")
+
+
+class Replicas(Quantities, only="inference"):
+    slow_replicas = formula(
+        replicas_for(SizedService.sized_requests_per_s, SizedService.replica_requests_per_s * (1 - Figure.speed_band)),
+        "That the load takes at the slow end of the band.",
+    )
+    fast_replicas = formula(
+        replicas_for(SizedService.sized_requests_per_s, SizedService.replica_requests_per_s * (1 + Figure.speed_band)),
+        "That the load takes at the fast end.",
+    )
+
+
+class ServiceDoubt(Doubt, only="inference least_work"):
+    slow_factor = redefine(when(Sized.has_demand, Replicas.slow_replicas / Size.replicas, 1 / (1 - Figure.speed_band)))
+    fast_factor = redefine(when(Sized.has_demand, Replicas.fast_replicas / Size.replicas, 1 / (1 + Figure.speed_band)))
+
+
+class ServiceCountDoubt(Doubt, only="inference fewest_gpus"):
+    slow_factor = redefine(Replicas.slow_replicas / Size.replicas)
+    fast_factor = redefine(Replicas.fast_replicas / Size.replicas)
+
+
+class RunCountDoubt(Doubt, only="training fewest_gpus"):
+    slow_factor = redefine(1.0)
+    fast_factor = redefine(1.0)
+
+
+def _over(use: pl.Expr, what: str, value: pl.Expr, limit: pl.Expr, unit: str) -> pl.Expr:
+    sentence = f"{what} {{}} {unit}, {{}} over the limit of {{}}"
+    return text(use > 1, pl.format(sentence, figure(value), figure(value - limit), figure(limit)))
+
+
+class Why(Quantities):
+    missed_targets = varies("Each target that it misses, with the shortfall in its own unit.", TEXT)
+    option_reason = formula(
+        joined(
+            Verdict.reason,
+            text(
+                Judged.verdict_code <= TIGHT,
+                joined(
+                    missed_targets,
+                    _over(Cost.budget_use, "costs", Cost.budgeted_usd, cast(pl.Expr, SETTING.budget_usd), "USD"),
+                    text(~Throughput.timed, pl.format("{} has no published rate for {}", Row.gpu, Row.precision)),
+                ),
+            ),
+            text(
+                Cost.passes & Cost.cost.is_null(),
+                pl.format("no {} is known; give one with --catalog", Cost.price_words),
+            ),
+        ),
+        "Why an option is not a plain `fits` with a rank.",
+        TEXT,
+    )
+
+
+class WhyLate(Why, only="training"):
+    missed_targets = redefine(_over(SizedRun.deadline_use, "takes", Size.days, Row.deadline_days, "days"))
+
+
+class WhySlow(Why, only="inference"):
+    missed_targets = redefine(
+        joined(
+            _over(SizedService.ttft_use, "time to first token is", Figure.ttft_ms, Row.max_ttft_ms, "ms"),
+            _over(SizedService.tpot_use, "time per output token is", Figure.tpot_ms, Row.max_tpot_ms, "ms"),
+        )
+    )

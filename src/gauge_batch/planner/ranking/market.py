@@ -1,0 +1,78 @@
+"""A workload with prices: where options become a ranking."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from gauge_batch.planner.ranking.costs import PerGpu
+from gauge_batch.planner.ranking.judging import Cost
+from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.frames import OPTIONS, PRICES, RANKING, collect
+from gauge_batch.schema.problems import InputError
+from gauge_batch.schema.quantity import names, names_in
+from gauge_batch.search.search import search
+from gauge_batch.search.shortlist import TIES, listed
+from gauge_batch.search.sizing import Scored
+from gauge_batch.workload.workload import Workload
+
+
+class Market:
+    def __init__(self, work: Workload) -> None:
+        self.work, self.settings, self.graph = work, work.settings, work.graph()
+        # The whole catalogue, with what each GPU costs to own.
+        self.gpus = self.derive(work.inputs.gpus, names_in(PerGpu))
+        self._facts = work.gpus.hstack(PRICES.of(self.gpus).drop("gpu_index"))
+
+    def derive(self, rows: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:
+        """For formulas that hold in any mode, on rows that have their inputs."""
+        wanted = [name for name in wanted if name not in rows]
+        return collect(self.graph.derive(rows.lazy(), wanted).select(*rows.columns, *wanted), rows.height)
+
+    def evaluate(self, placed: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:
+        return self.work.evaluate(placed, wanted, self._facts)
+
+    def searched_gpus(self) -> pl.Series:
+        """Those that a blank `gpu` stands for. A GeForce card that the user owns, quotes or names is asked for."""
+        settings = self.settings
+        if settings.only_gpus:
+            asked = c.gpu.is_in(settings.only_gpus.split(", "))
+        else:
+            asked = (c("class") != "consumer") | (c.user_facts != "") | settings.include_consumer
+        if settings.vendors:
+            asked &= c.vendor.is_in(settings.vendors.split(", "))
+        found = self.gpus.filter(asked)["gpu_index"]
+        if found.is_empty() and self.work.given["gpu"].has_nulls():
+            raise InputError("the vendor and GPU filters leave no GPU to search")
+        return found
+
+    def priced(self, options: pl.DataFrame) -> pl.DataFrame:
+        """`OPTIONS` with their `cost`, and with whether each `passes` the budget too."""
+        if self.settings.budget_usd:
+            options = self.evaluate(options, names(Cost.budget_use))
+        else:
+            options = options.with_columns(budget_use=pl.lit(None, pl.Float64))
+        wanted = names(Cost.passes, Cost.miss, Cost.cost, Cost.weighed_score)
+        rows = options.lazy().join(self._facts.lazy(), on="gpu_index", maintain_order="left")
+        priced = self.graph.derive(rows, wanted).select(*OPTIONS.columns, *wanted)
+        return collect(priced.with_columns(score=Cost.weighed_score).drop("weighed_score"), options.height)
+
+    def ranked(self, priced: pl.DataFrame, every_miss: bool = False) -> pl.DataFrame:
+        """In the order shown: ranked options, those that lack only a price, then misses from the nearest."""
+        if self.settings.budget_usd or self.settings.rank_by == "ownership":  # then prices reorder one GPU's options
+            paired = self.derive(priced, names(Scored.near_enough)).with_columns(
+                pair=c.scenario * self.gpus.height + c.gpu_index
+            )
+            shown = listed(paired, every_miss, c.passes, c.miss).lazy()
+        else:
+            shown = priced.lazy().filter("listed")
+        has_rank = c.passes & c.cost.is_not_null()
+        group = when(has_rank, c.verdict_code, when(c.passes, 2 + c.verdict_code, 4)).cast(pl.Int8)
+        measure = when(has_rank, c.cost, when(c.passes, c.score, c.miss))
+        ordered = shown.sort("scenario", group, measure, *TIES[:2], "gpu_index", "gpus", *TIES[2:])
+        placed = ordered.with_columns(place=pl.int_range(1, pl.len() + 1).over("scenario"))
+        return RANKING.of(placed.with_columns(rank=when(has_rank, c.place, None))).collect()
+
+    def searched_again(self, scenarios: pl.DataFrame) -> tuple["Market", pl.DataFrame]:
+        """The market and the ranking of changed scenarios."""
+        varied = Market(self.work.variant(scenarios))
+        return varied, varied.ranked(varied.priced(search(varied.work, self.searched_gpus())))

@@ -1,0 +1,39 @@
+"""Two plans side by side, for people."""
+
+import polars as pl
+
+from gauge_batch.report import words
+from gauge_batch.schema.problems import printable
+
+_SIDE = ("gpu", "total_gpus", "nodes", "usd_per_hour", "run_usd", "usd_per_mtok")
+
+
+def describe(changes: pl.DataFrame) -> str:
+    def side(row: words.Row, which: str) -> str:
+        gpu, count, nodes, hourly, run, per_mtok = (row[f"{which}_{name}"] for name in _SIDE)
+        if gpu is None:
+            return "no answer"
+        work = f"{words.usd(run)} a run" if run else f"{words.usd(per_mtok)} per M tokens"
+        return f"{count:,} × {gpu}, {words.count(nodes, 'node')}, {words.usd(hourly)} an hour, {work}"
+
+    lines, changed = [], changes.filter(pl.col("change") != "unchanged")
+    first_other = changed["main"].sum()
+    for n, row in enumerate(changed.iter_rows(named=True)):
+        if n == first_other:
+            lines.append("Other alternatives, each against itself:")
+        winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
+        lines.append(f"{words.name(row)}: {row['change']}{winner}")
+        lines += [
+            f"  {label}  {side(row, which)}"
+            for label, which, absent in (("was", "old", "added"), ("now", "new", "removed"))
+            if row["change"] != absent
+        ]
+        if row["change"] == "changed":
+            lines.append(f"  why  {row['causes'] or 'no input of this job or its GPUs differs'}")
+    same = changes.filter(change="unchanged").height
+    lines.append(
+        f"{words.count(same, 'id')} unchanged."
+        if lines
+        else f"No change in winner, nodes or cost for {words.count(same, 'id')}."
+    )
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,204 @@
+"""What the catalogue tells the formulas about a model, a GPU, a framework, a number format and an optimizer."""
+
+from dataclasses import fields
+from types import SimpleNamespace
+from typing import cast
+
+import polars as pl
+
+from gauge_batch.schema.quantity import FLAG, RATIO, TEXT, Quantities, Quantity, declare, given
+from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
+
+
+class Shape(Quantities, origin="the model's shape"):
+    """A model as flat numbers. Formulas never see its type."""
+
+    parameters = given("Of the whole model. Tied weights count once.")
+    active_parameters = given("Those that one token uses.")
+    block_parameters = given("In the layers: all but the embeddings, the head and the last norm.")
+    head_parameters = given("In one vocabulary table.")
+    position_parameters = given("In learned position embeddings.")
+    tied = given("Whether the head is the embedding.", FLAG)
+    expert_parameters = given("In the routed experts.")
+    routed_share = given("Share of the experts that one token visits.")
+    dense_linear_parameters = given("In the layers' matrices, experts and routers aside.")
+    expert_linear_parameters = given("In the experts' matrices.")
+    kv_projection_parameters = given("In the key and value projections.")
+    replicated_parameters = given("Those that tensor parallelism leaves whole on every rank: norms and routers.")
+    layer_parameters = given("In the largest layer.")
+    matrix_parameters = given("In a layer's largest matrix.")
+    tensor_parameters = given("In the largest tensor, the head included.")
+    factored_elements = given("Rows, columns and vectors, for which a factored optimizer keeps a number each.")
+    checkpoint_format = given("The format of a quantised checkpoint, or nothing.", TEXT)
+    checkpoint_bits = given("A weight of such a checkpoint with its scales; 0 for the format's usual.")
+    checkpoint_unquantised_share = given("Share of the matrices that it leaves in 16 bits.")
+    adapter_qv_width = given("Inputs plus outputs of the query and value matrices.")
+    adapter_attention_width = given("Inputs plus outputs of attention's matrices.")
+    adapter_all_width = given("Inputs plus outputs of all the layers' matrices.")
+    imbalance_to_2 = given("The heavier of 2 stages over as many average layers.", RATIO)
+    imbalance_to_4 = given("The heaviest of 3 or 4 stages over as many average layers.", RATIO)
+    imbalance_to_8 = given("The heaviest of 5 to 8 stages over as many average layers.", RATIO)
+    imbalance_to_128 = given("The heaviest of 9 or more stages over as many average layers.", RATIO)
+    attention_layers = given("Those with a KV cache.")
+    kv_heads = given("Key and value heads; 1 with latent attention.")
+    kv_elements = given("Cached for one token, over the layers that see the whole sequence.")
+    sliding_kv_elements = given("Cached for one token, over the layers with a sliding window.")
+    window = given("What a sliding layer sees; 0 without one.", "tokens")
+    state_elements = given("Recurrent state of one sequence, over all layers.")
+    state_element_bytes = given("One element of the recurrent state.")
+    latent = given("Whether attention caches a latent in place of keys and values.", FLAG)
+    full_attention_width = given("Multiply-adds of one query against one key, over the full layers.")
+    sliding_attention_width = given("Multiply-adds of one query against one key, over the sliding layers.")
+    decode_attention_factor = given("Attention's work in decoding over that in prefill; a latent is wider than a head.")
+    layers = given("Of the model.")
+    blocks = given("Layers, with one that has only a mixer or only an MLP as a half.", "layers")
+    hidden = given("Width of the residual stream.", "elements")
+    heads = given("Query heads.")
+    head_width = given("Of one head.")
+    vocab = given("Vocabulary.", "tokens")
+    context = given("The longest sequence; 0 for no limit.", "tokens")
+    softcap = given("Whether logits and scores pass through a soft cap.", FLAG)
+    gated = given("Whether the MLP has a gate.", FLAG)
+    experts = given("Routed experts in a layer.")
+    expert_layers = given("Those with routed experts.")
+    experts_per_token = given("Routed experts that one token visits.", "experts")
+    expert_width = given("Inside one expert.")
+    expert_io_width = given("Of an expert's input and output.")
+    dense_width = given("Of the widest MLP that every token passes.")
+    summed_mlp_width = given("Of the MLPs that one token passes, over all layers.")
+
+
+class Tensors(Quantities, origin="the tensors of the model's layers"):
+    """What one token keeps alive. A `half_` figure holds where float32 weights are gathered in 16 bits."""
+
+    stream_bytes = given("The residual stream.")
+    saved_bytes = given("Saved for the backward pass by all layers, scores aside.")
+    per_op_saved_bytes = given("Saved by all layers when only every second matrix product is kept.")
+    layer_saved_bytes = given("Saved by the largest layer.")
+    ffn_backward_bytes = given("Alive at the worst moment of one MLP's backward pass.")
+    mixer_backward_bytes = given("Alive at the worst moment of one attention's backward pass.")
+    shared_input_bytes = given("The layer's input, where its norm shares it with the checkpoint.")
+    outside_bytes = given("Saved by the last norm and the head.")
+    score_saved_bytes = given("Saved for each element of the score matrix.")
+    mask_bytes = given("For each element of the attention mask.")
+    half_stream_bytes = given("The residual stream, in 16 bits.")
+    half_saved_bytes = given("Saved by all layers, in 16 bits.")
+    half_per_op_saved_bytes = given("Saved when every second matrix product is kept, in 16 bits.")
+    half_layer_saved_bytes = given("Saved by the largest layer, in 16 bits.")
+    half_ffn_backward_bytes = given("Alive in one MLP's backward pass, in 16 bits.")
+    half_mixer_backward_bytes = given("Alive in one attention's backward pass, in 16 bits.")
+    half_shared_input_bytes = given("The input shared with the checkpoint, in 16 bits.")
+    half_outside_bytes = given("Saved by the last norm and the head, in 16 bits.")
+    half_score_saved_bytes = given("Saved for each score, in 16 bits.")
+    half_mask_bytes = given("For each element of the mask, in 16 bits.")
+    adapted_linears = given("Matrices with an adapter that a token passes.", "matrices")
+    down_parameters = given("In the largest layer's last MLP matrix.")
+    ffn_parameters = given("In the largest layer's MLP.")
+    ffn_forward_bytes = given("Alive at once in an MLP without gradients.")
+    mixer_forward_bytes = given("Alive at once in attention without gradients, scores aside.")
+    score_backward_bytes = given("Alive for each score in the backward pass.")
+    score_forward_bytes = given("Alive for each score without gradients.")
+    score_widens = given("Whether the softmax widens the scores to float32.", FLAG)
+    score_held_bytes = given("For each score that an older block returns, and so holds through the MLP.")
+
+
+class Gpu(Quantities, origin="the GPU catalogue"):
+    """All that a search knows of a GPU. Every figure is null in a row that names none."""
+
+    vendor = given("The maker.", TEXT)
+    generation = given("The GPUs with which it shares fitted constants.", TEXT)
+    feature_level = given("NVIDIA's compute capability × 10, or its equivalent.", "level")
+    capacity_bytes = given("What the device really offers.")
+    bandwidth_gbs = given("Memory bandwidth.")
+    fp32_tflops = given("Dense float32 rate.")
+    fp16_tflops = given("Dense float16 rate.")
+    bf16_tflops = given("Dense bfloat16 rate; null without the format.")
+    fp8_tflops = given("Dense fp8 rate; null without the format.")
+    fp4_tflops = given("Dense fp4 rate; null without the format.")
+    matmul_ceiling = given("Its best measured matrix product over the data sheet's rate.", RATIO)
+    link = given("The kind of link between the GPUs of a node.", TEXT)
+    link_gbs = given("That link's rate, one direction.")
+    link_domain = given("GPUs that the link joins.", "GPUs")
+    mesh = given("Whether each pair has its own link, with no switch.", FLAG)
+    network_gbs = given("Between nodes, for each GPU, one direction.")
+    host_link_gbs = given("To host memory.")
+    gpus_per_node = given("GPUs in a node.", "GPUs")
+    group_buffer_gib = given("An engine's tensor-parallel buffers on its kind of switch.")
+
+
+class Price(Quantities, origin="the price list"):
+    """What a GPU costs. The search never sees these."""
+
+    usd_per_gpu_hour = given("Rent of one GPU.")
+    gpu_purchase_usd = given("Price of one GPU with its share of a host.")
+    node_usd = given("Price of a whole node.")
+    gpu_kw = given("Nameplate power of one GPU with its share of a host.")
+    node_kw = given("Nameplate power of a whole node.")
+    owned = given("GPUs of this kind that you own.", "GPUs")
+    user_facts = given("Which of this GPU's figures are your own.", TEXT)
+
+
+class Framework(Quantities, origin="frameworks.toml"):
+    launches = given("Whether it has this mode at all.", FLAG)
+    bookkeeping = given("Which formulas count its memory.", TEXT)
+    makers = given("The makers whose GPUs it runs on.", TEXT)
+    lacks_formats = given("Weight formats that it cannot run.", TEXT)
+    parallelism = given("The ways in which it splits a model.", TEXT)
+    searched_zero = given("The ZeRO stages that a search tries.", TEXT)
+    pinned_zero = given("More stages, which a row may ask for.", TEXT)
+    pipeline_max_zero = given("The highest stage beside a pipeline.", "stage")
+    offloads = given("What it can move to host memory.", TEXT)
+    adapters_supported = given("Whether it trains adapters.", FLAG)
+    per_op_selective = given("Whether selective checkpointing keeps every second matrix product.", FLAG)
+    pads_vocab_to = given("The multiple to which it pads the vocabulary.", "tokens")
+    balances_stages = given("Whether it moves layers off the stage with the head.", FLAG)
+    gradient_buffer = given("Whether gradients accumulate in one permanent float32 buffer.", FLAG)
+    float16_gradient_buffer = given("Whether in float16 that buffer is 16-bit, beside a float32 shard.", FLAG)
+    reduce_bucket_elements = given("DeepSpeed's reduction bucket; 0 for DDP's buckets or FSDP's units.")
+    wide_embedding_state = given("Whether an 8-bit optimizer keeps float32 state for embeddings.", FLAG)
+    sharded_adapters_hold_inputs = given("Whether its hooks on frozen shards keep each layer's input.", FLAG)
+    standard_logit_bytes = given("Alive for each logit with the standard loss.")
+    fused_logit_bytes = given("Alive for each logit with a fused loss.")
+    pool_rule = given("How an engine sizes its KV pool.", TEXT)
+    default_share = given("An engine's share of memory, unless the row says.")
+    block_tokens = given("In one block of an engine's KV pool.")
+    pipelines_overlap = given("Whether its pipeline stages work on different requests at once.", FLAG)
+    emulates_floats = given("Whether it runs fp8 and fp4 weights on GPUs that cannot multiply in them.", FLAG)
+    expands_floats = given("Whether it expands such weights to 16 bits there.", FLAG)
+
+
+class Format(Quantities, origin="formats.csv"):
+    quantised = given("Whether weights are stored in fewer than 16 bits.", FLAG)
+    nominal_bits = given("A weight without its scales.")
+    format_bits = given("A weight with its scales, in this mode.")
+    least_level = given("The oldest feature level with kernels for it.", "level")
+    needs_nvidia = given("Whether only NVIDIA's GPUs run it.", FLAG)
+    experts_only = given("Whether it covers the experts alone, where there are any.", FLAG)
+    tile_padding = given("Whether its kernels pad each matrix to whole tiles.", FLAG)
+    compute_bytes = given("One element of an activation.")
+    kv_bytes = given("One element of the KV cache.")
+
+
+class Optimizer(Quantities, origin="optimizers.csv"):
+    moments = given("Full-size tensors of state for each parameter.", "tensors")
+    quantised_state_bytes = given("8-bit state for each parameter, with its scales.")
+    factored = given("Whether it keeps a number for each row and column.", FLAG)
+    matrices_only = given("Whether it leaves embeddings to AdamW, and orthogonalises matrices.", FLAG)
+    step_copies = given("Temporary copies of the state in a step.", "tensors")
+
+
+class Recipe(Quantities, origin="the row's cells"):
+    trains = given("Whether the mode is training.", FLAG)
+    adapters = given("Whether adapters train over frozen weights.", FLAG)
+    max_gpus = given("The most GPUs that the job may take, where advice looks for room on those you own.")
+
+
+def _settings_as_columns() -> Settings:
+    for setting in fields(Settings):
+        column = SETTING_COLUMNS[setting.name]
+        unit = setting.metadata["unit"] or {"choice": TEXT, "label": TEXT, "flag": FLAG}.get(column.kind, "")
+        declare(Quantity(column.help, unit, origin="settings", name=setting.name, owner=Settings))
+    return cast(Settings, SimpleNamespace(**{name: pl.col(name) for name in SETTING_COLUMNS}))
+
+
+SETTING = _settings_as_columns()  # typed as the settings, so that mypy and an editor follow each name

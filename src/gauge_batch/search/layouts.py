@@ -1,0 +1,137 @@
+"""The layouts and GPU counts that a search may try."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.frames import PLACEMENTS
+from gauge_batch.schema.scenario import LAYOUT_NAMES
+from gauge_batch.workload.defaults import fewest_gpus
+from gauge_batch.workload.workload import Kind
+
+MAX_SEARCHED_GPUS = 8192
+MAX_REPLICA_GPUS = 256
+# Every count to 8 nodes, then four for each doubling. A deadline is refined between them.
+NODE_COUNTS = (*range(1, 8), *(n << k for k in range(1, 11) for n in (4, 5, 6, 7)))
+PIPELINE_SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64)
+DOUBLINGS = tuple(2**k for k in range(9))
+CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+LONG_SHARD_TOKENS = 4096  # cp goes past 8 only while each GPU keeps this many tokens
+AXES = (*LAYOUT_NAMES, "checkpointing", "batch_size")
+_FACTS = (
+    "heads",
+    "kv_heads",
+    "layers",
+    "experts",
+    "has_tp",
+    "has_pp",
+    "has_cp",
+    "has_ep",
+    "searched_zero",
+    "pipeline_max_zero",
+    "offload",
+)
+
+
+def _axis(frame: pl.LazyFrame, name: str, values: pl.Series, allowed: pl.Expr) -> pl.LazyFrame:
+    """Rows that pin `name` keep their value; the others get one row for each allowed value."""
+    choices = values.alias("value").to_frame().lazy().with_row_index("nth")
+    keep = when(c(name).is_null(), allowed, c.nth == 0)
+    return frame.join(choices, how="cross").filter(keep).with_columns(c(name).fill_null(c.value)).drop("value", "nth")
+
+
+def _numbers(values: Iterable[int]) -> pl.Series:
+    return pl.Series(values, dtype=pl.Float64).unique().sort()
+
+
+def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each scenario's `family`, and each family's layouts. Scenarios that differ only in size share one."""
+    facts = scenarios.lazy().join(kind.recipes.lazy().select("recipe", *_FACTS), on="recipe", maintain_order="left")
+    searches_batch = c.batch_size.is_null() & c.requests_per_s.is_not_null() & c.measured_tokens_per_s_per_gpu.is_null()
+    described = facts.select(
+        "scenario", "recipe", *_FACTS, *LAYOUT_NAMES, "checkpointing", searches_batch=searches_batch,
+        cp_tokens=when(c.has_cp, c.sequence_length),
+    ).collect(engine="in-memory")  # fmt: skip
+    keys = described.columns[2:]
+    families = described.select(keys).unique(maintain_order=True).with_row_index("family")
+    members = described.join(families, on=keys, nulls_equal=True, maintain_order="left").select(
+        "scenario", "recipe", "family"
+    )
+
+    pinned = families["gpus"].drop_nulls().unique().cast(pl.Int64)
+    divisors = [n for count in pinned for n in range(1, min(count, 4096) + 1) if count % n == 0]
+    value, free = c.value, c.gpus.is_null()
+    ranks = c.tp.fill_null(1.0) * c.pp.fill_null(1.0) * c.cp.fill_null(1.0) * value
+    room = when(free, ranks <= (MAX_SEARCHED_GPUS if kind.training else MAX_REPLICA_GPUS), c.gpus % ranks == 0)
+    frame = families.lazy().with_columns(
+        batch_size=pl.lit(None, pl.Float64),
+        tp_pinned=c.tp.is_not_null(),
+        zero_pinned=c.zero.is_not_null(),
+        pinned_ranks=c.tp.fill_null(1.0) * c.pp.fill_null(1.0) * c.cp.fill_null(1.0),
+    )
+    splits_heads = (c.heads % value == 0) & ((c.kv_heads % value == 0) | (value % c.kv_heads == 0))
+    frame = _axis(frame, "tp", _numbers(range(1, widest_link + 1)), (value == 1) | (c.has_tp & splits_heads & room))
+    usual = ~free | value.is_in(_numbers(PIPELINE_SIZES).implode())
+    frame = _axis(
+        frame,
+        "pp",
+        _numbers([*PIPELINE_SIZES, *divisors]),
+        (value == 1) | (c.has_pp & (value <= c.layers) & usual & room),
+    )
+    splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
+    frame = _axis(frame, "cp", _numbers(DOUBLINGS), (value == 1) | (c.has_cp & splits_tokens & room))
+    spreads = c.has_ep & (c.experts > 0) & (c.experts % value == 0)
+    # In training, an ep up to tp spreads the experts no further than tp alone, and only adds traffic.
+    spreads &= (value > c.tp) & (free | (c.gpus / c.pp % value == 0)) if kind.training else value == c.tp
+    frame = _axis(
+        frame,
+        "ep",
+        _numbers([*DOUBLINGS, *divisors] if kind.training else range(1, widest_link + 1)),
+        (value == 1) | spreads,
+    )
+    frame = frame.with_columns(ranks=fewest_gpus(c.tp, c.pp, c.cp, c.ep))
+    if kind.training:
+        searched = c.searched_zero.str.contains(value.cast(pl.Int64).cast(pl.String), literal=True)
+        stages = when(c.offload == "all", value == 3, searched & ((c.pp == 1) | (value <= c.pipeline_max_zero)))
+        frame = _axis(frame, "zero", _numbers(range(4)), stages)
+        frame = _axis(
+            frame, "checkpointing", pl.Series(["none", "full"], dtype=PLACEMENTS.columns["checkpointing"]), pl.lit(True)
+        )
+    else:
+        frame = frame.with_columns(c.zero.fill_null(0.0), gpus_pinned=~free, gpus=c.gpus.fill_null(c.ranks))
+        # Pinned GPUs make one replica, unless the row's own sizes leave room for copies of the model.
+        frame = frame.filter(
+            c.ranks == c.ranks.max().over("family").clip(upper_bound=when(c.gpus_pinned, c.gpus, c.ranks))
+        )
+    frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
+    extra = c.searched_zero.str.contains("1").alias("has_zero_1") if kind.training else c.gpus_pinned
+    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", extra)
+    return members, found.sort("family", *AXES).collect(engine="in-memory")
+
+
+def on_fast_link() -> pl.Expr:
+    return c.tp_pinned | (c.tp <= c.link_domain)
+
+
+def can_be_bought(gpus: pl.Expr) -> pl.Expr:
+    """An even part of a node, or whole nodes. Sizes that a row pins may force something else."""
+    node = c.gpus_per_node
+    forced = (gpus == c.pinned_ranks) | ((node % c.pinned_ranks != 0) & (gpus <= node) & (gpus % c.pinned_ranks == 0))
+    return (node % gpus == 0) | (gpus % node == 0) | forced
+
+
+def count_ladder(ranks: pl.DataFrame) -> pl.DataFrame:
+    """For each `ranks`, `pinned_ranks` and `gpus_per_node`: the counts to try, and their spacing as `unit`."""
+    steps = pl.LazyFrame({"step": _numbers(range(1, 129))})
+    rows = ranks.lazy().unique()
+    multiple = rows.join(steps, how="cross").with_columns(gpus=c.ranks * c.step)
+    keys = ranks.columns
+    units = multiple.filter(c.gpus % c.gpus_per_node == 0).group_by(keys).agg(unit=c.gpus.min())
+    small = multiple.filter(c.step.eq(1) | (c.gpus < c.gpus_per_node), can_be_bought(c.gpus)).join(units, on=keys)
+    large = units.join(pl.LazyFrame({"nodes": _numbers(NODE_COUNTS)}), how="cross")
+    large = large.with_columns(gpus=(c.nodes * c.gpus_per_node / c.unit).ceil() * c.unit).filter(
+        c.gpus <= MAX_SEARCHED_GPUS
+    )
+    ladder = pl.concat([part.select(*keys, "gpus", "unit") for part in (small, large)])
+    return ladder.unique().sort("gpus").collect(engine="in-memory")

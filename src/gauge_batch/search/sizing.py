@@ -1,0 +1,116 @@
+"""From demand to replicas and nodes, the targets that an option must meet, and what orders one GPU's options."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.weights import Rank
+from gauge_batch.estimator.queue.closed_loop import Loop
+from gauge_batch.estimator.steps.throughput import Throughput
+from gauge_batch.estimator.steps.training import Split, Step
+from gauge_batch.estimator.support.verdict import Judged
+from gauge_batch.schema.expressions import most, when
+from gauge_batch.schema.facts import SETTING, Gpu, Recipe
+from gauge_batch.schema.outputs import TIGHT, Figure, Size
+from gauge_batch.schema.quantity import FLAG, RATIO, Quantities, absent, flag, formula, redefine, varies
+from gauge_batch.schema.scenario import Row
+
+SECONDS_PER_DAY = 86400
+NEAR_ENOUGH = 1.05  # with no demand, the smallest count within this of a GPU's lowest cost is its best
+
+
+class Sized(Size):
+    has_demand = varies("Whether the row states a load, or tokens to train on.", FLAG)
+    paid_tokens_per_s = varies("The tokens that the GPUs are paid for: at the average load, or else at full use.")
+    total_gpus = redefine(Size.replicas * Row.gpus)
+    spans_nodes = flag(Row.gpus > Gpu.gpus_per_node, "Whether one replica is larger than a node.")
+    node_replicas = formula((Gpu.gpus_per_node / Row.gpus).floor(), "That one node holds.")
+    replica_nodes = formula((Row.gpus / Gpu.gpus_per_node).ceil(), "That one replica takes.")
+    # A replica that fits in a node is never split over two.
+    nodes = redefine(when(spans_nodes, Size.replicas * replica_nodes, (Size.replicas / node_replicas).ceil()))
+    busy_tokens_per_s = formula(Figure.tokens_per_s_per_gpu * total_gpus, "What all the GPUs do at full use.")
+    mtok_gpu_hours = formula(1e6 / 3600 / Figure.tokens_per_s_per_gpu, "For a million tokens.", "GPU-hours")
+    count_use = formula(total_gpus / Recipe.max_gpus, "The GPUs over the most allowed.")
+    target_use = varies("The largest of the figures over their limits; 0 with no limit.")
+    work_score = varies("GPU time for the same work: the load, the run, or else a million tokens.", "score")
+    time_score = varies("The time of the run, of a million tokens, or of one request.", "score")
+
+
+class SizedRun(Sized, only="training"):
+    replicas = redefine(1.0)
+    has_demand = redefine(Row.train_tokens.is_not_null())
+    paid_tokens_per_s = redefine(Sized.busy_tokens_per_s)
+    days = redefine(Row.train_tokens / Sized.busy_tokens_per_s / SECONDS_PER_DAY)
+    global_batch = formula(Row.batch_size * Row.grad_accum * Rank.dp, "In one optimizer step.", "sequences")
+    deadline_use = formula(days / Row.deadline_days, "The run's days over its deadline.")
+    target_use = redefine(most(Sized.count_use, deadline_use, 0.0))
+    work_score = redefine(Sized.mtok_gpu_hours * (Row.train_tokens / 1e6).fill_null(1.0))
+    time_score = redefine(work_score / Row.gpus)
+
+
+def replicas_for(load: pl.Expr, each: pl.Expr) -> pl.Expr:
+    return (load / each - 1e-9).ceil().clip(1).fill_null(1.0)  # rounding error must not buy a replica
+
+
+class SizedService(Sized, only="inference"):
+    sized_requests_per_s = formula(Row.requests_per_s * (1 + SETTING.headroom), "The peak load with its headroom.")
+    replica_requests_per_s = formula(
+        Figure.tokens_per_s_per_gpu * Row.gpus / Row.output_length, "What one replica serves."
+    )
+    replicas = redefine(replicas_for(sized_requests_per_s, replica_requests_per_s))
+    has_demand = redefine(Row.requests_per_s.is_not_null())
+    paid_tokens_per_s = redefine(
+        pl.coalesce(
+            pl.coalesce(Row.average_requests_per_s, Row.requests_per_s) * Row.output_length, Sized.busy_tokens_per_s
+        )
+    )
+    days = absent("A service has no end.")
+    ttft_use = formula(Figure.ttft_ms / Row.max_ttft_ms, "The time to first token over its limit.")
+    tpot_use = formula(Figure.tpot_ms / Row.max_tpot_ms, "The time per output token over its limit.")
+    target_use = redefine(most(Sized.count_use, ttft_use, tpot_use, 0.0))
+    request_s = formula(Loop.cycle_s * Loop.stretch_factor, "One whole request.")
+    work_score = redefine(when(has_demand, Sized.total_gpus, Sized.mtok_gpu_hours))
+    time_score = redefine(request_s)
+
+
+class Scored(Quantities):
+    """As for the least work; the other goals redefine what differs."""
+
+    meets_targets = flag(
+        (Judged.verdict_code <= TIGHT) & (Sized.target_use <= 1) & Throughput.timed,
+        "Whether it runs, has a speed, and is within its latency limits or its deadline.",
+    )
+    distance = formula(
+        when(
+            Judged.verdict_code <= TIGHT,
+            Sized.target_use.log1p(),
+            100.0 * Judged.verdict_code + Judged.fill_share.log1p().round(2),
+        ),
+        "How far from passing: missed targets come first, then memory, then what cannot start.",
+        "score",
+    )
+    merit = formula(Sized.work_score, "What more GPUs must lower to be worth a look.", "score")
+    score = formula(Sized.work_score, "What orders one GPU's options, without its price.", "score")
+    near_enough = formula(
+        when(Sized.has_demand, 1.0, NEAR_ENOUGH), "A smaller count wins within this of the lowest score.", RATIO
+    )
+
+
+class ScoredByCount(Scored, only="fewest_gpus"):
+    score = redefine(Sized.total_gpus)
+
+
+class ScoredByTime(Scored, only="least_time"):
+    merit = redefine(Sized.time_score)
+    score = redefine(Sized.time_score)
+    near_enough = redefine(1.0)
+
+
+class Floor(Quantities, only="training"):
+    merit_floor = formula(
+        Scored.merit * when(Row.gpus >= Gpu.gpus_per_node, Step.passes_s, Split.least_step_s) / Step.step_s,
+        "No larger count of this layout has a lower merit. Past one node, only the optimizer's step shrinks.",
+        "score",
+    )
+
+
+class NoFloor(Floor, only="training least_time"):
+    merit_floor = redefine(0.0)

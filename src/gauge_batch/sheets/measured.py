@@ -1,0 +1,36 @@
+"""Measured runs: scenarios with a `metric` and its `value`."""
+
+import polars as pl
+
+from gauge_batch.schema.column import nearest, squash
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.frames import METRICS
+from gauge_batch.schema.problems import InputError
+from gauge_batch.sheets.table import Table
+
+
+def measured_runs(table: Table, given: pl.DataFrame) -> pl.DataFrame:
+    """The rows that have both, with each metric in its standard spelling."""
+    if missing := [name for name in ("metric", "value") if name not in table.positions]:
+        raise InputError(f"has no {' or '.join(missing)} column")
+    known = {squash(name): name for name in METRICS}
+    metrics = {text: known.get(squash(text)) for text in given["metric"].drop_nulls().unique(maintain_order=True)}
+    for text in (text for text, name in metrics.items() if name is None):
+        table.report(
+            "error",
+            given.filter(c.metric == text)["row"].to_list(),
+            "metric",
+            f"is not an output column. Did you mean {nearest(text, known, 0)}?",
+            text,
+        )
+    given = given.with_columns(
+        c.metric.replace_strict(metrics, default=None, return_dtype=pl.String), blank=c.metric.is_null()
+    )
+    for name, broken, message in (
+        ("metric", c.blank, "is blank"),
+        ("value", c.value.is_null(), "is blank"),
+        ("value", (c.metric == "fits") & ~c.value.is_in([0.0, 1.0]), "must be 1 or 0 for fits"),
+    ):
+        table.report("error", given.filter(broken)["row"].to_list(), name, message)
+        given = given.with_columns(metric=pl.when(~broken.fill_null(False)).then("metric"))
+    return given.drop_nulls("metric").drop("blank", "scenario").with_row_index("scenario")

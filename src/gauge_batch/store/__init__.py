@@ -1,0 +1,1 @@
+"""Written plans: reading them back, and the difference between two."""

@@ -1,0 +1,82 @@
+"""Reads back the parts of a workbook that `plan` wrote."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from gauge_batch.schema.problems import InputError, Limits
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.source import ABOUT_SHEET, FORMAT_LABEL, FORMAT_VERSION, INPUTS_SHEET, MODELS_SHEET
+from gauge_batch.schema.tables import CATALOG_COLUMNS
+from gauge_batch.sheets.facts import raise_errors, read_settings
+from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.load import Recalled, load_inputs, open_input
+from gauge_batch.sheets.table import read_table
+
+if TYPE_CHECKING:
+    from gauge_batch.sheets.excel_file import Workbook
+
+
+def recall(book: "Workbook") -> Recalled | None:
+    return Recalled(*_inputs(book), _specs(book)) if _is_written_plan(book) else None
+
+
+load = partial(load_inputs, recall=recall)  # reads any input, a written plan too
+
+
+def open_plan(path: Path) -> "Workbook":
+    opened = open_input(path, SCENARIO_COLUMNS, Limits())
+    if isinstance(opened, Grid) or not _is_written_plan(opened):
+        raise InputError("is not a workbook that `gauge-batch plan` wrote")
+    return opened
+
+
+def _is_written_plan(book: "Workbook") -> bool:
+    about = {row[0]: row[1] for row in _rows(book, ABOUT_SHEET) if len(row) > 1}
+    version = about.get(FORMAT_LABEL)
+    if version is not None and version not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise InputError(f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+    return version is not None
+
+
+def _rows(book: "Workbook", name: str) -> list[tuple[Any, ...]]:
+    return book.grid(name).cells.drop(ROW).rows() if name in book.names else []
+
+
+def records(book: "Workbook", name: str, first_header: str) -> list[dict[str, str]]:
+    """The rows of the table on a sheet that starts with this header, as text."""
+    rows = [[shown(cell or "") for cell in row] for row in _rows(book, name)]
+    start = next((n for n, row in enumerate(rows) if row[0] == first_header), None)
+    if start is None:
+        raise InputError(f"has lost the table on its {name} sheet")
+    return [dict(zip(rows[start], row, strict=True)) for row in rows[start + 1 :]]
+
+
+def _specs(book: "Workbook") -> dict[str, str]:
+    """The shapes of the config.json files that the plan used, which need not travel with it."""
+    if MODELS_SHEET not in book.names:
+        return {}
+    return {row.get("model", ""): row.get("shape", "") for row in records(book, MODELS_SHEET, "model")}
+
+
+def _inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The settings, and every GPU's prices."""
+    if INPUTS_SHEET not in book.names:
+        raise InputError(f"has lost its {INPUTS_SHEET} sheet")
+    grid = book.grid(INPUTS_SHEET)
+    starts = grid.cells.filter(pl.nth(1) == "gpu")[ROW].to_list() if grid.cells.width > 1 else []
+    if not starts:
+        raise InputError(f"has lost the prices on its {INPUTS_SHEET} sheet")
+    is_price = pl.col(ROW) >= starts[0]
+    settings, _ = read_settings(_part(grid, ~is_price, 2))
+    table = read_table(_part(grid, is_price, 3), CATALOG_COLUMNS, ("gpu",))
+    prices = table.records()
+    raise_errors(table)
+    return settings, [row for row in prices if "gpu" in row]
+
+
+def _part(grid: Grid, rows: pl.Expr, width: int) -> Grid:
+    return replace(grid, cells=grid.cells.filter(rows).select(grid.cells.columns[: width + 1]))

@@ -1,0 +1,80 @@
+"""A scenario's own blanks, filled once its recipe is settled, and the notes that a reader needs."""
+
+import polars as pl
+
+from gauge_batch.schema.expressions import c, joined, least, plain, text, when
+from gauge_batch.schema.facts import Recipe, Shape
+from gauge_batch.schema.frames import SCENARIOS
+from gauge_batch.schema.scenario import (
+    DEFAULT_OUTPUT_TOKENS,
+    ROW_NUMBERS,
+    SCENARIO_COLUMNS,
+    SEARCHED_NAMES,
+    Demand,
+    Row,
+    columns_of,
+)
+from gauge_batch.workload.recipes import with_plain_default
+
+_DEMAND = columns_of(Demand)
+
+
+def fewest_gpus(tp: pl.Expr, pp: pl.Expr, cp: pl.Expr, ep: pl.Expr) -> pl.Expr:
+    """That hold one copy of the model. Experts spread over the tp and cp ranks first."""
+    return tp * pp * cp * (ep / (tp * cp)).ceil()
+
+
+def unsearched() -> list[pl.Expr]:
+    """A row's own placement, with its blanks as they are when nothing is searched."""
+    tp, pp, cp, ep = (size.fill_null(1.0) for size in (Row.tp, Row.pp, Row.cp, Row.ep))
+    no_checkpointing = pl.lit("none", SCENARIOS.columns["checkpointing"])
+    return [
+        *(tp, pp, cp, ep),
+        Row.gpus.fill_null(fewest_gpus(tp, pp, cp, ep)),
+        Row.zero.fill_null(0.0),
+        Row.batch_size.fill_null(1.0),
+        Row.checkpointing.fill_null(pl.when(Recipe.trains).then(no_checkpointing)),
+    ]
+
+
+def _states_demand_of(mode: str) -> pl.Expr:
+    return pl.any_horizontal(c(name).is_not_null() for name, column in _DEMAND.items() if column.only == mode)
+
+
+def _notes() -> pl.Expr:
+    training, length = Recipe.trains, with_plain_default("sequence_length")
+    return joined(
+        c.shape_notes,
+        c.recipe_notes,
+        text(
+            training & (Shape.context > 0) & (length > Shape.context),
+            pl.format("sequence_length is past the model's context of {} tokens", Shape.context.cast(pl.Int64)),
+        ),
+        text(training & _states_demand_of("inference"), "load and latency limits play no part in training"),
+        text(~training & _states_demand_of("training"), "train_tokens and deadline_days play no part in inference"),
+        text(
+            training & Row.deadline_days.is_not_null() & Row.train_tokens.is_null(),
+            "deadline_days plays no part without train_tokens",
+        ),
+        text(
+            (Row.batch_size == 1) & (Row.requests_per_s >= 1) & ~training,
+            "batch_size 1 serves one request at a time in each replica; leave it blank to search it",
+        ),
+        text(Row.measured_tokens_per_s_per_gpu.is_not_null(), "throughput is your measurement"),
+    )
+
+
+def with_defaults(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """For scenarios joined to their recipes. `defaults` lists every blank that was filled."""
+    half = (with_plain_default("sequence_length") // 2).clip(1)
+    filled = {name: with_plain_default(name) for name in (*ROW_NUMBERS, *SEARCHED_NAMES)}
+    filled["output_length"] = when(
+        ~Recipe.trains, Row.output_length.fill_null(least(DEFAULT_OUTPUT_TOKENS, half)), None
+    )
+    taken = [
+        text(c(name).is_null(), f"{name} " + plain(filled[name]))
+        for name in ROW_NUMBERS
+        if SCENARIO_COLUMNS[name].fill is not None or name == "output_length"
+    ]
+    one = text(Row.batch_size.is_null() & (Recipe.trains | Row.requests_per_s.is_null()), "batch_size 1")
+    return rows.with_columns(**filled, notes=_notes(), defaults=joined(c.defaults, one, *taken, separator=", "))

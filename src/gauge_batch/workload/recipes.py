@@ -1,0 +1,180 @@
+"""A recipe is a model and the way it is run. Its defaults and facts are settled once for all its rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import polars as pl
+
+from gauge_batch.catalog.architecture import Architecture
+from gauge_batch.catalog.constants import Constants
+from gauge_batch.catalog.frameworks import formats, frameworks, optimizers
+from gauge_batch.catalog.inventory import Usage, inventory
+from gauge_batch.catalog.shape import flat_shape
+from gauge_batch.schema.column import NUMERIC_KINDS
+from gauge_batch.schema.expressions import c, joined, plain, text, when
+from gauge_batch.schema.facts import Shape, Tensors
+from gauge_batch.schema.quantity import names_in
+from gauge_batch.schema.scenario import RECIPE_NAMES, SCENARIO_COLUMNS, Row
+
+DEFAULT_LORA_RANK = 16
+PARALLEL_FRAMEWORK = "megatron"  # for training that names no framework and splits the model
+PARALLEL_NOTE = f"planned with {PARALLEL_FRAMEWORK}, since nothing fits with transformers"
+_HALVED = [name.removeprefix("half_") for name in names_in(Tensors) if name.startswith("half_")]
+_WORDS = [name for name in RECIPE_NAMES if SCENARIO_COLUMNS[name].kind not in NUMERIC_KINDS]
+
+
+def recipe_keys() -> dict[str, pl.Expr]:
+    """Beside `RECIPE_NAMES` and the shape, what the defaults depend on."""
+    return {
+        "has_train_tokens": Row.train_tokens.is_not_null(),
+        "splits_model": pl.any_horizontal(size > 1 for size in (Row.tp, Row.pp, Row.cp, Row.ep)).fill_null(False),
+    }
+
+
+def with_plain_default(name: str) -> pl.Expr:
+    """The column with its declared `fill`, and blank in a mode where it plays no part."""
+    column = SCENARIO_COLUMNS[name]
+    value = c(name) if column.fill is None else c(name).fill_null(column.fill)
+    return when(Row.mode == column.only, value, None).alias(name) if column.only else value
+
+
+def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Constants, parallel: bool) -> pl.DataFrame:
+    """Fill each recipe's blanks, say which, and join the facts that the formulas read.
+
+    With `parallel`, training that is free to choose its framework gets a second recipe, `parallel_recipe`.
+    """
+    used = given["shape"].unique(maintain_order=True)
+    shapes = pl.DataFrame([_shape(models[n]) for n in used], infer_schema_length=None).select(used, *names_in(Shape))
+    rows = given.join(shapes, on="shape", maintain_order="left").with_columns(c(_WORDS).cast(pl.String))
+    rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=c.mode.fill_null(_implied_mode()))
+    free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & parallel
+    rows = rows.with_columns(parallel_recipe=when(free, c.recipe + given.height, None), is_parallel=False)
+    twins = rows.drop_nulls("parallel_recipe").with_columns(
+        recipe=c.parallel_recipe, parallel_recipe=None, is_parallel=True
+    )
+    both = pl.concat([rows, twins], how="vertical_relaxed").lazy()
+    recipes = _noted(_filled(both)).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
+    return recipes.hstack(_inventories(recipes, models))
+
+
+@lru_cache(maxsize=4096)
+def _shape(model: Architecture) -> dict[str, object]:
+    numbers = {name: v if isinstance(v, bool) else float(v) for name, v in flat_shape(model).items()}
+    return numbers | {"checkpoint_format": model.quantised}
+
+
+def _implied_mode() -> pl.Expr:
+    never_serves = frameworks().filter(c.mode == "inference", ~c.launches)["framework"].to_list()
+    trains = (c.optimizer != "none") | c.method.is_not_null() | c.has_train_tokens
+    return text(trains | (c.framework.is_in(never_serves) & c.optimizer.is_null()), "training", "inference")
+
+
+def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
+    integer = c.precision.is_in(formats().filter(c.quantised, c.training_bits < 16)["precision"].to_list())
+    own_format = text(~c.trains & (c.checkpoint_format != ""), c.checkpoint_format, "bfloat16")
+    trainer = text(c.splits_model | c.is_parallel, PARALLEL_FRAMEWORK, "transformers")
+    bits = when(c.trains, c.training_bits, c.bits)
+    caches = formats().lazy().select(kv_precision=c.precision, kv_bytes=_cache_bytes())
+    return (
+        frame.with_columns(trains=c.mode == "training")
+        .with_columns(
+            framework=c.framework.fill_null(text(c.trains, trainer, "vllm")),
+            precision=text(
+                c.trains & (c.method == "qlora") & ~integer.fill_null(False), "nf4", c.precision.fill_null(own_format)
+            ),
+        )
+        .with_columns(method=c.method.fill_null(text(integer, "qlora", "full")))
+        .join(frameworks().lazy(), on=["mode", "framework"])
+        .join(formats().lazy(), on="precision")
+        .with_columns(adapters=c.trains & (c.method != "full"))
+        .with_columns(
+            optimizer=text(c.trains, c.optimizer.replace("none", None).fill_null("adamw"), "none"),
+            mixed_precision=c.mixed_precision.fill_null(text(c.adapters, "master", c.default_mixed_precision)),
+            lora_rank=when(c.adapters, c.lora_rank.fill_null(DEFAULT_LORA_RANK), None).cast(pl.Float64),
+            lora_targets=text(c.adapters, c.lora_targets.fill_null("all")),
+            attention=c.attention.fill_null(c.default_attention),
+            loss=c.loss.fill_null(c.default_loss),
+            allocator=c.allocator.fill_null(c.default_allocator).fill_null("default"),
+            kv_precision=c.kv_precision.fill_null(
+                text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16")
+            ),
+            compute_bytes=when(c.precision == "float32", 4.0, 2.0),
+            format_bits=bits,
+            quantised=c.quantised & (bits < 16),
+        )
+        .with_columns(map(with_plain_default, RECIPE_NAMES))
+        .join(optimizers().lazy(), on="optimizer")
+        .join(caches, on="kv_precision", how="left")
+    )
+
+
+def _cache_bytes() -> pl.Expr:
+    return when(c.precision == "nvfp4", c.bits, c.nominal_bits) / 8
+
+
+def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """`defaults` lists every blank that was filled. `recipe_notes` holds what a reader might not expect."""
+    training = c.trains
+
+    def blank(name: str) -> pl.Expr:
+        return c(f"given_{name}").is_null()
+
+    defaults = [text(blank(n) & c(n).is_not_null(), f"{n} " + plain(c(n))) for n in RECIPE_NAMES]
+    stated_share = c.adapters & (c.trainable_params < 100)
+    notes = joined(
+        text(c.is_parallel, PARALLEL_NOTE),
+        text(
+            blank("framework") & training & c.splits_model,
+            "planned with megatron, since the row sets tp, pp, cp or ep",
+        ),
+        text(
+            blank("method") & c.adapters,
+            pl.format("{} weights cannot take gradients, so this is planned with adapters (qlora)", "precision"),
+        ),
+        text(
+            training & (c.precision == "nf4") & c.given_precision.ne_missing("nf4"),
+            "qlora holds the base weights in nf4",
+        ),
+        text(training & (c.given_optimizer == "none"), "training needs an optimizer, so adamw is taken"),
+        text(~training & (c.given_optimizer != "none"), "the optimizer plays no part in inference"),
+        text(stated_share, "the adapters are sized by trainable_params, not by lora_rank"),
+        text(
+            training & ~c.adapters & ~(blank("lora_rank") & blank("lora_targets")),
+            "lora_rank and lora_targets play no part without method lora",
+        ),
+        text(
+            ~training & blank("precision") & c.quantised,
+            pl.format("precision is the checkpoint's own, {}", "precision"),
+        ),
+        text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
+    )
+    return frame.with_columns(defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes)
+
+
+def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.DataFrame:
+    wide = (c.mixed_precision == "autocast") & ~c.quantised & ~c.fused_kernels
+    casts = ((c.mixed_precision == "autocast") | (c.adapters & (c.mixed_precision == "master"))) & ~c.fused_kernels
+    usages = recipes.select(
+        "shape",
+        c.compute_bytes.cast(pl.Int64),
+        stream=when(wide, 4, c.compute_bytes).cast(pl.Int64),
+        autocast=(casts & (c.compute_bytes < 4)).fill_null(False),
+        fused=c.fused_kernels.fill_null(False),
+        fused_norms=(c.fused_kernels | c.fused_norms).fill_null(False),
+        targets=c.lora_targets.fill_null(""),
+        attention=c.attention,
+    )
+    distinct = usages.unique(maintain_order=True)
+    found = [_inventory(models[shape], Usage(*usage)) for shape, *usage in distinct.rows()]
+    facts = pl.DataFrame(found).select(names_in(Tensors))
+    return usages.join(distinct.hstack(facts), on=usages.columns, maintain_order="left").select(facts.columns)
+
+
+@lru_cache(maxsize=4096)
+def _inventory(model: Architecture, use: Usage) -> dict[str, float]:
+    own = half = inventory(model, use)
+    if use.stream_bytes > use.compute_bytes:
+        half = inventory(model, replace(use, stream_bytes=use.compute_bytes, autocast=False))
+    both = own | {f"half_{name}": half[name] for name in _HALVED}
+    return {name: value if isinstance(value, bool) else float(value) for name, value in both.items()}

@@ -1,0 +1,113 @@
+"""Scenarios bound to their recipes, their GPUs and their formulas."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.estimator.graph import Graph
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.facts import Recipe
+from gauge_batch.schema.frames import HARDWARE, PLACEMENTS, collect
+from gauge_batch.schema.quantity import names
+from gauge_batch.schema.scenario import LAYOUT_NAMES, RECIPE_NAMES, ROW_NUMBERS
+from gauge_batch.schema.settings import GOALS
+from gauge_batch.workload.defaults import unsearched, with_defaults
+from gauge_batch.workload.recipes import recipe_keys, settle
+
+_NUMBERS = (*ROW_NUMBERS, *names(Recipe.max_gpus))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The scenarios that share one set of formulas."""
+
+    training: bool
+    graph: Graph
+    recipes: pl.DataFrame
+    described: pl.LazyFrame  # its scenarios, with their words
+
+    @cached_property
+    def scenarios(self) -> pl.DataFrame:
+        return self.described.select(*PLACEMENTS.columns, *_NUMBERS, "trains").collect()
+
+    def rows(self, placed: pl.LazyFrame) -> pl.LazyFrame:
+        """Give rows of `scenario`, `recipe` and a placement everything else about their scenario."""
+        there = placed.collect_schema()
+        numbers = self.scenarios.lazy().select("scenario", *(name for name in _NUMBERS if name not in there))
+        return placed.join(numbers, on="scenario").join(self.recipes.lazy(), on="recipe")
+
+
+class Workload:
+    """It holds no price. With `parallel`, training rows that name no framework get a second recipe."""
+
+    def __init__(self, inputs: Inputs, parallel: bool = False) -> None:
+        self.inputs, self.given, self.settings = inputs, inputs.scenarios, inputs.settings
+        self.gpus = HARDWARE.of(inputs.gpus).with_columns(inputs.constants.of_gpus())
+        keyed = self.given.with_columns(**recipe_keys())
+        keys = ["shape", *RECIPE_NAMES, *recipe_keys()]
+        stated = [name for name in keys if keyed[name].null_count() < keyed.height]
+        first = keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
+        self.recipes = settle(first, inputs.models, inputs.constants, parallel)
+        numbered = keyed.lazy().select(stated).join(first.lazy(), on=stated, nulls_equal=True, maintain_order="left")
+        self._rows = self.given.drop(RECIPE_NAMES).with_columns(numbered.select("recipe").collect().to_series()).lazy()
+        if "max_gpus" not in self.given:
+            self._rows = self._rows.with_columns(max_gpus=pl.lit(None, pl.Float64))
+        # Lazy, since a caller that wants figures alone should not pay for the words.
+        self.scenarios = self._described(self._rows)
+        self.kinds = [
+            self._kind(str(mode), str(bookkeeping), recipes)
+            for (mode, bookkeeping), recipes in self.recipes.group_by("mode", "bookkeeping", maintain_order=True)
+        ]
+
+    def graph(self, *tags: str) -> Graph:
+        """With no tags, for the formulas that hold in any mode."""
+        rank_by = self.settings.rank_by
+        return Graph((*tags, rank_by, GOALS[rank_by]), self.inputs.constants.shared() | asdict(self.settings))
+
+    def _described(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        words = ("recipe", "trains", "bookkeeping", "context", "recipe_notes", "defaults", *RECIPE_NAMES)
+        return with_defaults(rows.join(self.recipes.lazy().select(words), on="recipe", maintain_order="left"))
+
+    def _kind(self, mode: str, bookkeeping: str, recipes: pl.DataFrame) -> Kind:
+        graph, index = self.graph(mode, bookkeeping), dict(self.gpus.select("gpu", "gpu_index").rows())
+        own = self._described(self._rows.filter(c.recipe.is_in(recipes["recipe"].implode()))).with_columns(
+            c(*_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64),
+            gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
+        )
+        return Kind(mode == "training", graph, collect(graph.anticipate(recipes.lazy()), 0), own)
+
+    def variant(self, scenarios: pl.DataFrame) -> "Workload":
+        return Workload(replace(self.inputs, scenarios=scenarios))
+
+    def kind_of(self, scenario: int) -> Kind:
+        return next(kind for kind in self.kinds if scenario in kind.scenarios["scenario"])
+
+    def stated_placements(self) -> pl.DataFrame:
+        return pl.concat(PLACEMENTS.of(kind.scenarios.with_columns(unsearched())) for kind in self.kinds)
+
+    def described(self, placed: pl.DataFrame) -> pl.LazyFrame:
+        """Give placements their scenario's labels, settled choices and notes."""
+        keys = placed.lazy().select("scenario", "recipe").unique()
+        words = self._described(keys.join(self._rows.drop("recipe"), on="scenario"))
+        new = words.select(pl.exclude(set(placed.columns) - {"scenario", "recipe"}))
+        return placed.lazy().join(new, on=["scenario", "recipe"], maintain_order="left")
+
+    def evaluate(self, placed: pl.DataFrame, wanted: Iterable[str], gpus: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Add quantities to rows of `PLACEMENTS`, which may also change a row's numbers.
+
+        `gpus` stands in for this workload's own, with more that is known about each.
+        """
+        numbered = placed.with_row_index("position")
+        inputs = numbered.select(name for name in ("position", *PLACEMENTS.columns, *_NUMBERS) if name in numbered)
+        new = [name for name in dict.fromkeys(wanted) if name not in placed]
+        facts = (self.gpus if gpus is None else gpus).lazy()
+        parts: list[pl.DataFrame] = []
+        for kind in self.kinds:
+            own = inputs.filter(c.recipe.is_in(kind.recipes["recipe"].implode()))
+            if own.height or (not parts and kind is self.kinds[-1]):
+                rows = kind.graph.derive(kind.rows(own.lazy()).join(facts, on="gpu_index", how="left"), new)
+                parts.append(collect(rows.select("position", *new), own.height))
+        return placed.hstack(pl.concat(parts, how="vertical_relaxed").sort("position").drop("position"))

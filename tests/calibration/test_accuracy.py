@@ -1,0 +1,55 @@
+"""Holds the estimator to its limits, against measurements made elsewhere."""
+
+from functools import cache
+
+import pytest
+from conftest import DATA, rows_of, run
+
+
+@cache
+def scored(table):
+    result = run("validate", DATA / f"measured/{table}.csv", "--format", "csv")
+    assert result.exit_code == 0, result.stderr
+    return rows_of(result)
+
+
+@pytest.mark.parametrize(("table", "metric", "median", "p90"), [
+    ("traces", "peak_allocated_bytes", 0.01, 0.03), ("more_traces", "peak_allocated_bytes", 0.01, 0.03),
+    ("training", "peak_allocated_bytes", 0.05, 0.15), ("inference", "peak_allocated_bytes", 0.05, 0.15),
+    ("training", "peak_reserved_bytes", 0.08, 0.20), ("training", "device_used_bytes", 0.10, 0.25),
+    ("inference", "weights_bytes", 0.01, 0.04), ("inference", "kv_capacity_tokens", 0.02, 0.10),
+    ("training", "tokens_per_s_per_gpu", 0.12, 0.35), ("inference", "tpot_ms", 0.12, 0.35),
+    ("inference", "ttft_ms", 0.30, 0.70), ("inference", "tokens_per_s_per_gpu", 0.15, 0.40),
+])  # fmt: skip
+def test_error_against_measurement(table, metric, median, p90):
+    """The limits are the targets of docs/accuracy.md."""
+    errors = sorted(abs(row["error"]) for row in scored(table) if row["metric"] == metric)
+    assert errors[len(errors) // 2] <= median
+    assert errors[int(0.9 * len(errors))] <= p90
+
+
+def test_no_run_that_failed_is_called_a_fit():
+    runs = [row for table in ("training", "inference") for row in scored(table) if row["metric"] == "fits"]
+    ran = [row["verdict"] for row in runs if row["value"]]
+    assert [row["id"] for row in runs if not row["value"] and row["verdict"] == "fits"] == []
+    assert sum(verdict not in ("fits", "tight") for verdict in ran) <= 0.05 * len(ran)
+    assert sum(row["verdict"] == "tight" for row in runs) <= 0.20 * len(runs)  # or `tight` would say nothing
+
+
+def test_each_reported_mistake_is_within_its_tolerance():
+    assert [row["id"] for row in scored("reported") if row["within_tolerance"] != "true"] == []
+
+
+def test_validate_reports_the_error_of_a_users_runs(sheet):
+    runs = sheet("model,metric,value,gpu", "gpt2,parameters,248879616,", "gpt2,ttft_ms,5,", "llama-3.1-70b,fits,1,l4")
+    result = run("validate", runs)
+    assert result.exit_code == 0
+    lines = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines() if line}
+    assert lines["parameters"] == ["1", "1", "50.0%", "50.0%", "-50.0%"]
+    assert lines["ttft_ms"][:3] == ["1", "0", "100.0%"]  # no GPU, so no answer
+    assert lines["fits"][3] == "100.0%"
+
+
+def test_validate_names_a_bad_metric(sheet):
+    result = run("validate", sheet("model,metric,value", "gpt2,weight_bytes,1", "gpt2,parameters,1"))
+    assert result.exit_code == 1 and "B2" in result.stderr and "weights_bytes" in result.stderr

@@ -1,0 +1,175 @@
+import itertools
+import random
+
+import polars as pl
+import pytest
+from conftest import EXAMPLES, planned, rows_of, run
+
+import gauge_batch
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.search.search import search
+from gauge_batch.store.written_plan import load
+from gauge_batch.workload.workload import Workload
+
+GPUS = "l40s, a100-sxm-80gb, h100-sxm-80gb, gh200-96gb, gb200, mi300x"
+
+
+def training_scenarios():
+    pick = random.Random(3).choice
+    rows = []
+    for framework in ["transformers", "deepspeed", "llm-foundry", "nanotron"] * 8 + ["megatron", "torchtitan"] * 2:
+        tokens, days = pick([(None, None), (1e10, None), (1e9, 30), (1e11, 5), (2e12, 20)])
+        rows.append(
+            {
+                "model": pick(["llama-3.2-1b", "qwen2.5-7b", "llama-3.1-70b", "mixtral-8x7b"]),
+                "framework": framework,
+                "mode": "training",
+                "batch_size": pick([1, 4]),
+                "grad_accum": pick([1, 32]),
+                "train_tokens": tokens,
+                "deadline_days": days,
+                "offload": pick(["none", "none", "optimizer"]),
+            }
+        )
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+@pytest.mark.parametrize("rank_by", ["rent", "ownership", "hourly", "speed"])
+def test_pruning_changes_no_gpus_best_option(rank_by):
+    market = Market(Workload(load(training_scenarios(), settings={"only_gpus": GPUS, "rank_by": rank_by})))
+    found = (search(market.work, market.searched_gpus(), exhaustive=flag) for flag in (False, True))
+    pruned, whole = (market.ranked(market.priced(options)).filter("passes") for options in found)
+    best = [frame.unique(["scenario", "gpu_index"], keep="first") for frame in (pruned, whole)]
+    both = best[0].join(best[1], on=["scenario", "gpu_index"])
+    assert both.height == best[1].height > 100
+    assert (both["verdict_code"] == both["verdict_code_right"]).all()
+    assert (both["score"] <= both["score_right"]).all()  # lower only where a deadline falls between two rungs
+    fewest = [frame.group_by("scenario", "gpu_index").agg(pl.col("gpus").min()) for frame in (pruned, whole)]
+    assert (
+        fewest[0].join(fewest[1], on=["scenario", "gpu_index"]).filter(pl.col("gpus") > pl.col("gpus_right")).is_empty()
+    )
+
+
+@pytest.mark.parametrize(
+    ("base", "axes"),
+    [
+        (
+            {"model": "mixtral-8x7b", "framework": "megatron", "gpus": 32, "grad_accum": 16, "sequence_length": 8192},
+            {
+                "tp": [1, 2, 4, 8],
+                "pp": [1, 2, 4, 8, 16, 32],
+                "cp": [1, 2, 4, 8],
+                "ep": [1, 2, 4, 8],
+                "zero": [0, 1],
+                "checkpointing": ["none", "full"],
+            },
+        ),
+        ({"model": "llama-3.1-70b", "gpus": 16, "batch_size": 64}, {"tp": [1, 2, 4, 8], "pp": [1, 2, 4, 8, 16]}),
+    ],
+)
+def test_the_winner_is_the_best_of_every_layout_estimated_one_by_one(plan, estimate, base, axes):
+    layouts = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    spare = [base["gpus"] / (x["tp"] * x["pp"] * x.get("cp", 1)) for x in layouts]
+    valid = [x for x, dp in zip(layouts, spare, strict=True) if dp == 1 or (dp > 1 and "zero" in x)]
+    fastest = max(
+        row["tokens_per_s_per_gpu"] for row in estimate(*valid, **base, gpu="h100") if row["verdict"] == "fits"
+    )
+    assert plan(**base, gpu="h100")[0]["tokens_per_s_per_gpu"] == fastest
+
+
+def test_with_no_demand_the_smallest_count_within_five_percent_wins(plan):
+    base = {"model": "llama-3.1-8b", "mode": "training", "gpu": "b200", "grad_accum": 2}
+    pinned = plan("--top", 1, **base, gpus="1, 2, 4, 8, 16, 32")
+    lowest = min(row["usd_per_mtok"] for row in pinned if row["verdict"] == "fits")
+    assert plan(**base)[0]["gpus"] == min(
+        row["gpus"] for row in pinned if row["verdict"] == "fits" and row["usd_per_mtok"] <= 1.05 * lowest
+    )
+
+
+def test_a_deadline_gets_the_fewest_whole_nodes(plan):
+    base = {"model": "llama-3.1-8b", "gpu": "h100", "train_tokens": "1T", "deadline_days": 10, "grad_accum": 16}
+    best = plan("--rank-by", "hourly", **base)[0]
+    assert best["days"] <= 10 and best["gpus"] % 8 == 0 and best["gpus"] > 64
+    fewer = plan(**base, gpus=best["gpus"] - 8)[0]
+    assert fewer["rank"] is None and "over the limit of 10" in fewer["reason"]
+
+
+def test_the_ranking_keeps_the_contract(plan):
+    rows = plan("--top", 0, model="llama-3.1-70b", batch_size=16)
+    with_rank = [row for row in rows if row["rank"]]
+    assert [row["rank"] for row in with_rank] == list(range(1, len(with_rank) + 1))
+    order = [(row["verdict"] == "tight", row["usd_per_mtok"]) for row in with_rank]
+    assert order == sorted(order)
+    assert all(row["reason"] for row in rows if row["rank"] is None or row["verdict"] != "fits")
+    assert {row["verdict"] for row in rows} >= {"fits", "no", "unsupported"}
+    assert len({row["gpu"] for row in with_rank[:10]}) >= 3
+    unpriced = next(row for row in rows if row["gpu"] == "h20" and row["verdict"] == "fits")
+    assert (unpriced["rank"], unpriced["usd_per_hour"]) == (None, None) and "no rental price" in unpriced["reason"]
+    assert plan(model="llama-3.1-70b", batch_size=16) == with_rank[:10]
+
+
+def test_geforce_cards_are_searched_only_when_asked_for(plan):
+    def gpus(*options, **row):
+        return {found["gpu"] for found in plan("--top", 0, *options, model="llama-3.2-1b", **row)}
+
+    assert "rtx-4090" not in gpus()
+    assert "rtx-4090" in gpus("--include-consumer")
+    assert gpus(gpu="4090") == gpus("--gpu", "RTX 4090") == {"rtx-4090"}
+    assert gpus("--vendor", "AMD") == {"mi250x", "mi300x", "mi325x", "mi355x"}
+
+
+def test_megatron_takes_over_where_nothing_else_fits(plan):
+    best = plan(model="llama-3.1-70b", mode="training", sequence_length=131072, gpu="h100")[0]
+    assert (best["rank"], best["framework"]) == (1, "megatron") and "since nothing fits" in best["notes"]
+
+
+def test_a_scenario_that_fits_nowhere_is_an_answer(plan):
+    rows = plan(model="llama-3.1-405b", gpus=1)
+    assert len(rows) == 10 and all(row["rank"] is None and row["verdict"] == "no" for row in rows)
+    assert rows[0]["gpu"] == "mi355x" and "more than the" in rows[0]["reason"]
+
+
+def test_the_largest_batch_and_context_are_the_last_that_fit(estimate):
+    base = {"model": "llama-3.1-8b", "gpu": "l40s", "gpus": 1, "batch_size": 4, "sequence_length": 4096}
+    pick = planned([base]).picks.row(0, named=True)
+    batch, context = int(pick["largest_batch"]), int(pick["largest_context"])
+    edges = (
+        {"batch_size": batch},
+        {"batch_size": batch + 1},
+        {"sequence_length": context},
+        {"sequence_length": context + 32},
+    )
+    assert [row["verdict"] for row in estimate(*edges, **base)] == ["fits", "tight", "fits", "tight"]
+
+
+def test_plan_and_estimate_agree(estimate):
+    options = gauge_batch.plan(EXAMPLES / "scenarios.csv", top=3).options
+    given = (
+        "model",
+        "mode",
+        "precision",
+        "optimizer",
+        "method",
+        "batch_size",
+        "sequence_length",
+        "output_length",
+        "grad_accum",
+        "checkpointing",
+        "gpu",
+        "gpus",
+        "tp",
+        "pp",
+        "cp",
+        "ep",
+        "zero",
+    )
+    figures = ("verdict", "needed_bytes", "tokens_per_s_per_gpu")
+    assert gauge_batch.estimate(options.select(given)).select(figures).equals(options.select(figures))
+
+
+def test_the_same_input_gives_the_same_bytes_in_either_twin():
+    outputs = [
+        run("plan", EXAMPLES / name, "--format", "csv", "--top", 0, "--no-report")
+        for name in ("scenarios.csv", "scenarios.xlsx") * 2
+    ]
+    assert len({result.stdout for result in outputs}) == 1 and len(rows_of(outputs[0])) > 1000
