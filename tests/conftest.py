@@ -24,6 +24,15 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DATA = Path(__file__).parent / "data"
 GIB = 2**30
+SMALL = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 1}
+TIGHT_GIB = 17.7  # of a GPU on which vLLM's share is inside the error band of that model
+# Stated throughputs make these two rows arithmetic. A replica serves 465 × 2 ÷ 300 = 3.1 requests a second.
+CHAT = {
+    "id": "chat", "model": "llama-3.1-70b", "precision": "fp8", "gpu": "h100", "gpus": 2, "batch_size": 32,
+    "sequence_length": 2300, "output_length": 300, "requests_per_s": 40, "measured_tokens_per_s_per_gpu": 465,
+}  # fmt: skip
+# 8 GPUs take 10 days, or 1,920 GPU-hours.
+RUN = SMALL | {"id": "run", "gpus": 8, "train_tokens": 8 * 1000 * 864_000, "measured_tokens_per_s_per_gpu": 1000}
 
 
 def run(*arguments):
@@ -45,10 +54,22 @@ def rows_of(result):
     ]
 
 
-def planned(rows, catalog=None, **settings):
+def planned(rows, catalog=None, top=10, **settings):
     """The planner's own `Plan`, for rows given as dicts, a frame or a path."""
     rows = pl.DataFrame(rows, infer_schema_length=None) if isinstance(rows, list) else rows
-    return make_plan(load(rows, catalog=catalog and pl.DataFrame(catalog, infer_schema_length=None), settings=settings))
+    catalog = catalog and pl.DataFrame(catalog, infer_schema_length=None)
+    return make_plan(load(rows, catalog=catalog, settings=settings), top)
+
+
+def quote(name, usd_per_hour, purchase_usd=10_000, **facts):
+    """A made-up GPU. All are alike but for what is given, so their costs compare as their prices do."""
+    specification = {"memory_gib": 80, "bandwidth_gbs": 2000, "bf16_tflops": 400, "node_kw": 8}
+    return {"gpu": name, "usd_per_hour": usd_per_hour, "purchase_usd": purchase_usd} | specification | facts
+
+
+def market(rows, gpus, **settings):
+    """A plan on these GPUs alone."""
+    return planned(rows, gpus, only_gpus=", ".join(gpu["gpu"] for gpu in gpus), **settings)
 
 
 def program(name):

@@ -12,7 +12,7 @@ from conftest import EXAMPLES, ROOT, run
 
 import gauge_batch
 from gauge_batch.cli import main
-from gauge_batch.schema.frames import OPTION_TABLE, ORDER_TABLE
+from gauge_batch.schema.frames import CONFIGURATION_TABLE, OPTION_TABLE, ORDER_TABLE
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.tables import CATALOG_COLUMNS
@@ -64,6 +64,7 @@ def test_the_python_api(tmp_path):
         gauge_batch.plan(frame.tail(1))
     plan = gauge_batch.plan(frame.head(1), top=1, vendors="amd")
     assert plan.options["gpu"].to_list() == ["mi300x"] * 2 and plan.order.height == 1 and plan.problems == ()
+    assert plan.configurations.select("gpu", "gpus", "scenarios", "rank").row(0) == ("mi300x", 1, 2, 1)
     assert [path.name for path in plan.write(tmp_path) if path.exists()] == ["scenarios.xlsx", "scenarios.html"]
 
 
@@ -88,6 +89,7 @@ def test_the_manual_names_every_column_command_and_option():
         *SETTING_COLUMNS,
         *OPTION_TABLE.columns,
         *ORDER_TABLE.columns,
+        *CONFIGURATION_TABLE.columns,
         *main.commands,
     ]
     names += [

@@ -62,6 +62,10 @@ def page() -> str:
         figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure))),
         "`plan` also gives:",
         figures(meanings(names_in(outputs.Size))),
+        "A row of `--table configurations` is a `gpu` and a count of `gpus`, with its `nodes`, `usd_per_hour` and "
+        "`purchase_usd`. Its `rank` goes by more scenarios, then the lower price: the purchase price when ranking by "
+        "purchase or ownership, and otherwise the rent. It also has:",
+        figures(meanings(names_in(outputs.Configuration))),
         "A line of `Plan.order` has `job`, the `id` and `variant` that it counts, its `gpu`, and:",
         figures(meanings(names_in(outputs.Order))),
     ]  # fmt: skip

@@ -10,7 +10,7 @@ import gauge_batch
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
-NAMES = ("scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster")
+NAMES = ("grid", "scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster")
 
 
 def build(name: str) -> Path:

@@ -29,8 +29,13 @@ class Plan:
         return self._planned.options
 
     @property
+    def configurations(self) -> pl.DataFrame:
+        """How many of the grid's scenarios each GPU type runs at each count, as `--table configurations` prints it."""
+        return self._planned.grid.table()
+
+    @property
     def order(self) -> pl.DataFrame:
-        """One line for each job that has an answer: its best alternative, in whole nodes with spares."""
+        """One line for each row or group that has an answer, in whole nodes with spares."""
         return self._planned.order.table()
 
     @property

@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import zipfile
+from itertools import takewhile
 from pathlib import Path
 
 import openpyxl
@@ -11,13 +12,13 @@ from conftest import EXAMPLES, rows_of, run
 from gauge_batch.report import page
 from gauge_batch.report.workbook import money, results, summary
 
-NAMES = ["scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster"]
+NAMES = ["grid", "scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster"]
 LABELS = ["=1+1", "@SUM(1)", "</script><b>", "+1", "-2", "<r>x</r>", "007", "a;=cmd", 'say "hi", ok', "#N/A"]
 
 
 def table(path, name, top=1):
     header, *rows = openpyxl.load_workbook(path, data_only=True)[name].iter_rows(min_row=top, values_only=True)
-    return [dict(zip(header, row, strict=True)) for row in rows if row[0] is not None]
+    return [dict(zip(header, row, strict=True)) for row in takewhile(lambda row: row[0] is not None, rows)]
 
 
 def figures(path):
@@ -123,14 +124,50 @@ def test_the_files_and_the_terminal_agree():
         assert text in printed and text in html
 
 
-def test_every_sheet_is_a_table_that_can_be_filtered_and_printed():
+def shown(path):
+    return [sheet.title for sheet in openpyxl.load_workbook(path) if sheet.sheet_state == "visible"]
+
+
+def test_every_list_can_be_filtered_and_printed():
     run("plan", EXAMPLES / "scenarios.xlsx")
     book = openpyxl.load_workbook("reports/scenarios.xlsx")
     for sheet in book:
-        assert sheet.freeze_panes and sheet.page_setup.orientation == "landscape", sheet.title
+        assert sheet.page_setup.orientation == "landscape", sheet.title
         for own in sheet.tables.values():  # Excel repairs a table whose headers differ from its cells
-            assert own.autoFilter and [cell.value for cell in sheet[own.ref][0]] == own.column_names
-    assert len(book["Charts"]._charts) == 2
+            assert [cell.value for cell in sheet[own.ref][0]] == own.column_names
+            assert sheet.title in ("Summary", "Inputs", "Costs") or (own.autoFilter and sheet.freeze_panes)
+    assert len(book["Summary"]._charts) == len(book["Costs"]._charts) == 1
+
+
+def test_a_grid_is_a_matrix_with_a_live_ladder_before_it(sheet, recalculated):
+    source = sheet({"model": "llama-3.2-1b, llama-3.1-70b", "batch_size": "1, 8"}, name="s.csv")
+    run("plan", source, "--gpu", "l4", "--gpu", "b200")
+    assert shown("reports/s.xlsx") == [
+        "Summary",
+        "Grid",
+        "Inputs",
+        "Picks",
+        "Ranking",
+        "Why not",
+        "Scenarios",
+        "Assumptions",
+    ]
+    assert [tuple(row.values()) for row in table("reports/s.xlsx", "Grid")] == [
+        ("Llama-3.2-1B", 1, 1, 1), ("Llama-3.2-1B", 8, 1, 1), ("Llama-3.1-70B", 1, 8, 1), ("Llama-3.1-70B", 8, 8, 1),
+    ]  # fmt: skip
+    assert openpyxl.load_workbook("reports/s.xlsx")["Grid"].conditional_formatting
+    ladder = table(recalculated("reports/s.xlsx", set_input("l4", 0.5)), "Summary", top=7)
+    assert [(row["Configuration"], row["Scenarios run"], row["Rent (USD/h)"]) for row in ladder] == [
+        ("1 × l4", 2, 0.5),
+        ("8 × l4", 4, 4),
+    ]
+
+
+def test_the_fullest_plan_shows_ten_sheets_and_its_refusals_first(sheet):
+    source = sheet("model,requests_per_s", "llama-3.2-1b,", "llama-3.2-1b,5", "nope,", name="s.csv")
+    run("plan", source, "--catalog", sheet("gpu,owned", "l4,2"))
+    assert shown("reports/s.xlsx")[:2] == ["Summary", "Problems"] and len(shown("reports/s.xlsx")) == 10
+    assert figures("reports/s.xlsx")["Summary", "A4"].startswith("1 cell was refused")
 
 
 def test_labels_stay_text_everywhere(sheet):
@@ -207,4 +244,6 @@ def test_init_writes_a_starter_that_plans():
     book = openpyxl.load_workbook("scenarios.xlsx")
     assert any("bfloat16" in (rule.formula1 or "") for rule in book["Scenarios"].data_validations.dataValidation)
     result = run("plan", "scenarios.xlsx", "--format", "csv", "--top", 1)
-    assert result.exit_code == 0 and [row["rank"] for row in rows_of(result)] == [1] * 9
+    assert result.exit_code == 0 and [row["rank"] for row in rows_of(result)] == [1] * 96
+    assert book.sheetnames[0] == "Scenarios" and book["Scenarios"].max_column == 5
+    assert "The 2 jobs need" in run("plan", "scenarios.xlsx", "--sheet", "Jobs", "--no-report").stdout

@@ -118,11 +118,6 @@ def test_geforce_cards_are_searched_only_when_asked_for(plan):
     assert gpus("--vendor", "AMD") == {"mi250x", "mi300x", "mi325x", "mi355x"}
 
 
-def test_megatron_takes_over_where_nothing_else_fits(plan):
-    best = plan(model="llama-3.1-70b", mode="training", sequence_length=131072, gpu="h100")[0]
-    assert (best["rank"], best["framework"]) == (1, "megatron") and "since nothing fits" in best["notes"]
-
-
 def test_a_scenario_that_fits_nowhere_is_an_answer(plan):
     rows = plan(model="llama-3.1-405b", gpus=1)
     assert len(rows) == 10 and all(row["rank"] is None and row["verdict"] == "no" for row in rows)

@@ -136,17 +136,29 @@ def test_the_page_in_chromium(browser, address, tmp_path):
         page.on("pageerror", troubles.append)
         page.on("request", lambda request: request.url.startswith(address) or troubles.append(request.url))
         page.goto(address)
+        assert page.get_by_label("Model", exact=True).input_value() == "meta-llama/Llama-3.1-8B"
         page.get_by_label("Model", exact=True).fill("llama-3.1-8b")
         page.get_by_label("Batch size").fill("8")
         page.get_by_role("button", name="Estimate and rank").click()
         page.wait_for_url(f"{address}/?model=llama-3.1-8b&batch_size=8")
         shared = context.new_page()
         shared.goto(page.url)
-        assert shared.locator(".legend tr").first.inner_text().split() == ["Weights", "15.0", "GiB"]
-        assert shared.locator("table.sortable tbody tr").count() == 8
+        assert shared.locator(".legend tbody tr").first.inner_text().split()[:3] == ["Weights", "15.0", "GiB"]
+        assert shared.get_by_role("region", name="Options").locator("tbody tr").count() == 8
+
+        page.get_by_text("Custom shape", exact=True).click()
+        page.get_by_label("num_hidden_layers").fill("many")
+        page.get_by_role("button", name="Estimate and rank").click()
+        faulty = page.locator("[aria-invalid]")
+        assert faulty.get_attribute("name") == "num_hidden_layers" and faulty.input_value() == "many"
+        assert "'many'" in page.locator(f"#{faulty.get_attribute('aria-describedby')}").inner_text()
+        assert page.get_by_label("Batch size").input_value() == "8"
+        faulty.fill("4")
+        page.get_by_role("button", name="Estimate and rank").click()
+        assert "Llama-3.1-8B, modified (num_hidden_layers 4)" in page.locator(".scenario").inner_text()
 
         page.goto(f"{address}/?model=%3Cb%3Ex")
-        assert "'<b>x': is not a preset" in page.get_by_role("alert").inner_text()
+        assert "'<b>x': is not a preset" in page.locator("#model-error").inner_text()
         page.locator("input[type=file]").set_input_files(EXAMPLES / "owned-cluster.xlsx")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the workbook").click()
@@ -154,5 +166,5 @@ def test_the_page_in_chromium(browser, address, tmp_path):
         assert "Ranking" in openpyxl.load_workbook(tmp_path / "plan.xlsx").sheetnames
         page.locator("input[type=file]").set_input_files(EXAMPLES / "fine-tuning-budget.csv")
         page.get_by_role("button", name="Show the report").click()
-        assert "files are not read here" in page.locator("#problems").inner_text()
+        assert "files are not read here" in page.get_by_role("alert").inner_text()
     assert troubles == []

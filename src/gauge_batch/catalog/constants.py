@@ -53,11 +53,14 @@ class Constants:
         return self._owned(by_generation=False)
 
     def of_gpus(self) -> list[pl.Expr]:
-        runs = [
-            Row.gpu.replace_strict(counts, default=0, return_dtype=pl.Int64).alias(f"{mode}_speed_runs")
-            for mode, counts in self.speed_runs.items()
-        ]
-        return [*self._owned(by_generation=True), *runs]
+        columns = self._owned(by_generation=True)
+        for mode, counts in self.speed_runs.items():
+            runs = Row.gpu.replace_strict(counts, default=0, return_dtype=pl.Int64)
+            columns += [
+                runs.alias(f"{mode}_speed_runs"),
+                runs.sum().over(Gpu.architecture).alias(f"{mode}_related_runs"),
+            ]
+        return columns
 
     def _owned(self, by_generation: bool) -> list[pl.Expr]:
         return [

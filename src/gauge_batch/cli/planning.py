@@ -70,6 +70,13 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
     help="Folder for the workbook and the report.",
 )
 @common.format_option("parquet")
+@click.option(
+    "--table",
+    type=click.Choice(["options", "configurations"], case_sensitive=False),
+    default="options",
+    show_default=True,
+    help="What --format prints: each scenario's options, or how much of the grid each GPU type and count runs.",
+)
 @common.output_option
 @click.option(
     "--top",
@@ -89,20 +96,21 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @set_option
 @common.units_option
 def plan(
-    file: Path, out: Path, form: str, output: Path | None, top: int | None, no_report: bool, sheet: str | None,
-    catalog: Path | None, settings_file: Path | None, vendor: tuple[str, ...], gpu: tuple[str, ...], budget: str | None,
-    assignments: tuple[str, ...], **named: object,
+    file: Path, out: Path, form: str, table: str, output: Path | None, top: int | None, no_report: bool,
+    sheet: str | None, catalog: Path | None, settings_file: Path | None, vendor: tuple[str, ...], gpu: tuple[str, ...],
+    budget: str | None, assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
     from gauge_batch.planner.plan import DEFAULT_TOP, make_plan
     from gauge_batch.report import terminal
     from gauge_batch.report.files import check_writable, output_paths, write_reports
-    from gauge_batch.schema.frames import OPTION_TABLE
+    from gauge_batch.schema.frames import CONFIGURATION_TABLE, OPTION_TABLE
     from gauge_batch.store.written_plan import load
 
     settings = _assigned(assignments, **named, vendors=",".join(vendor), only_gpus=",".join(gpu), budget_usd=budget)
     inputs = [path for path in (file, catalog, settings_file) if path]
-    output = _output(output, form, out / f"{file.stem}.parquet", inputs)
+    of_options = table == "options"
+    output = _output(output, form, out / f"{file.stem}{'' if of_options else f'-{table}'}.parquet", inputs)
     loaded = load(
         file,
         sheet=sheet,
@@ -116,7 +124,7 @@ def plan(
     if not count:
         common.tell(["Every row was refused, so nothing was planned."])
         if form != "table" and not output:
-            common.emit(OPTION_TABLE.empty(), form)
+            common.emit((OPTION_TABLE if of_options else CONFIGURATION_TABLE).empty(), form)
         raise click.exceptions.Exit(common.REFUSED)
     paths = () if no_report else output_paths(out, file.stem, inputs)
     for path in paths:
@@ -130,9 +138,10 @@ def plan(
         write_reports(planned, *paths)
     written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
     if form == "table":
-        click.echo("\n".join([terminal.summary(planned), *[""] * bool(written), *written]))
+        shown = terminal.summary(planned) if of_options else terminal.configurations(planned.grid.table())
+        click.echo("\n".join([shown, *[""] * bool(written), *written]))
     else:
-        common.emit(planned.options, form, output)
+        common.emit(planned.options if of_options else planned.grid.table(), form, output)
         common.tell(written)
     common.finish(loaded.source.problems)
 

@@ -8,19 +8,22 @@ import polars as pl
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
 from gauge_batch.planner.cautions import cautions
+from gauge_batch.planner.grid.ladder import Grid, grid_of
+from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.jobs.order import Orders, orders
 from gauge_batch.planner.jobs.owned import Owned, on_owned
 from gauge_batch.planner.jobs.standard import standardised
+from gauge_batch.planner.ranking.contenders import contenders
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.planner.ranking.picks import jobs_of, picks, with_roles, with_why_not
+from gauge_batch.planner.ranking.picks import picks, with_roles
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.frames import OPTION_TABLE
 from gauge_batch.search.search import Progress, search
 from gauge_batch.workload.workload import Workload
 
 DEFAULT_TOP = 10
-FEATURED_SCENARIOS = 40  # get every GPU's figures, for the report's sections and the workbook's Why not
+OPENED_SCENARIOS = 2000  # get every GPU's figures, and why each loses
 DETAILED_AT_ONCE = 100_000
 
 
@@ -31,14 +34,14 @@ def make_plan(inputs: Inputs, top: int = DEFAULT_TOP, progress: Progress | None 
     options = search(work, market.searched_gpus(), every_miss=not top, progress=progress)
     priced = market.priced(options)
     ranking = with_roles(market.ranked(priced, every_miss=not top), market.gpus)
-    return Plan(market, ranking, top)
+    return Plan(market, priced, ranking, top)
 
 
 class Plan:
     """Every conclusion, in the order in which they follow from the ranking. Each is worked out when first asked for."""
 
-    def __init__(self, market: Market, ranking: pl.DataFrame, top: int) -> None:
-        self.market, self.ranking, self.top = market, ranking, top
+    def __init__(self, market: Market, priced: pl.DataFrame, ranking: pl.DataFrame, top: int) -> None:
+        self.market, self._priced, self.ranking, self.top = market, priced, ranking, top
         self.source, self.settings, self.gpus = market.work.inputs.source, market.settings, market.gpus
         self.scenarios = market.work.scenarios
 
@@ -51,8 +54,6 @@ class Plan:
     def first_options(self, most: int) -> tuple[pl.DataFrame, int]:
         """Up to `most` of the options with their working, every scenario's best first; and how many there are."""
         shown = self.ranking.filter(self._shown())
-        if self.contenders.height == self.ranking.height and shown.height <= most:
-            return self.contenders.filter(self._shown()), shown.height
         first = shown.bottom_k(most, by=["place", "scenario"]).sort("scenario", "place")
         return detailed(self.market, first), shown.height
 
@@ -61,30 +62,21 @@ class Plan:
         return (c.place <= self.top) & (c.rank.is_not_null() | unanswered) if self.top else pl.lit(True)
 
     @cached_property
-    def _jobs(self) -> pl.DataFrame:
-        return jobs_of(self.market.work.given, self.ranking)
+    def jobs(self) -> pl.DataFrame:
+        """For each scenario: whether it is in the grid, its job and case, and whether the job counts it."""
+        return jobs_of(self.market, self.ranking)
 
     @cached_property
-    def _featured(self) -> pl.Expr:
-        """Every scenario of a small sheet. Of a large one, the first jobs' counted scenarios, answered or not."""
-        jobs = self._jobs
-        if jobs.height > FEATURED_SCENARIOS:
-            counted = jobs.filter("counted").with_columns(nth=pl.int_range(pl.len()).over("answered"))
-            jobs = counted.sort("nth", "scenario").head(FEATURED_SCENARIOS)
-        return c.scenario.is_in(jobs["scenario"].implode())
-
-    @cached_property
-    def _details(self) -> pl.DataFrame:
-        wanted = (c.place == 1) | self._featured | c.is_runner_up | c.is_smallest
-        return detailed(self.market, self.ranking.filter(wanted))
+    def grid(self) -> Grid:
+        return grid_of(self.market, self._priced, self.jobs)
 
     @cached_property
     def _picks(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return picks(self.market, self._details, self._jobs)
+        return picks(self.market, self.ranking, self.jobs)
 
     @property
     def picks(self) -> pl.DataFrame:
-        """One row for each scenario: its first option, its runner-up, and whether its job counts it."""
+        """One row for each scenario: its first option and its runner-up, beside what `jobs` says of it."""
         return self._picks[0]
 
     @property
@@ -92,10 +84,19 @@ class Plan:
         """The smallest bills that are not the pick."""
         return self._picks[1]
 
+    @property
+    def job_picks(self) -> pl.DataFrame:
+        """The scenario that each job is sized for, with an answer or without."""
+        return self.picks.filter(c.counted, ~c.in_grid)
+
+    @cached_property
+    def opened(self) -> pl.Series:
+        """The scenarios that a reader can open: all, or of a large sheet those that jobs count first."""
+        return self.jobs.sort(c.in_grid | ~c.counted, "scenario").head(OPENED_SCENARIOS)["scenario"].sort()
+
     @cached_property
     def contenders(self) -> pl.DataFrame:
-        """Every option of the featured scenarios, with why it loses."""
-        return with_why_not(self._details.filter(self._featured), self.settings.rank_by)
+        return contenders(self.market, self.ranking.filter(c.scenario.is_in(self.opened.implode())))
 
     @cached_property
     def order(self) -> Orders:
@@ -111,7 +112,10 @@ class Plan:
 
     @cached_property
     def advice(self) -> Advice:
-        return advise(self.market, self.picks, self.owned.short if self.owned else None)
+        short = [self.owned.short] if self.owned else []
+        if self.grid.is_asked and (self.gpus["owned"] > 0).any():
+            short.append(self.grid.not_on_owned)
+        return advise(self.market, self.picks, short)
 
     @cached_property
     def cautions(self) -> list[str]:

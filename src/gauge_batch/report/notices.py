@@ -41,9 +41,14 @@ def method(plan: Plan) -> dict[str, str]:
             "comes before tight. With no demand stated, a GPU's best option is its smallest count within 5% of "
             "its lowest cost."
         ),
-        "Alternatives": (
-            "The variants of one row, and the rows of one group, are alternatives: the order counts only the "
-            "best. Whether a variant's quality is acceptable is for its owner to say."
+        "Grid": (
+            "Rows with no demand are the grid: every scenario counts, and they run one at a time. A configuration runs "
+            "those that are sure to fit, and meet their limits, on at most its GPUs. They enter no total."
+        ),
+        "Jobs": (
+            "A row with a load or a run is a job. Its lists of models, lengths, loads and limits are cases, and it is "
+            "sized for the most demanding. Its other lists, and the rows of its group, are alternatives, and the best "
+            "counts. Whether an alternative's quality is acceptable is for its owner to say."
         ),
         "Memory": (
             "Per GPU, on the fullest one, at the worst moment. The verdict is tight where the error band, which "

@@ -32,9 +32,21 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(found.name).str.replace_all(_RISKY, "$1'$2") for found in risky if found.item())
 
 
-def plain(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = (), widest: int = 70) -> str:
+def plain(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Sequence[int] = (),
+    widest: int = 70,
+    wrap_last: int | None = None,
+) -> str:
+    """Cells are cut at `widest`, but the last column can wrap at a width of its own."""
     from tabulate import tabulate  # slow to import, and CSV output does not need it
 
-    cells = [[shorten(printable("" if cell is None else cell), widest) for cell in row] for row in rows]
+    limits = [*[widest] * (len(header) - 1), widest * 10 if wrap_last else widest]
+    cells = [
+        [shorten(printable("" if cell is None else cell), limit) for cell, limit in zip(row, limits, strict=True)]
+        for row in rows
+    ]
     sides = ["right" if n in right else "left" for n in range(len(header))]
-    return tabulate(cells, header, disable_numparse=True, colalign=sides if cells else None)
+    widths = [*[None] * (len(header) - 1), wrap_last] if wrap_last and cells else None
+    return tabulate(cells, header, disable_numparse=True, colalign=sides if cells else None, maxcolwidths=widths)

@@ -1,67 +1,153 @@
 """What the commands print for people."""
 
+import textwrap
+
 import polars as pl
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import words
+from gauge_batch.report import answer, words
+from gauge_batch.report.labels import Namer
 from gauge_batch.report.tables import plain
+from gauge_batch.schema.expressions import c
 from gauge_batch.schema.problems import printable
 from gauge_batch.schema.settings import UNIT_BYTES
 
-JOBS_SHOWN = 20
+LINES_SHOWN = 20
+TYPES_SHOWN = 8
+WIDTH = 110
 
 
 def summary(plan: Plan) -> str:
-    jobs = plan.picks.filter("counted")
-    answered, unanswered = jobs.filter("answered"), jobs.filter(~pl.col("answered"))
-    lines = [f"{words.count(plan.picks.height, 'scenario')} in {words.count(jobs.height, 'job')}.", ""]
-    if answered.height:
-        rows = [
+    namer = Namer(plan)
+    sentences = textwrap.fill(printable(" ".join([*answer.conclusion(plan), answer.refusal(plan.source)])), WIDTH)
+    parts = [sentences]
+    if plan.grid.is_asked:
+        parts += _grid(plan, namer)
+    if plan.job_picks.height:
+        parts += _jobs(plan, namer)
+    return "\n\n".join(filter(None, parts))
+
+
+def _grid(plan: Plan, namer: Namer) -> list[str]:
+    grid, picks = plan.grid, plan.picks.filter("in_grid")
+    parts = []
+    if len(grid.members) > 1 and grid.ladder:
+        rungs = [
             (
-                words.name(row),
-                words.hardware(row) + " (tight)" * (row["verdict"] == "tight") + " ~" * row["too_close"],
-                words.work_cost(row) + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
-                f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, "
-                f"{words.usd(row['smallest_usd_per_hour'])}/h"
-                if row["smallest_gpu"]
-                else "",
+                row["configuration"],
+                words.whole(row["scenarios"]),
+                f"+{row['added']:,}" + f" −{row['dropped']:,}" * (row["dropped"] > 0),
+                words.usd(row["usd_per_hour"]),
+                words.usd(row["purchase_usd"]),
+                answer.ratio(row["cost_ratio"]),
+                row["leaves"],
             )
-            for row in answered.head(JOBS_SHOWN).iter_rows(named=True)
+            for row in answer.ladder_rows(grid.ladder, namer)
         ]
-        lines.append(plain(("Job", "Best value", "Rent", "Smallest bill"), rows, widest=48))
-        if answered.height > JOBS_SHOWN:
-            lines.append(f"… and {answered.height - JOBS_SHOWN:,} more jobs")
-        keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}
-        lines += [key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])]
-        total = plan.order.total
+        header = ("Ladder", f"Of {len(grid.members):,}", "Adds", "Rent an hour", "To buy", "Per token", "Leaves out")
+        parts += [plain(header, rungs, range(1, 6), wrap_last=44) + f"\nPer token: {answer.PER_TOKEN}", _types(plan)]
+    if picks.height <= LINES_SHOWN:
+        parts.append(_picks(namer.on(picks.filter("answered")), "Scenario"))
+    return [*parts, _unanswered(namer.on(picks.filter(~c.answered)))]
+
+
+def _types(plan: Plan) -> str:
+    types = plan.grid.by_gpu
+    rows = [
+        (
+            row["gpu"],
+            *map(words.whole, (row["on_one_gpu"], row["on_one_node"], row["scenarios"], row["gpus"])),
+            words.usd(row["usd_per_hour"]),
+            words.usd(row["purchase_usd"]),
+        )
+        for row in types.head(TYPES_SHOWN).iter_rows(named=True)
+    ]
+    header = ("By GPU type", "One runs", "A server runs", "At most", "On GPUs", "Rent an hour", "To buy")
+    more = f"\n… and {types.height - TYPES_SHOWN} more types; --table configurations lists every count of each"
+    return plain(header, rows, range(1, 7)) + more * (types.height > TYPES_SHOWN)
+
+
+def _jobs(plan: Plan, namer: Namer) -> list[str]:
+    jobs, total = namer.on(plan.job_picks), plan.order.total
+    order = ""
+    if plan.order.lines.height:
         price = (
             "no total price, since a GPU has none"
             if total["order_usd"] is None
             else f"{words.usd(total['order_usd'])} to buy"
         )
         rent = "" if total["usd_per_hour"] is None else f", or {words.usd(total['usd_per_hour'])} an hour to rent"
-        lines += [
-            "",
-            (
-                f"Order: {words.count(total['order_nodes'], 'node')} with spares, "
-                f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
-            ),
-        ]
-    if plan.owned:
-        owned = plan.owned.total
-        gap = (
-            f"{words.count(owned['buy_nodes'], 'node')}, {words.usd(owned['buy_usd'])}"
-            if owned["buy_nodes"]
-            else "nothing"
+        order = (
+            f"Order: {words.count(total['order_nodes'], 'node')} with spares, "
+            f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
         )
-        lines.append(f"Owned cluster: runs {words.count(owned['jobs_on_owned'], 'job')} at once; to add: {gap}.")
-    lines += [
-        printable(f"No answer for {words.name(row)}: {row['gpu']}: {row['reason']}.")
-        for row in unanswered.head(JOBS_SHOWN).iter_rows(named=True)
+    return [_picks(jobs.filter("answered"), "Job"), order, _unanswered(jobs.filter(~c.answered))]
+
+
+def _picks(picks: pl.DataFrame, title: str) -> str:
+    rows = [
+        (
+            row["label"],
+            words.hardware(row)
+            + f" with {row['framework']}" * row["is_parallel"]
+            + " (tight)" * (row["verdict"] == "tight")
+            + " ~" * row["too_close"],
+            words.work_cost(row) + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
+            f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, {words.usd(row['smallest_usd_per_hour'])}/h"
+            if row["smallest_gpu"]
+            else "",
+        )
+        for row in picks.head(LINES_SHOWN).iter_rows(named=True)
     ]
-    if unanswered.height > JOBS_SHOWN:
-        lines.append(f"… and {unanswered.height - JOBS_SHOWN:,} more with no answer")
+    if not rows:
+        return ""
+    lines = [plain((title, "Best value", "Rent", "Smallest bill"), rows, widest=60)]
+    if picks.height > LINES_SHOWN:
+        lines.append(f"… and {picks.height - LINES_SHOWN:,} more jobs")
+    keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}
+    lines += [key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])]
     return "\n".join(lines)
+
+
+def _unanswered(picks: pl.DataFrame) -> str:
+    lines = [
+        printable(f"No answer for {row['label']}: {row['gpu']}: {row['reason']}.")
+        for row in picks.head(LINES_SHOWN).iter_rows(named=True)
+    ]
+    if picks.height > LINES_SHOWN:
+        lines.append(f"… and {picks.height - LINES_SHOWN:,} more with no answer")
+    return "\n".join(lines)
+
+
+def configurations(table: pl.DataFrame) -> str:
+    rows = (
+        (
+            words.whole(row["rank"]),
+            answer.configuration(row),
+            words.whole(row["nodes"]),
+            f"{row['scenarios']:,} of {row['grid_scenarios']:,}",
+            words.whole(row["tight_scenarios"]),
+            words.usd(row["usd_per_hour"]),
+            words.usd(row["purchase_usd"]),
+            answer.ratio(row["cost_ratio"]),
+            "yes" * row["frontier"],
+            answer.EVIDENCE_WORDS[row["evidence"]],
+        )
+        for row in table.iter_rows(named=True)
+    )
+    header = (
+        "Rank",
+        "Configuration",
+        "Nodes",
+        "Runs",
+        "Tight",
+        "Rent an hour",
+        "To buy",
+        "Per token",
+        "Ladder",
+        "Speed rests on",
+    )
+    return plain(header, rows, (0, *range(2, 8)))
 
 
 def estimates(frame: pl.DataFrame, units: str) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from gauge_batch.schema.outputs import NO
 from gauge_batch.schema.settings import UNIT_BYTES
 
 Row = Mapping[str, Any]
@@ -29,6 +30,7 @@ def usd(value: float | None) -> str:
         return "no price"
     if 0 < value < 0.1:
         return f"${figure(value, 2)}"
+    value += 1e-9  # half a cent rounds up, as it does in a spreadsheet
     return f"${value:,.2f}" if value < 1000 else f"${value:,.0f}"
 
 
@@ -67,24 +69,30 @@ def hardware(row: Row) -> str:
     return f"{row['total_gpus' if row['verdict'] in ('fits', 'tight') else 'gpus']:,.0f} × {row['gpu']}"
 
 
+def placement(row: Row) -> str:
+    replicas = f"{count(row['replicas'], 'replica')} of " if row["verdict_code"] < NO and row["replicas"] > 1 else ""
+    batch = f" · batch {whole(row['batch_size'])}" if row["mode"] != "training" and row["has_demand"] else ""
+    return f"{replicas}{row['layout']}{batch}"
+
+
 def work_unit(row: Row) -> str:
     return "a run" if row["run_usd"] is not None else "an hour" if row["has_demand"] else "per M tokens"
 
 
-def work_cost(row: Row, known_unit: str = "") -> str:
-    """The rent of the same work, in the unit that the row's demand calls for. A `known_unit` is left unsaid."""
+def work_cost(row: Row) -> str:
+    """The rent of the same work, in the unit that the row's demand calls for."""
     if row["usd_per_hour"] is None:
         return "no rental price"
     unit = work_unit(row)
     amount = usd(row["usd_per_hour"]) if unit == "an hour" else rough_usd(row["run_usd"] or row["usd_per_mtok"])
-    return amount if unit == known_unit else f"{amount} {unit}"
+    return f"{amount} {unit}"
 
 
 def margins(row: Row) -> list[str]:
     """Each target with what the option reaches."""
     targets = (
-        ("TTFT", "ttft_ms", "max_ttft_ms", "ms"),
-        ("TPOT", "tpot_ms", "max_tpot_ms", "ms"),
+        ("First token", "ttft_ms", "max_ttft_ms", "ms"),
+        ("Each later token", "tpot_ms", "max_tpot_ms", "ms"),
         ("Takes", "days", "deadline_days", "days"),
     )
     return [

@@ -42,6 +42,7 @@ class Column:
     # The rest is for scenario columns.
     fill: float | str | None = None  # what a blank becomes, where that depends on nothing else
     only: str = ""  # the mode in which it plays a part
+    case: bool = False  # it says what the work is, so each value in a list needs an answer
     searched: bool = False  # `plan` may choose it
     in_recipe: bool = False  # a number that other defaults depend on, and so is settled with the choices
     sets: str = ""  # the field of the model's shape that it overrides

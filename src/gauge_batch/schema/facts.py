@@ -106,6 +106,7 @@ class Gpu(Quantities, origin="the GPU catalogue"):
     """All that a search knows of a GPU. Every figure is null in a row that names none."""
 
     vendor = given("The maker.", TEXT)
+    architecture = given("The chip's design, which its close relatives share.", TEXT)
     generation = given("The GPUs with which it shares fitted constants.", TEXT)
     feature_level = given("NVIDIA's compute capability × 10, or its equivalent.", "level")
     capacity_bytes = given("What the device really offers.")

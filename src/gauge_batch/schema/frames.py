@@ -7,7 +7,7 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.facts import Gpu, Price
-from gauge_batch.schema.outputs import Figure, Job, Label, Order, Size, Verdict
+from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Order, Size, Verdict
 from gauge_batch.schema.quantity import DECLARED, FLAG, TEXT, names, names_in
 from gauge_batch.schema.scenario import LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Row
 
@@ -106,13 +106,17 @@ PLACEMENTS = Frame(
 # From `search`. An option that is not `listed` is kept for a budget or a price that may call for it.
 OPTIONS = Frame(
     PLACEMENTS.columns
-    | dict.fromkeys(("total_gpus", "score", "time_score", "distance"), pl.Float64)
+    | dict.fromkeys(("total_gpus", "score", "time_score", "mtok_gpu_hours", "distance"), pl.Float64)
     | dict.fromkeys(("meets_targets", "has_demand", "listed"), pl.Boolean)
     | {"verdict_code": pl.Int8}
 )
 # From `planner/ranking`: the options in the order shown, by `place`.
 RANKING = Frame(
-    {name: kind for name, kind in OPTIONS.columns.items() if name not in ("listed", "meets_targets", "distance")}
+    {
+        name: kind
+        for name, kind in OPTIONS.columns.items()
+        if name not in ("listed", "meets_targets", "distance", "mtok_gpu_hours")
+    }
     | dict.fromkeys(("cost", "miss"), pl.Float64)
     | dict.fromkeys(("place", "rank"), pl.Int64)
     | {"passes": pl.Boolean}
@@ -129,4 +133,7 @@ OPTION_TABLE = Published(
     *_LABELS, *names(Label.rank), *_JUDGED, *names_in(Size), *_REPEATED, *names_in(Figure), *names(Label.notes)
 )
 METRICS = ("fits", *(name for name in names_in(Figure) if DECLARED[name][0].unit != TEXT))  # of a measured run
+CONFIGURATION_TABLE = Published(
+    *names(Label.rank, Row.gpu, Row.gpus, Size.nodes, Size.usd_per_hour, Size.purchase_usd), *names_in(Configuration)
+)
 ORDER_TABLE = Published(*names(Job.job), *_LABELS, *names(Row.gpu), *names_in(Order))

@@ -1,10 +1,11 @@
 """The figures that `estimate` and `plan` give to programs, in order. Their formulas redefine these declarations."""
 
 from gauge_batch.schema.facts import Gpu, Price, Shape
-from gauge_batch.schema.quantity import RATIO, TEXT, Quantities, given, varies
+from gauge_batch.schema.quantity import FLAG, RATIO, TEXT, Quantities, given, varies
 
 FITS, TIGHT, NO, UNSUPPORTED = range(4)
 VERDICTS = ("fits", "tight", "no", "unsupported")
+EVIDENCE = ("yours", "measured", "related", "spec")  # from the strongest
 
 
 class Label(Quantities, origin="the plan"):
@@ -66,6 +67,26 @@ class Size(Quantities):
     days = varies("To finish `train_tokens`.")
     run_usd = varies("Rent for the whole run.")
     user_facts = Price.user_facts
+
+
+class Configuration(Quantities, origin="the grid"):
+    """A GPU type and count."""
+
+    scenarios = given(
+        "How many are `fits` and within their targets on at most this many GPUs, one at a time.", "scenarios"
+    )
+    tight_scenarios = given("How many more are `tight`.", "scenarios")
+    grid_scenarios = given("How many there are.", "scenarios")
+    frontier = given("True where nothing cheaper runs as many. These rows are the ladder.", FLAG)
+    cost_ratio = given(
+        "Its cost per token over the best that any GPU reaches, as a geometric mean over the scenarios that it runs.",
+        RATIO,
+    )
+    evidence = given(
+        "What its speed rests on, in the weakest mode that it runs: `yours` (your measurement), `measured` (published "
+        "runs of this GPU), `related` (of its architecture) or `spec` (the data sheet alone).",
+        TEXT,
+    )
 
 
 class Order(Quantities):

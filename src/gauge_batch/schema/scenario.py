@@ -101,14 +101,15 @@ class Work(Quantities, origin="sheet"):
     sequence_length = cell("count", "Tokens in a sequence, prompt and output together.", "2048",
                            "seq_len seq seq_length sequence sequence_len context context_length context_len ctx "
                            "ctx_len context_window max_seq_len max_seq_length max_model_len",
-                           fill=DEFAULT_SEQUENCE_TOKENS, starter=True, label="Sequence length (tokens)", **_LENGTH)
+                           fill=DEFAULT_SEQUENCE_TOKENS, case=True, starter=True, label="Sequence length (tokens)",
+                           **_LENGTH)
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", **_LENGTH)
     output_length = cell("count", "How many of the tokens are generated (inference).",
                          "256, or half of a shorter sequence",
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
-                         only="inference", starter=True, **_LENGTH)
+                         case=True, only="inference", starter=True, **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.", "1",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
                       unit="micro-batches", high=2**20, fill=1, only="training")
@@ -172,20 +173,20 @@ class Placement(Quantities, origin="sheet"):
 class Demand(Quantities, origin="sheet"):
     requests_per_s = cell("number", "Peak load to serve.", "",
                           "qps rps peak_qps peak_rps requests_per_second requests_per_sec req/s requests/s "
-                          "request_rate", low=1e-6, units=_RATE, only="inference", starter=True)
+                          "request_rate", low=1e-6, units=_RATE, case=True, only="inference", starter=True)
     average_requests_per_s = cell("number", "Average load, on which tokens are costed.", "the peak",
                                   "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6, units=_RATE,
-                                  only="inference")
+                                  case=True, only="inference")
     max_ttft_ms = cell("number", "Limit on the mean time to first token.", "",
                        "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, units=_MS,
-                       only="inference", starter=True)
+                       case=True, only="inference", starter=True)
     max_tpot_ms = cell("number", "Limit on the mean time per output token.", "",
                        "max_tpot tpot tpot_ms tpot_limit tpot_slo itl max_itl", low=1e-3, usual_low=10, units=_MS,
-                       only="inference", starter=True)
+                       case=True, only="inference", starter=True)
     train_tokens = cell("quantity", "Tokens to train on.", "", "training_tokens dataset_tokens", high=1e18,
-                        usual_low=1000, units=_TOKENS, only="training", starter=True)
+                        usual_low=1000, units=_TOKENS, case=True, only="training", starter=True)
     deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, units=_DAYS,
-                         only="training", starter=True)
+                         case=True, only="training", starter=True)
     measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu and gpus; it "
                                          "replaces the estimate.", "", "measured_throughput", low=1e-3,
                                          units={"tokens/s": 1, "tok/s": 1})

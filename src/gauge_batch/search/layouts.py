@@ -18,6 +18,10 @@ PIPELINE_SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64)
 DOUBLINGS = tuple(2**k for k in range(9))
 CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 LONG_SHARD_TOKENS = 4096  # cp goes past 8 only while each GPU keeps this many tokens
+# The parallel framework, where the row does not name it, is tried in the usual ways alone.
+USUAL_WIDEST_TP = 8
+USUAL_EXPERT_SIZES = (8, 64)
+USUAL_SHARD_TOKENS = 8192  # cp comes after tp, unless each GPU keeps this many tokens of a sequence
 AXES = (*LAYOUT_NAMES, "checkpointing", "batch_size")
 _FACTS = (
     "heads",
@@ -31,6 +35,8 @@ _FACTS = (
     "searched_zero",
     "pipeline_max_zero",
     "offload",
+    "is_parallel",
+    "adapters",
 )
 
 
@@ -50,13 +56,13 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
     facts = scenarios.lazy().join(kind.recipes.lazy().select("recipe", *_FACTS), on="recipe", maintain_order="left")
     searches_batch = c.batch_size.is_null() & c.requests_per_s.is_not_null() & c.measured_tokens_per_s_per_gpu.is_null()
     described = facts.select(
-        "scenario", "recipe", *_FACTS, *LAYOUT_NAMES, "checkpointing", searches_batch=searches_batch,
+        "scenario", "recipe", "gpu_index", *_FACTS, *LAYOUT_NAMES, "checkpointing", searches_batch=searches_batch,
         cp_tokens=when(c.has_cp, c.sequence_length),
     ).collect(engine="in-memory")  # fmt: skip
-    keys = described.columns[2:]
+    keys = described.columns[3:]
     families = described.select(keys).unique(maintain_order=True).with_row_index("family")
     members = described.join(families, on=keys, nulls_equal=True, maintain_order="left").select(
-        "scenario", "recipe", "family"
+        "scenario", "recipe", "gpu_index", "family", "is_parallel", "adapters"
     )
 
     pinned = families["gpus"].drop_nulls().unique().cast(pl.Int64)
@@ -71,7 +77,9 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
         pinned_ranks=c.tp.fill_null(1.0) * c.pp.fill_null(1.0) * c.cp.fill_null(1.0),
     )
     splits_heads = (c.heads % value == 0) & ((c.kv_heads % value == 0) | (value % c.kv_heads == 0))
+    splits_heads &= ~c.is_parallel | (value <= USUAL_WIDEST_TP)
     frame = _axis(frame, "tp", _numbers(range(1, widest_link + 1)), (value == 1) | (c.has_tp & splits_heads & room))
+    frame = frame.with_columns(is_widest=c.tp == c.tp.max().over("family"))
     usual = ~free | value.is_in(_numbers(PIPELINE_SIZES).implode())
     frame = _axis(
         frame,
@@ -80,8 +88,10 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
         (value == 1) | (c.has_pp & (value <= c.layers) & usual & room),
     )
     splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
+    splits_tokens &= ~c.is_parallel | c.is_widest | (c.cp_tokens >= value * USUAL_SHARD_TOKENS)
     frame = _axis(frame, "cp", _numbers(DOUBLINGS), (value == 1) | (c.has_cp & splits_tokens & room))
     spreads = c.has_ep & (c.experts > 0) & (c.experts % value == 0)
+    spreads &= ~c.is_parallel | value.is_in(_numbers(USUAL_EXPERT_SIZES).implode())
     # In training, an ep up to tp spreads the experts no further than tp alone, and only adds traffic.
     spreads &= (value > c.tp) & (free | (c.gpus / c.pp % value == 0)) if kind.training else value == c.tp
     frame = _axis(
@@ -93,6 +103,7 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
     frame = frame.with_columns(ranks=fewest_gpus(c.tp, c.pp, c.cp, c.ep))
     if kind.training:
         searched = c.searched_zero.str.contains(value.cast(pl.Int64).cast(pl.String), literal=True)
+        searched &= (value > 0) | (c.ranks == c.tp * c.pp) | ~c.is_parallel  # see `is_useful_stage`
         stages = when(c.offload == "all", value == 3, searched & ((c.pp == 1) | (value <= c.pipeline_max_zero)))
         frame = _axis(frame, "zero", _numbers(range(4)), stages)
         frame = _axis(
@@ -105,9 +116,17 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
             c.ranks == c.ranks.max().over("family").clip(upper_bound=when(c.gpus_pinned, c.gpus, c.ranks))
         )
     frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
-    extra = c.searched_zero.str.contains("1").alias("has_zero_1") if kind.training else c.gpus_pinned
-    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", extra)
+    if kind.training:
+        frame = frame.with_columns(has_zero_1=c.searched_zero.str.contains("1"), offloads=c.offload != "none")
+    extra = ("has_zero_1", "offloads") if kind.training else ("gpus_pinned",)
+    found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", *extra)
     return members, found.sort("family", *AXES).collect(engine="in-memory")
+
+
+def is_useful_stage(every_stage: bool) -> pl.Expr:
+    """For a layout at a count. ZeRO-1 is never larger or slower than stage 0, once there is anything to shard over."""
+    alone = c.gpus == c.tp * c.pp
+    return c.zero_pinned | when(alone, (c.zero == 0) | c.offloads, (c.zero > 0) | ~c.has_zero_1 | every_stage)
 
 
 def on_fast_link() -> pl.Expr:

@@ -1,22 +1,33 @@
-"""Every GPU, count and layout for each scenario, reduced to the few options worth showing."""
+"""Every GPU, count and layout for each scenario, reduced to the few options worth keeping."""
 
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import polars as pl
 
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.frames import OPTIONS
-from gauge_batch.schema.outputs import TIGHT, UNSUPPORTED
-from gauge_batch.search.candidates import FIGURES, PAIR, Candidates
+from gauge_batch.schema.outputs import UNSUPPORTED
+from gauge_batch.schema.settings import GOALS
+from gauge_batch.search.candidates import FIGURES, Candidates
 from gauge_batch.search.layouts import layouts
+from gauge_batch.search.parallel import offered, to_beat, worth_trying
 from gauge_batch.search.shortlist import kept
+from gauge_batch.search.training import Training
 from gauge_batch.workload.workload import Kind, Workload
 
 Progress = Callable[[int], None]
-CHUNK_CANDIDATES = 500_000  # layouts × GPUs at a time, which bounds the memory
+CHUNK_CANDIDATES = 3_000_000  # layouts × GPUs at a time, which bounds the memory
 CHUNKS_AT_ONCE = 2
+PINNED_GPU_WEIGHT = 8  # a scenario on one GPU still has its layouts to stage
+
+
+class _Chunk(NamedTuple):
+    kind: Kind
+    members: pl.DataFrame  # each scenario once for each of its recipes
+    families: pl.DataFrame
 
 
 def search(
@@ -31,80 +42,58 @@ def search(
 
     `exhaustive` skips all pruning, and exists so that tests can show that pruning changes no winner.
     """
-    options = _searched(work, [kind.scenarios for kind in work.kinds], open_gpus, every_miss, exhaustive, progress)
-    # Training rows that name no framework and fit nowhere get model parallelism, if that helps.
-    twins = work.recipes.select("recipe", "parallel_recipe").drop_nulls()
-    runs = options.filter(c.verdict_code <= TIGHT)
-    stuck = [
-        kind.scenarios.join(twins, on="recipe", maintain_order="left")
-        .join(runs, on="scenario", how="anti", maintain_order="left")
-        .with_columns(recipe=c.parallel_recipe)
-        for kind in work.kinds
-    ]
-    if not any(rows.height for rows in stuck):
-        return options
-    retried = _searched(work, stuck, open_gpus, every_miss, exhaustive, None)
-    helped = retried.filter(c.verdict_code <= TIGHT).select("scenario").unique()
-    return pl.concat([options.join(helped, on="scenario", how="anti"), retried.join(helped, on="scenario", how="semi")])
 
+    def training(step: Candidates, rivals: pl.DataFrame | None = None) -> pl.DataFrame:
+        return Training(step, GOALS[work.settings.rank_by] == "least_time", rivals, exhaustive).options(every_miss)
 
-def _searched(
-    work: Workload,
-    scenarios: list[pl.DataFrame],
-    open_gpus: pl.Series,
-    every_miss: bool,
-    exhaustive: bool,
-    progress: Progress | None,
-) -> pl.DataFrame:
-    def searched(kind: Kind, members: pl.DataFrame, families: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        step = Candidates(work, kind, members, families.filter(c.family.is_in(members["family"].implode())), open_gpus)
-        options = kept(step.training(every_miss, exhaustive) if kind.training else step.serving(), every_miss)
-        return OPTIONS.of(options), step.pairs.select("pair", *PAIR, "recipe", "able").join(
-            options, on="pair", how="anti"
-        )
+    def searched(chunk: _Chunk) -> tuple[pl.DataFrame, pl.DataFrame]:
+        step = Candidates(work, chunk.kind, chunk.members.filter(~c.is_parallel), chunk.families, open_gpus)
+        options = training(step) if chunk.kind.training else step.serving()
+        usual = options.height
+        if (twins := worth_trying(chunk.members.filter("is_parallel"), options)).height:
+            parallel = training(Candidates(work, chunk.kind, twins, chunk.families, open_gpus), to_beat(options))
+            options = pl.concat([options, offered(parallel, options)])
+        options = kept(options, every_miss, not chunk.kind.training, usual)
+        return OPTIONS.of(options), step.pairs.join(options, on="pair", how="anti")
 
     # Polars plans a query on one core, so a second chunk runs meanwhile.
     pool, found, missing = ThreadPoolExecutor(CHUNKS_AT_ONCE), [], []
     try:
-        tasks = [
-            (members.height, pool.submit(searched, kind, members, families))
-            for kind, members, families in _chunks(work, scenarios, open_gpus.len())
-        ]
-        for count, task in tasks:
+        for chunk, task in [(chunk, pool.submit(searched, chunk)) for chunk in _chunks(work, open_gpus.len())]:
             options, without = task.result()
             found.append(options)
             missing.append(without)
             if progress:
-                progress(count)
+                progress(chunk.members["scenario"].n_unique())
     finally:
         pool.shutdown(cancel_futures=True)
     return OPTIONS.of(pl.concat([*found, *_left_out(work, pl.concat(missing))], how="diagonal"))
 
 
-def _chunks(
-    work: Workload, scenarios: list[pl.DataFrame], gpu_count: int
-) -> Iterator[tuple[Kind, pl.DataFrame, pl.DataFrame]]:
-    for kind, own in zip(work.kinds, scenarios, strict=True):
-        if own.is_empty():
-            continue
-        members, families = layouts(kind, own, int(work.gpus.select(c.link_domain.max()).item()))
+def _chunks(work: Workload, gpu_count: int) -> Iterator[_Chunk]:
+    for kind in work.kinds:
+        twins = kind.scenarios.join(kind.recipes.select("recipe", "parallel_recipe").drop_nulls(), on="recipe")
+        both = pl.concat([kind.scenarios, twins.with_columns(recipe=c.parallel_recipe).drop("parallel_recipe")])
+        members, families = layouts(kind, both.sort("scenario", "recipe"), int(work.gpus["link_domain"].sort()[-1]))
         sizes = members.join(families.group_by("family").len(), on="family", how="left", maintain_order="left")
-        load = c.len.fill_null(1).cast(pl.Int64) * when(pl.lit(own["gpu_index"]).is_null(), gpu_count, 8)
-        for chunk in sizes.with_columns(chunk=load.cum_sum() // CHUNK_CANDIDATES).partition_by("chunk"):
-            yield kind, chunk.select("scenario", "recipe", "family"), families
+        # Most layouts of training are pruned, and all of serving are evaluated.
+        weight = when(c.gpu_index.is_null(), gpu_count, PINNED_GPU_WEIGHT) * (1 if kind.training else 6)
+        load = ((c.len.fill_null(1) + 32 * kind.training).cast(pl.Int64) * weight).cum_sum()
+        for chunk in (
+            sizes.with_columns(chunk=load // CHUNK_CANDIDATES)
+            .with_columns(c.chunk.max().over("scenario"))
+            .partition_by("chunk")
+        ):
+            own = families.filter(c.family.is_in(chunk["family"].implode()))
+            yield _Chunk(kind, chunk.select("scenario", "recipe", "family", "is_parallel", "adapters"), own)
 
 
 def _left_out(work: Workload, pairs: pl.DataFrame) -> list[pl.DataFrame]:
     """A GPU that has no layout for a scenario still gets one row, to say why."""
-    rows = (
-        pairs.drop("pair")
-        .join(work.stated_placements().drop("gpu_index", "recipe"), on="scenario")
-        .with_columns(listed=True)
+    stated = work.stated_placements().drop("gpu_index").with_columns(listed=True)
+    rows = pairs.select("scenario", "gpu_index", "able").join(stated, on="scenario")
+    unable = rows.filter(~c.able).with_columns(
+        verdict_code=pl.lit(UNSUPPORTED, pl.Int8), meets_targets=False, distance=math.inf
     )
-    unable = (
-        rows.filter(~c.able)
-        .drop("able")
-        .with_columns(verdict_code=pl.lit(UNSUPPORTED, pl.Int8), meets_targets=False, distance=math.inf)
-    )
-    others = rows.filter("able").drop("able")
+    others = rows.filter("able")
     return [unable, work.evaluate(others, FIGURES)] if others.height else [unable]

@@ -1,15 +1,14 @@
 """Of all the options of a scenario and a GPU, which `pair` numbers, the few that are worth keeping."""
 
-import math
-
 import polars as pl
 
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.outputs import FITS, TIGHT
+from gauge_batch.search.bar import undominated
 
 LAYOUTS_PER_GPU = 3
 # Ties go to fewer GPUs, then to the quicker, then to the simpler.
-TIES = ["total_gpus", "time_score", "pp", "cp", "tp", "ep", "zero", "checkpointing", "batch_size"]
+TIES = ["total_gpus", "time_score", "pp", "cp", "tp", "ep", "zero", "checkpointing", "batch_size", "recipe"]
 
 
 def _tier() -> pl.Expr:
@@ -27,20 +26,17 @@ def without_idle_gpus(passing: pl.LazyFrame, measure: pl.Expr) -> pl.LazyFrame:
 
 def listed(options: pl.DataFrame, every_miss: bool, passes: pl.Expr, distance: pl.Expr) -> pl.DataFrame:
     """Each GPU's best few layouts by `score`, its smallest that passes, and its nearest miss."""
-    passing = without_idle_gpus(options.lazy().filter(passes), c.score).collect().lazy()
+    passing = without_idle_gpus(options.lazy().filter(passes), c.score).collect(engine="in-memory").lazy()
     # Only a tier's first few can be kept, so the rest need not be sorted.
     limits = passing.group_by("tier").agg(few=c.score.bottom_k(4 * LAYOUTS_PER_GPU).max(), fewest=c.total_gpus.min())
-    ordered = (
-        passing.join(limits, on="tier")
-        .filter((c.score <= c.few) | (c.total_gpus == c.fewest))
-        .sort("tier", "score", *TIES)
-    )
+    passing = passing.join(limits, on="tier").with_columns(small=when(c.total_gpus == c.fewest, c.score, None))
+    ordered = passing.filter((c.score <= c.few) | (c.small == c.small.min().over("tier"))).sort("tier", "score", *TIES)
     place = ordered.unique(
-        ["tier", "gpus", "tp", "pp", "cp", "zero"], keep="first", maintain_order=True
+        ["tier", "recipe", "gpus", "tp", "pp", "cp", "zero"], keep="first", maintain_order=True
     ).with_row_index("place")
     few = c.place - c.place.min().over("tier") < when(c.verdict_code == FITS, LAYOUTS_PER_GPU, 1)
     smallest = c.place == when(c.total_gpus == c.fewest, c.place, None).min().over("tier")
-    best = place.filter(few | smallest).select(options.columns).collect()
+    best = place.filter(few | smallest).select(options.columns).collect(engine="in-memory")
 
     fewest = best.lazy().group_by("pair").agg(fewest=c.gpus.min())
     failing = (
@@ -51,7 +47,7 @@ def listed(options: pl.DataFrame, every_miss: bool, passes: pl.Expr, distance: p
         nearness = when(c.fewest.is_null(), distance, -c.gpus)
         failing = failing.filter(nearness == nearness.min().over("pair"))
     misses = failing.sort("pair", distance, "gpus", *TIES).unique(["pair", *["gpus"] * every_miss], keep="first")
-    return pl.concat([best, misses.drop("fewest").collect()])
+    return pl.concat([best, misses.drop("fewest").collect(engine="in-memory")])
 
 
 def front(options: pl.DataFrame) -> pl.DataFrame:
@@ -68,14 +64,32 @@ def front(options: pl.DataFrame) -> pl.DataFrame:
             measure=when(c.meets_targets, c.merit, c.distance),
         )
     )
-    best = runs.group_by("tier", "total_gpus").agg(c.measure.min()).sort("tier", "total_gpus")
-    better = best.filter(c.measure < c.measure.cum_min().shift(fill_value=math.inf).over("tier"))
-    tied = runs.join(better, on=["tier", "total_gpus", "measure"], how="semi").sort("tier", *TIES)
-    return tied.unique(["tier", "total_gpus"], keep="first").select(options.columns).collect()
+    # Only the best of each count can be on it, so the rest need not be sorted.
+    count = c.tier.cast(pl.Int64) * 2**32 + c.total_gpus.clip(upper_bound=2**32 - 1).cast(pl.Int64)
+    best = runs.with_columns(count=count).filter(c.measure == c.measure.min().over("count"))
+    return (
+        undominated(best, "tier", "total_gpus", "measure", *TIES[1:])
+        .select(options.columns)
+        .collect(engine="in-memory")
+    )
 
 
-def kept(options: pl.DataFrame, every_miss: bool) -> pl.DataFrame:
+def kept(options: pl.DataFrame, every_miss: bool, serving: bool, usual: int) -> pl.DataFrame:
+    """Those to be `listed`, and the fronts: of the whole job, and in serving also of one replica.
+
+    The first `usual` options are those of the usual framework. Each GPU's best and smallest of these stay listed.
+    """
     numbered = options.with_row_index("option")
     shown = listed(numbered, every_miss, c.meets_targets, c.distance)
-    spare = front(numbered).join(shown, on="option", how="anti")
-    return pl.concat([shown.with_columns(listed=True), spare.with_columns(listed=False)])
+    if usual < options.height:
+        rivalled = c.pair.is_in(options["pair"][usual:].unique().implode())
+        own = without_idle_gpus(numbered.lazy().head(usual).filter(c.meets_targets, rivalled), c.score)
+        firsts = [own.sort("tier", *by, "score", *TIES).unique("pair", keep="first") for by in ([], ["total_gpus"])]
+        both = pl.concat(firsts).select(numbered.columns).collect(engine="in-memory")
+        shown = pl.concat([shown, both]).unique("option", maintain_order=True)
+    spare = front(numbered)["option"]
+    if serving:
+        differs = numbered.filter(c.meets_targets, c.merit != c.mtok_gpu_hours)
+        spare.append(front(differs.with_columns(total_gpus=c.gpus, merit=c.mtok_gpu_hours))["option"])
+    others = numbered.filter(c.option.is_in(spare.implode()), ~c.option.is_in(shown["option"].implode()))
+    return pl.concat([shown.with_columns(listed=True), others.with_columns(listed=False)])

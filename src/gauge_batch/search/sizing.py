@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.queue.closed_loop import Loop
 from gauge_batch.estimator.steps.throughput import Throughput
@@ -105,12 +106,27 @@ class ScoredByTime(Scored, only="least_time"):
 
 
 class Floor(Quantities, only="training"):
-    merit_floor = formula(
-        Scored.merit * when(Row.gpus >= Gpu.gpus_per_node, Step.passes_s, Split.least_step_s) / Step.step_s,
-        "No larger count of this layout has a lower merit. Past one node, only the optimizer's step shrinks.",
+    """Bounds on `work_score`, by which the search passes over layouts and counts."""
+
+    allowed_hours = formula(
+        when(Row.train_tokens.is_not_null(), Row.deadline_days * 24, None), "Until the deadline.", "hours"
+    )
+    step_work = formula(
+        when(
+            Row.measured_tokens_per_s_per_gpu.is_null(),
+            Row.train_tokens.fill_null(1e6) / Step.step_tokens / 3600 * (1 - 1e-9),
+        ),
+        "The work score for each second of a step, less rounding error. A measured speed allows no bound.",
         "score",
     )
-
-
-class NoFloor(Floor, only="training least_time"):
-    merit_floor = redefine(0.0)
+    ideal_work = formula(step_work * Split.least_step_s, "No count of this layout takes less.", "score")
+    # Traffic grows with the count, except while a mesh still has idle links or weights come from the host in shards.
+    work_floor = formula(
+        when(
+            (~Gpu.mesh | (State.shard_ranks * Row.tp >= Gpu.link_domain)) & ~State.offloads_weights,
+            step_work * Step.passes_s,
+            ideal_work,
+        ),
+        "No larger count of this layout takes less.",
+        "score",
+    )

@@ -19,7 +19,9 @@ from gauge_batch.schema.scenario import RECIPE_NAMES, SCENARIO_COLUMNS, Row
 
 DEFAULT_LORA_RANK = 16
 PARALLEL_FRAMEWORK = "megatron"  # for training that names no framework and splits the model
-PARALLEL_NOTE = f"planned with {PARALLEL_FRAMEWORK}, since nothing fits with transformers"
+PARALLEL_NOTE = (
+    f"planned with {PARALLEL_FRAMEWORK}, which here needs fewer GPUs than transformers or is clearly cheaper"
+)
 _HALVED = [name.removeprefix("half_") for name in names_in(Tensors) if name.startswith("half_")]
 _WORDS = [name for name in RECIPE_NAMES if SCENARIO_COLUMNS[name].kind not in NUMERIC_KINDS]
 
@@ -48,7 +50,7 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     shapes = pl.DataFrame([_shape(models[n]) for n in used], infer_schema_length=None).select(used, *names_in(Shape))
     rows = given.join(shapes, on="shape", maintain_order="left").with_columns(c(_WORDS).cast(pl.String))
     rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=c.mode.fill_null(_implied_mode()))
-    free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & parallel
+    free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & _starts_in_parallel() & parallel
     rows = rows.with_columns(parallel_recipe=when(free, c.recipe + given.height, None), is_parallel=False)
     twins = rows.drop_nulls("parallel_recipe").with_columns(
         recipe=c.parallel_recipe, parallel_recipe=None, is_parallel=True
@@ -56,6 +58,13 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     both = pl.concat([rows, twins], how="vertical_relaxed").lazy()
     recipes = _noted(_filled(both)).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
     return recipes.hstack(_inventories(recipes, models))
+
+
+def _starts_in_parallel() -> pl.Expr:
+    """Whether that framework has the row's optimizer and mixed precision. It offloads Adam alone."""
+    adam = c.optimizer.is_null() | c.optimizer.is_in(["none", "adamw", "adamw_foreach"])
+    other = c.optimizer.is_in(["sgd", "sgd_momentum", "lion", "muon"]) & (c.offload.fill_null("none") == "none")
+    return (adam | other) & c.mixed_precision.ne_missing("autocast")
 
 
 @lru_cache(maxsize=4096)

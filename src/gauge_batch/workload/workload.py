@@ -68,7 +68,7 @@ class Workload:
         return Graph((*tags, rank_by, GOALS[rank_by]), self.inputs.constants.shared() | asdict(self.settings))
 
     def _described(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        words = ("recipe", "trains", "bookkeeping", "context", "recipe_notes", "defaults", *RECIPE_NAMES)
+        words = ("recipe", "trains", "is_parallel", "bookkeeping", "context", "recipe_notes", "defaults", *RECIPE_NAMES)
         return with_defaults(rows.join(self.recipes.lazy().select(words), on="recipe", maintain_order="left"))
 
     def _kind(self, mode: str, bookkeeping: str, recipes: pl.DataFrame) -> Kind:
@@ -80,10 +80,7 @@ class Workload:
         return Kind(mode == "training", graph, collect(graph.anticipate(recipes.lazy()), 0), own)
 
     def variant(self, scenarios: pl.DataFrame) -> "Workload":
-        return Workload(replace(self.inputs, scenarios=scenarios))
-
-    def kind_of(self, scenario: int) -> Kind:
-        return next(kind for kind in self.kinds if scenario in kind.scenarios["scenario"])
+        return Workload(replace(self.inputs, scenarios=scenarios), parallel=True)
 
     def stated_placements(self) -> pl.DataFrame:
         return pl.concat(PLACEMENTS.of(kind.scenarios.with_columns(unsearched())) for kind in self.kinds)

@@ -138,10 +138,26 @@ class Autograd(Device, only="training autograd"):
     )
     cached_bytes = redefine(split_cache_bytes + Constant.gather_cache_share * held_gathers_bytes * option_share)
     stranded_bytes = redefine(Constant.stranded_share * split_cache_bytes)
-    # State is known nearly to the byte, and activations are not. The other two terms have sunk some runs and spared
-    # their twins, so they widen the band and leave the estimate alone.
+    masked_layers = formula(
+        when(
+            (Row.attention == "flash") & (Shape.sliding_kv_elements > 0) & (Row.sequence_length >= Shape.window),
+            Shape.attention_layers * Shape.sliding_kv_elements / (Shape.kv_elements + Shape.sliding_kv_elements),
+        ),
+        "Sliding layers whose window the sequence fills.",
+        "layers",
+    )
+    window_mask_bytes = formula(
+        Constant.window_mask_share
+        * when(Activations.recomputes_all, least(masked_layers, 1.0), masked_layers)
+        * (Activations.rank_tokens * Format.compute_bytes)
+        * (Row.sequence_length + 2 * Shape.heads * Shape.head_width),
+        "What SDPA keeps in those layers and FlashAttention does not: a mask, and keys and values for every head.",
+    )
+    # State is known nearly to the byte, and activations are not. The other terms have sunk some runs and spared their
+    # twins, so they widen the band and leave the estimate alone.
     doubt_bytes = redefine(
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
+        + window_mask_bytes
         + when(Row.tp > Gpu.link_domain, held_gathers_bytes)
         + when(
             Framework.balances_stages & (Row.pp > 1),

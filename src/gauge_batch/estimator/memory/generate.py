@@ -90,9 +90,14 @@ class Generate(Device, Weights, only="inference generate"):
     peak_moment = redefine(worst_name(GenerateMoments))
     peak_growing_bytes = redefine(worst_growing(GenerateMoments))
     peak_activations_bytes = redefine(worst_activations(GenerateMoments))
-    cached_bytes = redefine(
-        Constant.generate_cache_share
-        * transient_bytes
-        * when(Row.allocator.str.contains("expandable"), Constant.expandable_cache_share, 1.0)
+    expandable_share = formula(
+        when(Row.allocator.str.contains("expandable"), Constant.expandable_cache_share, 1.0),
+        "What the allocator's options leave of its cache.",
     )
+    cached_bytes = redefine(Constant.generate_cache_share * transient_bytes * expandable_share)
     stranded_bytes = redefine(Constant.generate_stranded_share * cached_bytes)
+    # Each layer's cache lands in the blocks that prefill's large tensors left, and splits them. Decoding frees and
+    # retries, so this counts only as far as prefill is the peak.
+    doubt_bytes = redefine(
+        most((1 + Constant.prefill_band * expandable_share) * GenerateMoments.prefill_peak_bytes - transient_bytes, 0.0)
+    )

@@ -27,6 +27,12 @@ class Throughput(Figure):
     )
     bound = redefine(text(timed, longest_part))
     speed_runs = varies("Measured figures of speed on this GPU, in this mode.", "runs")
+    related_runs = varies("Measured figures of speed on GPUs of its architecture, in this mode.", "runs")
+    evidence_code = formula(
+        when(Row.measured_tokens_per_s_per_gpu.is_not_null(), 0, when(speed_runs > 0, 1, when(related_runs > 0, 2, 3))),
+        "What the speed rests on: 0 your measurement, 1 runs of this GPU, 2 of its relatives, 3 the data sheet.",
+        "code",
+    )
     thin_evidence_factor = formula(
         when(speed_runs < WELL_MEASURED_RUNS, Constant.speed_band_factor, 1.0), "Widens the band of such a GPU."
     )
@@ -36,11 +42,13 @@ class Throughput(Figure):
 
 class TrainingBand(Throughput, only="training"):
     speed_runs = redefine(Evidence.training_speed_runs)
+    related_runs = redefine(Evidence.training_related_runs)
     estimate_band = redefine(Constant.training_speed_band * Throughput.thin_evidence_factor)
 
 
 class ServingBand(Throughput, only="inference"):
     speed_runs = redefine(Evidence.inference_speed_runs)
+    related_runs = redefine(Evidence.inference_related_runs)
     estimate_band = redefine(
         Constant.inference_speed_band
         * most(

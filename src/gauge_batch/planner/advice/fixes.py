@@ -11,7 +11,6 @@ from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, text, when
 from gauge_batch.schema.frames import SCENARIOS
-from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
 
 ADVISED_SCENARIOS = 20  # for fixes, and as many again on owned GPUs
 FIXES_SHOWN = 5
@@ -26,16 +25,13 @@ class Advice:
     what_ifs: pl.DataFrame
 
 
-def advise(market: Market, picks: pl.DataFrame, not_on_owned: pl.DataFrame | None) -> Advice:
-    read = sorted(read_of_the_pick() | {"framework", "days"})
-    now = picks.select("scenario", "job_key", "counted", "answered", "passes", c(read).name.prefix("now_"))
-    rows = market.work.given.join(now, on="scenario", maintain_order="left").with_columns(
-        base=c.scenario,
-        max_gpus=pl.lit(None, pl.Float64),
-        framework=when(c.now_framework == PARALLEL_FRAMEWORK, c.now_framework, c.framework).cast(
-            SCENARIOS.columns["framework"]
-        ),
+def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
+    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days"})
+    now = picks.select(
+        "scenario", "job_key", "counted", "contends", "in_grid", "answered", "passes", c(read).name.prefix("now_")
     )
+    rows = market.work.given.join(now, on="scenario", maintain_order="left")
+    rows = rows.with_columns(base=c.scenario, max_gpus=pl.lit(None, pl.Float64))
     bases = _bases(market, rows, not_on_owned)
     asked = pl.concat([_changed(bases, _first_sets(bases)), what_if_rows(rows)], how="diagonal_relaxed")
     if asked.is_empty():
@@ -88,21 +84,24 @@ def _trimmed(market: Market, bases: pl.DataFrame, sets: pl.DataFrame) -> tuple[M
         sets = shorter
 
 
-def _bases(market: Market, rows: pl.DataFrame, not_on_owned: pl.DataFrame | None) -> pl.DataFrame:
+def _bases(market: Market, rows: pl.DataFrame, not_on_owned: list[pl.Series]) -> pl.DataFrame:
     """The scenarios to fix, each with the changes that apply to it as the bits of `applies`."""
     failing = (
         rows.filter(~c.passes)
-        .sort(~c.counted, "scenario")
+        .sort(c.in_grid | ~c.counted, "scenario")
         .head(ADVISED_SCENARIOS)
         .with_columns(target=pl.lit(None, pl.String))
     )
-    if not_on_owned is not None:
-        owned = rows.join(not_on_owned.head(ADVISED_SCENARIOS), on="scenario").with_columns(
-            gpu=c.target, max_gpus=c.owned
-        )
-        failing = pl.concat([failing, owned.drop("owned").sort("scenario", "target")])
+    if not_on_owned:
+        types = market.gpus.filter(c.owned > 0).select(target=c.gpu, max_gpus=c.owned)
+        short = rows.filter(c.passes, c.scenario.is_in(pl.concat(not_on_owned).implode())).sort("in_grid", "scenario")
+        pairs = short.drop("max_gpus").join(types, how="cross", maintain_order="left_right")
+        pairs = pairs.filter(c.gpu.is_null() | (c.gpu == c.target)).head(ADVISED_SCENARIOS)
+        failing = pl.concat([failing, pairs.with_columns(gpu=c.target).select(failing.columns)])
     old = market.gpus.filter(c.bf16_tflops.is_null())["gpu"].implode()
-    bases = failing.with_columns(lacks_bfloat16=c.gpu.is_in(old))
+    # A fix keeps the framework of the option that it mends, so that only one is searched for each set of changes.
+    framework = c.now_framework.cast(SCENARIOS.columns["framework"])
+    bases = failing.with_columns(lacks_bfloat16=c.gpu.is_in(old), framework=framework)
     return bases.with_row_index("asked").with_columns(
         applies=pl.sum_horizontal(when(change.applies, 1 << n, 0).cast(pl.Int64) for n, change in enumerate(changes())),
         # A search over all GPUs, or over model-parallel layouts, is too slow to run for every set of three.
@@ -135,7 +134,8 @@ def _changed(bases: pl.DataFrame, sets: pl.DataFrame) -> pl.DataFrame:
         **cells,
         measured_tokens_per_s_per_gpu=pl.lit(None, pl.Float64),  # it was measured without the change
         change=pl.concat_str(
-            [text(on, change.label) for on, change in zip(taken, options, strict=True)],
+            *(text(on, change.label) for on, change in zip(taken, options, strict=True)),
+            text(c.now_is_parallel, "framework " + c.now_framework),
             separator=" + ",
             ignore_nulls=True,
         ),

@@ -9,11 +9,14 @@ LOOSER = 1.6
 
 
 def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
-    """All of a job's alternatives compete again, since another may win under the new demand."""
+    """All the alternatives of a job's deciding case compete again, since another may win under the new demand."""
     jobs = rows.filter(c.counted, c.answered).select("job_key", base=c.scenario, counted_days=c.now_days)
     demanding = c.now_requests_per_s.is_not_null() | c.now_days.is_not_null()
     rows = (
-        rows.drop("base").join(jobs, on="job_key", maintain_order="left").filter(demanding).sort("job_key", "scenario")
+        rows.drop("base")
+        .join(jobs, on="job_key", maintain_order="left")
+        .filter(demanding, c.contends)
+        .sort("job_key", "scenario")
     )
     rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(
         target=pl.lit(None, pl.String), effect=0

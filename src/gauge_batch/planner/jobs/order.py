@@ -19,13 +19,16 @@ _NODE = ("gpu_index", "node_usd", "node_kw", "nodes_per_rack")
 
 @dataclass(frozen=True)
 class Orders:
+    """The jobs' lines and their totals. The grid's lines are in `table` alone."""
+
     lines: pl.DataFrame
     by_gpu: pl.DataFrame
     total: dict[str, Any]
     _market: Market
+    _grid_lines: pl.DataFrame
 
     def table(self) -> pl.DataFrame:
-        return ORDER_TABLE.of(self.lines.with_columns(job=c.job_name))
+        return ORDER_TABLE.of(pl.concat([self.lines, self._grid_lines]).sort("job_key").with_columns(job=c.job_name))
 
     def summed_from(self, first: int) -> pl.DataFrame:
         """The later lines, as a few that cost the same."""
@@ -64,8 +67,9 @@ def _costed(market: Market, lines: pl.DataFrame) -> pl.DataFrame:
 
 def orders(market: Market, picks: pl.DataFrame) -> Orders:
     """One line for each job's counted pick, in whole nodes of its own."""
-    counted = taking_turns(picks.filter("counted", "answered"))
-    lines = _costed(market, counted.join(market.gpus.select(_NODE), on="gpu_index", maintain_order="left"))
+    counted = picks.filter("counted", "answered").join(market.gpus.select(_NODE), on="gpu_index", maintain_order="left")
+    counted = _costed(market, counted)
+    lines, grid_lines = taking_turns(counted.filter(~c.in_grid)), taking_turns(counted.filter("in_grid"))
     by_gpu = lines.group_by("gpu", maintain_order=True).agg(
         c("gpus_per_node", "node_usd", "node_kw", "nodes_per_rack", "user_facts").first(),
         *map(known_sum, SUMMED),
@@ -77,4 +81,4 @@ def orders(market: Market, picks: pl.DataFrame) -> Orders:
     )
     sums = by_gpu.select(map(known_sum, (*SUMMED, "racks", "pooled_nodes")))
     total = market.derive(sums, names(Order.break_even_utilisation, Order.payback_months)).row(0, named=True)
-    return Orders(lines, by_gpu, total, market)
+    return Orders(lines, by_gpu, total, market, grid_lines)

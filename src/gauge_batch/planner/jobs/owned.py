@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from gauge_batch.planner.jobs.cases import on_each_gpu
 from gauge_batch.planner.jobs.order import known_sum, turn
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, text, when
@@ -15,34 +16,24 @@ class Owned:
     jobs: pl.DataFrame  # where each goes
     gpus: pl.DataFrame  # each type's nodes used, free and to buy
     total: dict[str, Any]
-    short: pl.DataFrame  # scenarios that no owned type runs, with each type that they may use
+    short: pl.Series  # the scenarios of the jobs that no owned type runs
 
 
 def on_owned(market: Market, ranked: pl.DataFrame, picks: pl.DataFrame) -> Owned | None:
-    if not (market.gpus["owned"] > 0).any():
+    if not (market.gpus["owned"] > 0).any() or picks["in_grid"].all():
         return None
     needs = _least_needs(market, ranked, picks)
     jobs, types = _placed(market, needs, picks)
     total = types.select(known_sum("buy_nodes"), known_sum("buy_usd")).row(0, named=True)
-    return Owned(jobs, types, total | {"jobs_on_owned": jobs["on_owned"].sum()}, _not_on_owned(market, needs, picks))
+    short = picks.filter("counted", ~c.in_grid).join(needs.filter(c.need <= c.owned), on="job_key", how="anti")
+    return Owned(jobs, types, total | {"jobs_on_owned": jobs["on_owned"].sum()}, short["scenario"])
 
 
 def _least_needs(market: Market, ranked: pl.DataFrame, picks: pl.DataFrame) -> pl.DataFrame:
-    """The fewest GPUs of each type that run each job, over all its alternatives."""
-    passing = ranked.lazy().filter("passes").join(picks.lazy().select("scenario", "job_key"), on="scenario")
-    fewest = passing.sort("verdict_code", "total_gpus", "scenario").unique(["job_key", "gpu_index"], keep="first")
-    facts = market.gpus.lazy().select("gpu_index", "gpu", "owned", "gpus_per_node", "node_usd")
-    return (
-        fewest.select("job_key", "gpu_index", "verdict_code", need=c.total_gpus).join(facts, on="gpu_index").collect()
-    )
-
-
-def _not_on_owned(market: Market, needs: pl.DataFrame, picks: pl.DataFrame) -> pl.DataFrame:
-    """Counted scenarios that no owned GPU type can run, paired with each type that they may use."""
-    owned = market.gpus.filter(c.owned > 0).select(target=c.gpu, owned=c.owned)
-    jobs = picks.filter("counted", "passes").join(needs.filter(c.need <= c.owned), on="job_key", how="anti")
-    pairs = market.work.given.join(jobs, on="scenario", how="semi").select("scenario", "gpu").join(owned, how="cross")
-    return pairs.filter(c.gpu.is_null() | (c.gpu == c.target)).drop("gpu").sort("scenario", "target")
+    """The fewest GPUs of each type that run each job, in each case by its leanest alternative."""
+    fewest = on_each_gpu(ranked.filter("passes"), picks, "total_gpus")
+    facts = market.gpus.select("gpu_index", "gpu", "owned", "gpus_per_node", "node_usd")
+    return fewest.select("job_key", "gpu_index", "verdict_code", need=c.total_gpus).join(facts, on="gpu_index")
 
 
 def _placed(market: Market, needs: pl.DataFrame, picks: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -50,7 +41,7 @@ def _placed(market: Market, needs: pl.DataFrame, picks: pl.DataFrame) -> tuple[p
 
     Owned GPUs go first to the jobs that would cost most to buy for. This is greedy, not a proven optimum.
     """
-    jobs = picks.filter("counted").select("scenario", "job_key", "job_name", "reason", turn=turn())
+    jobs = picks.filter("counted", ~c.in_grid).select("scenario", "job_key", "job_name", "reason", turn=turn())
     jobs = jobs.join(
         needs.select("job_key").unique().with_columns(runs=True),
         on="job_key",

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gauge_batch.planner.jobs.cases import on_each_gpu
 from gauge_batch.planner.jobs.order import known_sum, taking_turns
 from gauge_batch.planner.ranking.costs import HOURS_PER_YEAR
 from gauge_batch.planner.ranking.market import Market
@@ -24,20 +25,14 @@ def standardised(market: Market, ranked: pl.DataFrame, picks: pl.DataFrame) -> p
         if rank_by == "ownership"
         else c.cost
     )
-    jobs = picks.filter("counted", "answered").select(
+    jobs = picks.filter("counted", "answered", ~c.in_grid).select(
         "job_key",
         "job_name",
         "time_share",
         best_cost=c.cost,
         weight=weight,
-        best_order_usd=c.order_usd,
-        best_demand=c.has_demand,
     )
-    variants = (
-        picks.select("scenario", "job_key", "has_demand").join(jobs, on="job_key").filter(c.has_demand == c.best_demand)
-    )
-    leading = ranked.lazy().filter(c.leads, c.rank.is_not_null()).join(variants.lazy(), on="scenario")
-    best = leading.sort("verdict_code", "cost", "scenario").unique(["job_key", "gpu_index"], keep="first").collect()
+    best = on_each_gpu(ranked.filter(c.leads, c.rank.is_not_null()), picks, "cost").join(jobs, on="job_key")
     sized = market.evaluate(best, ["order_nodes", "order_usd", "usd_per_hour"])
     covered = sized.group_by("gpu_index").agg(
         jobs=pl.len(),

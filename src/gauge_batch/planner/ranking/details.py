@@ -16,7 +16,7 @@ from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, joined, say, text, when
 from gauge_batch.schema.facts import Format, Gpu, Price, Recipe
 from gauge_batch.schema.frames import collect
-from gauge_batch.schema.outputs import Figure, Order, Size, Verdict
+from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
 from gauge_batch.schema.quantity import Quantities, formula, names, names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
@@ -49,8 +49,9 @@ _WORKING = names(
 
 
 def layout() -> pl.Expr:
-    """Such as `tp 4 · pp 2`, or `ZeRO-3 · checkpointing full`."""
+    """Such as `tp 4 · pp 2`, or `ZeRO-3 · checkpointing full`. A framework that the search chose comes first."""
     parts = [
+        text(c.is_parallel, c.framework),
         *(text(c(name) > 1, say(f"{name} {{}}", c(name))) for name in ("tp", "pp", "cp", "ep")),
         text(c.zero > 0, say("ZeRO-{}", c.zero)),
         text((c.dp > 1) & (c.zero == 0), say("dp {}", c.dp)),
@@ -59,11 +60,17 @@ def layout() -> pl.Expr:
     return joined(*parts, separator=" · ").fill_null("one GPU")
 
 
+def _status() -> pl.Expr:
+    """The verdict is about memory alone. People see this, so that an option that is ruled out never reads `fits`."""
+    ruled_out = text(c.tokens_per_s_per_gpu.is_null(), "no speed", "misses target")
+    return text(c.passes | (c.verdict_code > TIGHT), c.verdict, ruled_out)
+
+
 def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
     # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
     wanted = (*_JUDGED, *names_in(Verdict, Figure, Size, AtPeak, NodeDown), *_WORKING)
     figures = market.evaluate(options.drop(*_JUDGED, "total_gpus"), wanted)
     rows = market.work.described(figures).with_columns(
-        reason=c.option_reason, layout=layout(), zero=when(c.trains, c.zero, None)
+        reason=c.option_reason, layout=layout(), status=_status(), zero=when(c.trains, c.zero, None)
     )
     return collect(rows, options.height)

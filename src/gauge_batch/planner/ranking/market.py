@@ -8,8 +8,11 @@ from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.planner.ranking.judging import Cost
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.frames import OPTIONS, PRICES, RANKING, collect
+from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import names, names_in
+from gauge_batch.search.candidates import pair_number
+from gauge_batch.search.parallel import CLEARLY_CHEAPER
 from gauge_batch.search.search import search
 from gauge_batch.search.shortlist import TIES, listed
 from gauge_batch.search.sizing import Scored
@@ -54,14 +57,30 @@ class Market:
         wanted = names(Cost.passes, Cost.miss, Cost.cost, Cost.weighed_score)
         rows = options.lazy().join(self._facts.lazy(), on="gpu_index", maintain_order="left")
         priced = self.graph.derive(rows, wanted).select(*OPTIONS.columns, *wanted)
-        return collect(priced.with_columns(score=Cost.weighed_score).drop("weighed_score"), options.height)
+        priced = priced.with_columns(score=Cost.weighed_score).drop("weighed_score")
+        return self._without_narrow_wins(collect(priced, options.height))
+
+    def _without_narrow_wins(self, priced: pl.DataFrame) -> pl.DataFrame:
+        """The parallel framework may lead only where it is clearly cheaper than the usual one on any GPU, or smaller.
+
+        In a grid, smaller on its own type is enough, unless one GPU does the work.
+        """
+        is_parallel = c.recipe.is_in(self.work.recipes.filter("is_parallel")["recipe"].implode())
+        if not priced.select(is_parallel.any()).item():
+            return priced
+        usual = ~is_parallel & c.passes & (c.verdict_code == FITS)
+        rows = priced.with_columns(
+            usual_cost=when(usual, c.cost, None).min().over("scenario"),
+            own_type_gpus=when(usual, c.gpus, None).min().over(pair_number(self.gpus.height)),
+        ).with_columns(usual_gpus=when(usual & (c.cost == c.usual_cost), c.gpus, None).min().over("scenario"))
+        no_smaller = (c.gpus >= c.own_type_gpus) | ((c.gpus >= c.usual_gpus) & (c.has_demand | (c.usual_gpus == 1)))
+        narrow = is_parallel & c.passes & no_smaller & c.cost.is_between(c.usual_cost * CLEARLY_CHEAPER, c.usual_cost)
+        return rows.filter(~narrow.fill_null(False)).select(priced.columns)
 
     def ranked(self, priced: pl.DataFrame, every_miss: bool = False) -> pl.DataFrame:
         """In the order shown: ranked options, those that lack only a price, then misses from the nearest."""
         if self.settings.budget_usd or self.settings.rank_by == "ownership":  # then prices reorder one GPU's options
-            paired = self.derive(priced, names(Scored.near_enough)).with_columns(
-                pair=c.scenario * self.gpus.height + c.gpu_index
-            )
+            paired = self.derive(priced, names(Scored.near_enough)).with_columns(pair=pair_number(self.gpus.height))
             shown = listed(paired, every_miss, c.passes, c.miss).lazy()
         else:
             shown = priced.lazy().filter("listed")

@@ -2,33 +2,42 @@
 
 from typing import BinaryIO
 
-from gauge_batch.planner.plan import FEATURED_SCENARIOS, Plan
-from gauge_batch.report.workbook import charts, inputs, money, results, summary
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report.labels import Namer
+from gauge_batch.report.workbook import inputs, money, results, summary
 from gauge_batch.report.workbook.book import Book
-from gauge_batch.schema.source import INPUTS_SHEET, PICKS_SHEET
+from gauge_batch.schema.source import MODELS_SHEET, UNDERSTOOD_SHEET
 
-TABS = ("Summary", INPUTS_SHEET, "Costs", "Order by GPU", "Charts", PICKS_SHEET)  # the first ones, in order
+MOST_SHOWN = 10
+_FOR_PROGRAMS = (UNDERSTOOD_SHEET, MODELS_SHEET)
 
 
 def write(plan: Plan, file: BinaryIO) -> None:
-    book = Book(file, f"GPU plan: {plan.source.name}")
-    for name in TABS:
-        book.sheet(name)
+    """Only the sheets that this plan needs, in the order in which they are written."""
+    book, namer, limits = Book(file, f"GPU plan: {plan.source.name}"), Namer(plan), []
+    book.sheet("Summary")
+    if plan.source.errors:
+        results.write_problems(book, plan)
+    if plan.grid.is_asked and plan.grid.configurations.height:
+        results.write_grid(book, plan, namer)
+        if (size := len(plan.grid.members)) > results.GRID_ROWS:
+            limits.append(
+                f"Grid has the first {results.GRID_ROWS:,} of {size:,} scenarios; the ladder counts them all."
+            )
     inputs.write_inputs(book, plan)
-    costs = money.write_costs(book, plan)
-    money.write_power(book, plan, costs)
-    results.write_picks(book, plan)
-    left_out = results.write_ranking(book, plan)
-    limits = [left_out] if left_out else []
-    charts.write_charts(book, plan, *results.write_memory(book, plan))
-    results.write_advice(book, plan)
-    results.write_portfolio(book, plan)
+    costs = money.write_costs(book, plan) if plan.order.lines.height else {}
+    results.write_picks(book, plan, namer)
+    limits += filter(None, [results.write_ranking(book, plan, namer)])
+    results.write_advice(book, plan, namer)
     inputs.write_source(book, plan)
-    results.write_understood(book, plan)
     results.write_assumptions(book, plan)
-    count = plan.picks.height
-    for sheet, most in (("Why not", FEATURED_SCENARIOS), ("Memory", results.MEMORY_ROWS)):
-        if count > most:
-            limits.append(f"{sheet} covers at most {most:,} of the {count:,} scenarios, counted ones first.")
-    summary.write_summary(book, plan, costs, limits + plan.cautions)
+    results.write_understood(book, plan)
+    shown = [sheet for sheet in book.book.worksheets() if sheet.name not in _FOR_PROGRAMS]
+    if len(shown) > MOST_SHOWN:
+        shown.remove(book.sheet("Ranking"))
+        limits.append("Ranking, with each scenario's other options, is a hidden sheet.")
+    for sheet in book.book.worksheets():
+        if sheet not in shown:
+            sheet.hide()
+    summary.write_summary(book, plan, namer, costs, limits + plan.cautions)
     book.close()

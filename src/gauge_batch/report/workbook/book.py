@@ -1,9 +1,10 @@
 """Excel tables from frames. XlsxWriter stores a value beside each formula, so figures show in any viewer."""
 
 import datetime
-import math
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, zip_longest
 from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
@@ -13,16 +14,19 @@ from xlsxwriter.utility import xl_col_to_name
 
 NO_PRICE = "no price"
 WIDEST = 60
-PRINTED_WIDTH = 250  # characters across a page that can still be read
+LINE_POINTS, TALLEST_POINTS = 14.5, 409
+PRINTED_WIDTH = 215  # characters across a page that can still be read
+PRINTED_ROWS = 100
 NUMBER_FORMATS = {
     "whole": "#,##0", "one": "#,##0.0", "two": "#,##0.00", "rate": "#,##0.000", "percent": "0%",
-    "change": "+0%;-0%;0%", "general": "General",
+    "change": "+0%;-0%;0%", "times": '0.00"×"', "general": "General", "matrix": "0",
 }  # fmt: skip
 VERDICT_COLOURS = {
     "fits": ("#DFF2E3", "#14602A"), "tight": ("#FDEEC5", "#6E4700"), "no": ("#FADCD9", "#951B14"),
-    "unsupported": ("#E6E8EB", "#404A55"),
+    "unsupported": ("#E6E8EB", "#404A55"), "misses target": ("#FADCD9", "#951B14"),
+    "no speed": ("#FADCD9", "#951B14"),
 }  # fmt: skip
-NAVY = "#1D3C5E"
+NAVY, SOFT = "#1D3C5E", "#55616F"
 INPUT_STYLE = {"font_color": "#0000FF", "bg_color": "#FFFBE6"}
 
 
@@ -35,6 +39,8 @@ class Field(NamedTuple):
     formula: str = ""
     missing: str | None = None  # what an empty value shows
     is_input: bool = False
+    is_hidden: bool = False
+    widest: int = WIDEST  # `prose` wraps here
 
 
 class Book:
@@ -80,53 +86,52 @@ class Book:
         else:
             sheet.write_string(row, column, text, self.format(**style))
 
-    def table(
-        self,
-        name: str,
-        frame: pl.DataFrame,
-        fields: Sequence[Field],
-        top: int = 0,
-        *,
-        freeze: bool = True,
-        title: str = "",
+    def shade(self, sheet: Any, cells: str, rule: Mapping[str, object], fill: str, ink: str) -> None:
+        sheet.conditional_format(cells, {**rule, "format": self.book.add_format({"bg_color": fill, "font_color": ink})})
+
+    def listing(
+        self, name: str, frame: pl.DataFrame, fields: Sequence[Field], labels: int = 1, printed_rows: int = PRINTED_ROWS
     ) -> dict[str, str]:
-        """Write one table, and return each field's range."""
+        """A sheet that is one table, with its first `labels` columns frozen. As much prints as one page is wide.
+
+        With no `printed_rows` no area is set, since LibreOffice prints one even on a hidden sheet.
+        """
+        ranges, widths = self.table(name, frame, fields)
+        sheet = self.sheet(name)
+        for column, (field, width) in enumerate(zip(fields, widths, strict=True)):
+            sheet.set_column(column, column, width, None, {"hidden": field.is_hidden})
+        sheet.freeze_panes(1, labels)
+        sheet.repeat_rows(0)
+        shown = (width * (not field.is_hidden) for field, width in zip(fields, widths, strict=True))
+        columns, rows = sum(edge <= PRINTED_WIDTH for edge in accumulate(shown)), min(frame.height, printed_rows)
+        if rows and (columns < len(fields) or rows < frame.height):
+            sheet.print_area(0, 0, rows, columns - 1)
+            part = f"{rows:,} of {frame.height:,} rows and {columns} of {len(fields)} columns"
+            sheet.set_footer(f"&L&A: {part}; the file has the rest&RPage &P of &N")
+        return ranges
+
+    def table(
+        self, name: str, frame: pl.DataFrame, fields: Sequence[Field], top: int = 0, title: str = ""
+    ) -> tuple[dict[str, str], list[float]]:
+        """Each field's range, and the width that it needs. A table with a `title` shares its sheet."""
         sheet, last = self.sheet(name), top + max(frame.height, 1)
         letters = {field.key: xl_col_to_name(n) for n, field in enumerate(fields)}
         header = {"bold": True, "font_color": "#FFFFFF", "bg_color": NAVY, "text_wrap": True}
         columns = [
-            {"header": text, "header_format": self.format(**header, **_alignment(field, n))}
+            {"header": text, "header_format": self.format(**header | _alignment(field, n, is_header=True))}
             for n, (text, field) in enumerate(zip(_distinct(field.header for field in fields), fields, strict=True))
         ]
-        options = {
-            "name": re.sub(r"\W", "", title or name) + "Table",
-            "style": "Table Style Light 1",
-            "columns": columns,
-        }
-        sheet.add_table(top, 0, last, len(fields) - 1, options)
-        sheet.set_row(top, 46)  # two lines of text above the filter button
-        total_width = 0.0
-        for column, field in enumerate(fields):
-            width = self._column(sheet, frame, field, top + 1, column, letters)
-            total_width += width
-            if freeze:
-                sheet.set_column(column, column, width)
-            if field.key == "verdict":
-                for word, (fill, ink) in VERDICT_COLOURS.items():
-                    shade = self.book.add_format({"bg_color": fill, "font_color": ink})
-                    sheet.conditional_format(
-                        top + 1,
-                        column,
-                        last,
-                        column,
-                        {"type": "cell", "criteria": "==", "value": f'"{word}"', "format": shade},
-                    )
-        if freeze:
-            sheet.freeze_panes(top + 1, 1)
-            sheet.repeat_rows(top)
-            sheet.repeat_columns(0)
-            sheet.fit_to_pages(math.ceil(total_width / PRINTED_WIDTH), 0)
-        return {key: f"'{name}'!${letter}${top + 2}:${letter}${last + 1}" for key, letter in letters.items()}
+        options = {"name": re.sub(r"\W", "", title or name) + "Table", "style": "Table Style Light 1"}
+        # A filter hides whole rows, and so belongs to a table that has its sheet to itself.
+        sheet.add_table(top, 0, last, len(fields) - 1, options | {"columns": columns, "autofilter": not title})
+        sheet.set_row(top, 32 if title else 46)  # two lines of text above the filter button
+        widths = [self._column(sheet, frame, field, top + 1, column, letters) for column, field in enumerate(fields)]
+        _heighten(sheet, frame, fields, top + 1)
+        ranges = {key: f"'{name}'!${letter}${top + 2}:${letter}${last + 1}" for key, letter in letters.items()}
+        for word, colours in VERDICT_COLOURS.items() if "status" in ranges else ():
+            rule = {"type": "cell", "criteria": "==", "value": f'"{word}"'}
+            self.shade(sheet, ranges["status"].partition("!")[2], rule, *colours)
+        return ranges, widths
 
     def _column(
         self,
@@ -145,7 +150,7 @@ class Book:
             longest = max(len(f"{largest:,.0f}") + 3 * (field.style != "whole"), len(field.missing or ""))
         else:
             longest = max((len(str(value)) for value in values if value is not None), default=0)
-            style |= {"text_wrap": True} if longest > WIDEST and field.style == "prose" else {}
+            style |= {"text_wrap": True} if field.style == "prose" else {}
         usual = self.format(**style)
         if field.formula:
             pattern = field.formula.format_map(
@@ -174,11 +179,54 @@ class Book:
                     sheet.write_string(row, column, value or field.missing, usual)
                 elif field.is_input:
                     sheet.write_blank(row, column, None, usual)
+        if field.style == "matrix":
+            return max(longest - 1.0, 4.5)
         header = max(max(map(len, field.header.split()), default=0), len(field.header) // 2 + 1) + 4
-        return float(min(max(longest + 3, header), WIDEST))
+        return float(min(max(longest + 3, header), field.widest))
 
 
-def _alignment(field: Field, column: int) -> dict[str, object]:
+class Stack:
+    """Tables one under another on a sheet, each with its title."""
+
+    def __init__(self, book: Book, name: str, row: int = 0) -> None:
+        self.book, self.name, self.row, self.sheet = book, name, row, book.sheet(name)
+        self._widths: list[float] = []
+
+    def line(self, text: str, **style: object) -> None:
+        self.book.text(self.sheet, self.row, 0, text, **style)
+        self.row += 1
+
+    def table(self, title: str, frame: pl.DataFrame, fields: Sequence[Field], note: str = "") -> dict[str, str]:
+        self.sheet.set_row(self.row, 20)
+        self.line(title, bold=True, font_size=13, font_color=NAVY)
+        if note:
+            self.line(note, font_color=SOFT)
+        ranges, widths = self.book.table(self.name, frame, fields, self.row, title)
+        self.row += max(frame.height, 1) + 2
+        self.widen(widths)
+        return ranges
+
+    def widen(self, widths: Sequence[float]) -> None:
+        self._widths = [max(pair) for pair in zip_longest(self._widths, widths, fillvalue=0.0)]
+        for column, width in enumerate(self._widths):
+            self.sheet.set_column(column, column, width)
+
+
+def _heighten(sheet: Any, frame: pl.DataFrame, fields: Sequence[Field], first: int) -> None:
+    """Not every viewer fits a row to its wrapped text, and the lines then print over each other."""
+    needs = [
+        [len(textwrap.wrap(said or "", field.widest - 3)) for said in frame[field.key]]
+        for field in fields
+        if field.style == "prose"
+    ]
+    for row, lines in enumerate(zip(*needs, strict=True), first):
+        if max(lines) > 1:
+            sheet.set_row(row, min(LINE_POINTS * max(lines), TALLEST_POINTS))
+
+
+def _alignment(field: Field, column: int, is_header: bool = False) -> dict[str, object]:
+    if field.style == "matrix":
+        return {"align": "center"} | ({"rotation": 90, "text_wrap": False} if is_header else {})
     return {"align": "right"} if field.style in NUMBER_FORMATS else {"align": "left", "indent": min(column, 1)}
 
 

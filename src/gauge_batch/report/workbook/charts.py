@@ -1,77 +1,54 @@
-"""The native charts: rent against purchase, and memory by part."""
+"""The native charts: the ladder, and rent against purchase."""
 
 from typing import Any
 
 import polars as pl
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report.workbook.book import NAVY, Book, Field
+from gauge_batch.report.workbook.book import NAVY, Field, Stack
 from gauge_batch.schema.expressions import c
 
-CHARTED_JOBS = 20
+CHART_ROWS = 17
+_GRID = {"visible": True, "line": {"color": "#D9DEE4"}}
 
 
-def write_charts(book: Book, plan: Plan, memory: dict[str, str], memory_rows: int) -> None:
-    sheet, total, years = book.sheet("Charts"), plan.order.total, plan.settings.life_years
+def _chart(stack: Stack, kind: str, title: str, width: int = 700) -> Any:
+    made = stack.book.book.add_chart({"type": kind})
+    made.set_title({"name": title, "name_font": {"size": 12}})
+    made.set_size({"width": width, "height": 19 * CHART_ROWS})
+    stack.sheet.insert_chart(stack.row, 0, made, {"object_position": 2, "y_offset": 8})
+    stack.row += CHART_ROWS + 1
+    return made
 
-    def chart(kind: dict[str, str], title: str, cell: str, height: int = 340) -> Any:
-        made = book.book.add_chart(kind)
-        made.set_title({"name": title, "name_font": {"size": 12}})
-        made.set_legend({"position": "bottom"})
-        made.set_size({"width": 700, "height": height})
-        sheet.insert_chart(cell, made)
-        return made
 
-    grid = {"visible": True, "line": {"color": "#D9DEE4"}}
-    if total["order_usd"] and total["rent_usd_per_year"] and total["running_usd_per_year"] is not None:
-        steps = pl.DataFrame({"share": [n / 5 for n in range(6)]}).with_columns(year=c.share * years)
-        spent = steps.with_columns(
-            rented=c.year * total["rent_usd_per_year"],
-            bought=total["order_usd"] + c.year * total["running_usd_per_year"],
-        )
-        cells = book.table("Charts", spent, [
-            Field("Share of life", "share", "percent"), Field("Year", "year", "one", "={share}*life_years"),
-            Field("Rent (USD)", "rented", "whole", "={year}*total_rent_usd_per_year"),
-            Field("Buy (USD)", "bought", "whole", "=total_order_usd+{year}*total_running_usd_per_year"),
-        ])  # fmt: skip
-        lines = chart({"type": "line"}, "Cumulative rent against purchase", "F2")
-        for name, key, line in (
-            ("Rent", "rented", {"color": "#B96A00", "dash_type": "dash"}),
-            ("Buy", "bought", {"color": NAVY}),
-        ):
-            lines.add_series(
-                {"name": name, "categories": f"={cells['year']}", "values": f"={cells[key]}", "line": line}
-            )
-        lines.set_x_axis({"name": "Years", "position_axis": "on_tick"})
-        lines.set_y_axis({"name": "USD spent so far", "num_format": "#,##0", "major_gridlines": grid})
+def ladder(stack: Stack, cells: dict[str, str]) -> None:
+    bars = _chart(stack, "column", "Scenarios that each rung runs, from the cheapest", width=1100)
+    series = {"categories": f"={cells['configuration']}", "values": f"={cells['scenarios']}"}
+    bars.add_series(series | {"name": "Scenarios", "fill": {"color": NAVY}, "data_labels": {"value": True}, "gap": 60})
+    bars.set_legend({"none": True})
+    bars.set_y_axis({"num_format": "#,##0", "major_gridlines": _GRID})
 
-    def first(key: str) -> str:
-        return f"={memory[key].rpartition('$')[0]}${1 + min(memory_rows, CHARTED_JOBS)}"
 
-    bars = chart(
-        {"type": "bar", "subtype": "stacked"},
-        f"Memory for each GPU at the peak, and room left ({plan.settings.units})",
-        "F20",
-        160 + 26 * min(memory_rows, CHARTED_JOBS),
+def rent_or_buy(stack: Stack, plan: Plan) -> None:
+    total = plan.order.total
+    if not total["order_usd"] or not total["rent_usd_per_year"] or total["running_usd_per_year"] is None:
+        return
+    steps = pl.DataFrame({"share": [n / 5 for n in range(6)]}).with_columns(year=c.share * plan.settings.life_years)
+    spent = steps.with_columns(
+        rented=c.year * total["rent_usd_per_year"],
+        bought=total["order_usd"] + c.year * total["running_usd_per_year"],
     )
-    parts = {
-        "weights_bytes": ("Weights", NAVY),
-        "optimizer_bytes": ("Optimizer", "#4B7FB3"),
-        "peak_growing_bytes": ("Gradients or cache", "#3D9B8C"),
-        "peak_activations_bytes": ("Activations", "#F0BC5E"),
-        "other_bytes": ("Buffers", "#B9C0C8"),
-        "room_bytes": ("Room left", "#FFFFFF"),
-    }
-    for key, (name, colour) in parts.items():
-        bars.add_series(
-            {
-                "name": name,
-                "categories": first("id"),
-                "values": first(key),
-                "fill": {"color": colour},
-                "border": {"color": "#8D97A3"},
-                "gap": 50,
-            }
-        )
-    bars.set_y_axis({"reverse": True})
-    bars.set_x_axis({"num_format": "#,##0", "major_gridlines": grid})
+    cells = stack.table("Spent so far", spent, [
+        Field("Share of life", "share", "percent"), Field("Year", "year", "one", "={share}*life_years"),
+        Field("Rent (USD)", "rented", "whole", "={year}*total_rent_usd_per_year"),
+        Field("Buy (USD)", "bought", "whole", "=total_order_usd+{year}*total_running_usd_per_year"),
+    ])  # fmt: skip
+    lines = _chart(stack, "line", "Cumulative rent against purchase")
+    for name, key, line in (
+        ("Rent", "rented", {"color": "#B96A00", "dash_type": "dash"}),
+        ("Buy", "bought", {"color": NAVY}),
+    ):
+        lines.add_series({"name": name, "categories": f"={cells['year']}", "values": f"={cells[key]}", "line": line})
+    lines.set_legend({"position": "bottom"})
+    lines.set_x_axis({"name": "Years", "position_axis": "on_tick"})
+    lines.set_y_axis({"name": "USD spent so far", "num_format": "#,##0", "major_gridlines": _GRID})

@@ -6,7 +6,7 @@ import polars as pl
 
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import notices
-from gauge_batch.report.workbook.book import NAVY, Book, Field
+from gauge_batch.report.workbook.book import NAVY, SOFT, Book, Field
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import LIVE_SETTINGS
 from gauge_batch.schema.source import INPUTS_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET
@@ -25,7 +25,7 @@ def write_inputs(book: Book, plan: Plan) -> None:
         1,
         0,
         "Costs follow at once. To rank again, save this workbook and run gauge-batch plan on it.",
-        font_color="#55616F",
+        font_color=SOFT,
     )
     rows = sorted(notices.settings_rows(plan.settings), key=lambda row: row[0] not in LIVE_SETTINGS)
     values = pl.Series([value for _, value, _, _ in rows], dtype=pl.Object)
@@ -34,23 +34,24 @@ def write_inputs(book: Book, plan: Plan) -> None:
         "acts": ["at once" if row[0] in LIVE_SETTINGS else "on a new plan" for row in rows],
         "source": ["yours" if row[2] else "default" for row in rows], "meaning": [row[3] for row in rows],
     })  # fmt: skip
-    first = book.table(INPUTS_SHEET, settings, [
+    first, _ = book.table(INPUTS_SHEET, settings, [
         Field("Setting", "setting"), Field("Value", "value", "general", is_input=True), Field("Acts", "acts"),
         Field("As planned", "planned", "general"), Field("Source", "source"),
         Field("Changed", "changed", "whole", "=IF({value}={planned},0,1)"), Field("Meaning", "meaning"),
-    ], _TOP, freeze=False, title="Settings")  # fmt: skip
+    ], _TOP, "Settings")  # fmt: skip
     for row, name in enumerate(settings["setting"], _TOP + 2):
         if name in LIVE_SETTINGS:
             book.book.define_name(name, f"={INPUTS_SHEET}!$B${row}")
 
     top = _TOP + settings.height + 2
-    used = pl.col("gpu").is_in(plan.order.lines["gpu"].implode())
+    rungs = [rung.row["gpu"] for rung in plan.grid.ladder] if plan.grid.is_asked else []
+    used = pl.col("gpu").is_in([*plan.order.by_gpu["gpu"], *rungs])
     gpus = plan.gpus.sort(~used, "gpu_index")
     basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
     prices = gpus.with_columns(
         planned_rent="usd_per_gpu_hour", planned_price="gpu_purchase_usd", changed=0, basis=pl.Series(basis)
     )
-    second = book.table(
+    second, _ = book.table(
         INPUTS_SHEET,
         prices,
         [
@@ -68,8 +69,7 @@ def write_inputs(book: Book, plan: Plan) -> None:
             Field("Basis, for one GPU with its share of the host", "basis"),
         ],
         top,
-        freeze=False,
-        title="Prices",
+        "Prices",
     )
     book.price_rows = {gpu: row for row, gpu in enumerate(prices["gpu"], top + 2)}
     book.book.define_name("input_block", f"={INPUTS_SHEET}!$A${_TOP + 1}:$C${top + 1 + prices.height}")
@@ -83,9 +83,9 @@ def write_inputs(book: Book, plan: Plan) -> None:
 
 def write_source(book: Book, plan: Plan) -> None:
     rows = plan.source.rows.drop("job", "row").collect()
-    fields = [Field(name.removeprefix(OWN), name) for name in rows.columns]
+    fields = [Field(name.removeprefix(OWN), name, widest=100) for name in rows.columns]
     typed = [_with_numbers(rows[name]) if _may_be_number(name) else rows[name] for name in rows.columns]
-    book.table(SCENARIOS_SHEET, pl.DataFrame(typed), fields)
+    book.listing(SCENARIOS_SHEET, pl.DataFrame(typed), fields)
 
     specs = [name for name in CATALOG_COLUMNS if name not in ("usd_per_hour", "purchase_usd", "node_usd")]
     merged: dict[str, dict[str, object]] = {}
@@ -93,14 +93,14 @@ def write_source(book: Book, plan: Plan) -> None:
         merged.setdefault(override["gpu"], {}).update({name: override[name] for name in specs if name in override})
     if facts := [row for row in merged.values() if len(row) > 1]:
         frame = pl.DataFrame(facts, infer_schema_length=None)
-        book.table("GPUs", frame, [Field(name, name) for name in specs if name in frame])
+        book.listing("GPUs", frame, [Field(name, name) for name in specs if name in frame])
     if configs := plan.source.config_specs:
         shapes = pl.DataFrame(
             sorted((path, json.dumps(spec)) for path, spec in configs.items()),
             ["model", "shape"],
             orient="row",
         )
-        book.table(MODELS_SHEET, shapes, [Field("model", "model"), Field("shape", "shape", "prose")])
+        book.listing(MODELS_SHEET, shapes, [Field("model", "model"), Field("shape", "shape")], printed_rows=0)
 
 
 def _may_be_number(name: str) -> bool:

@@ -1,13 +1,15 @@
-"""The sheets of live formulas: costs and power. They restate `planner/ranking/costs.py`."""
+"""The jobs' costs and power, as live formulas. They restate `planner/ranking/costs.py`."""
 
 import polars as pl
 from xlsxwriter.utility import xl_col_to_name
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report.workbook.book import NO_PRICE, NUMBER_FORMATS, Book, Field
+from gauge_batch.report.workbook import charts
+from gauge_batch.report.workbook.book import NO_PRICE, NUMBER_FORMATS, Book, Field, Stack
 from gauge_batch.schema.expressions import c
 
 COST_LINES = 1000
+TYPES_SHOWN = 10
 
 
 def priced(formula: str, *needs: str) -> str:
@@ -90,6 +92,7 @@ def _total(cells: str) -> str:
 
 
 def write_costs(book: Book, plan: Plan) -> dict[str, str]:
+    """The range of each column of the jobs' lines."""
     order = plan.order.lines
     order = order.head(COST_LINES).with_columns(policy=c.spare_policy)
     if plan.order.lines.height > COST_LINES:
@@ -102,21 +105,29 @@ def write_costs(book: Book, plan: Plan) -> dict[str, str]:
     payback = [
         months or ("never" if both else None) for months, both in zip(order["payback_months"], known, strict=True)
     ]
-    ranges = book.table(
+    ranges, widths = book.table(
         "Costs",
         order.with_columns(planned_spares="spare_nodes", payback=pl.Series(payback, dtype=pl.Object)),
         COSTS,
+        title="Costs",
     )
-    if order.height:
-        sheet, row = book.sheet("Costs"), order.height + 2
-        book.text(sheet, row, 0, "Total", bold=True, top=1)
-        for column, field in enumerate(COSTS):
-            if field.key in plan.order.total and field.key != "break_even_utilisation":
-                style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
-                sheet.write_formula(
-                    row, column, _total(ranges[field.key]), style, stored_price(plan.order.total[field.key])
-                )
-                book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${row + 1}")
+    stack = Stack(book, "Costs", order.height + 1)
+    stack.widen(widths)
+    for column, field in enumerate(COSTS):
+        if field.key in plan.order.total and field.key != "break_even_utilisation":
+            style = book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
+            stack.sheet.write_formula(
+                stack.row, column, _total(ranges[field.key]), style, stored_price(plan.order.total[field.key])
+            )
+            book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${stack.row + 1}")
+    stack.line("Total", bold=True, top=1)
+    stack.row += 1
+    _write_power(stack, plan, ranges)
+    _write_one_type(stack, plan)
+    charts.rent_or_buy(stack, plan)
+    stack.sheet.freeze_panes(0, 1)
+    stack.sheet.repeat_columns(0)
+    stack.sheet.fit_to_pages(2, 0)
     return ranges
 
 
@@ -124,11 +135,11 @@ def stored_price(value: float | None) -> float | str:
     return NO_PRICE if value is None else value
 
 
-def write_power(book: Book, plan: Plan, costs: dict[str, str]) -> None:
+def _write_power(stack: Stack, plan: Plan, costs: dict[str, str]) -> None:
     def summed(key: str) -> str:
         return f"SUMPRODUCT(--({costs['gpu']}={{gpu}}),{costs[key]})"
 
-    book.table(
+    stack.table(
         "Order by GPU",
         plan.order.by_gpu,
         [
@@ -148,6 +159,15 @@ def write_power(book: Book, plan: Plan, costs: dict[str, str]) -> None:
                 '=IF(N({nodes_per_rack})>0,ROUNDUP({order_nodes}/{nodes_per_rack},0),"none fits")',
                 "none fits",
             ),
-            Field("Nodes if jobs share, no spares", "pooled_nodes", "whole"),
+            Field("Nodes if jobs share", "pooled_nodes", "whole"),
         ],
     )
+
+
+def _write_one_type(stack: Stack, plan: Plan) -> None:
+    stack.table("One GPU type for everything, as planned", plan.standardised.head(TYPES_SHOWN), [
+        Field("GPU", "gpu"), Field("Premium", "premium", "change"), Field("Jobs it runs", "jobs", "whole"),
+        Field("Nodes with spares", "order_nodes", "whole"), Field("Rent (USD/h)", "usd_per_hour", "two"),
+        Field("Purchase (USD)", "order_usd", "whole", missing=NO_PRICE),
+        Field("Jobs it strands", "stranded_jobs", "whole"),
+    ], "The best types; the report has them all, and names the jobs that each strands.")  # fmt: skip

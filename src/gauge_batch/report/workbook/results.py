@@ -2,12 +2,14 @@
 
 import polars as pl
 
+from gauge_batch.planner.advice.changes import EFFECTS
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import launch, notices
-from gauge_batch.report.workbook.book import NO_PRICE, Book, Field
+from gauge_batch.report.labels import Namer
+from gauge_batch.report.workbook.book import PRINTED_ROWS, Book, Field
 from gauge_batch.report.workbook.money import RENT, priced, priced_field
-from gauge_batch.schema.expressions import c
-from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.expressions import c, joined, when
+from gauge_batch.schema.scenario import MAX_GPUS, SCENARIO_COLUMNS
 from gauge_batch.schema.settings import UNIT_BYTES
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
@@ -20,10 +22,24 @@ from gauge_batch.schema.source import (
 from gauge_batch.schema.version import __version__
 
 RANKING_ROWS = 5000
-MEMORY_ROWS = 2000
+GRID_ROWS = 5000
+EXPLAINED_SCENARIOS = 20
+FIRST_PAGE_ROWS = 50
 PROBLEM_ROWS = 10_000
 
-_NAMES = (Field("id", "id"), Field("Variant", "variant"))
+# `diff` knows a scenario by its id and variant, and people by its label.
+_NAMES = (Field("id", "id", is_hidden=True), Field("Variant", "variant", is_hidden=True), Field("Scenario", "label"))
+_VERDICT = Field("Verdict", "status")
+_MEMORY = {
+    "Needs": "needed", "Band, high": "needed_high", "Limit": "limit", "Weights": "weights", "Gradients": "gradients",
+    "Optimizer": "optimizer", "Activations": "activations", "KV cache": "kv_cache", "Host memory": "host_memory",
+}  # fmt: skip
+_COUNT_COLOURS = {
+    1: ("#C9E8CF", "#000000"),
+    4: ("#E9F3D3", "#000000"),
+    8: ("#FDEEC5", "#000000"),
+    MAX_GPUS: ("#F8CFA8", "#000000"),
+}
 _PER_MTOK = Field("Rent (USD/M tokens)", "usd_per_mtok", "rate", priced("{gpu_hours}*{rent}", "rent"))
 _GPU_HOURS = Field("GPU-hours per M tokens", "gpu_hours", "rate")
 _SPEED = (
@@ -33,8 +49,8 @@ _SPEED = (
 _RUN = Field("Rent (USD/run)", "run_usd", "whole", "={days}*24*{usd_per_hour}")
 # `diff` reads these back, so their headers are part of the plan format.
 PICKS = (
-    *_NAMES, Field("Counted", "counted"), Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"),
-    Field("Layout", "layout"), Field("Batch", "batch_size", "whole"), Field("Verdict", "verdict"),
+    *_NAMES, Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"), Field("Framework", "framework"),
+    Field("Layout", "layout"), Field("Batch", "batch_size", "whole"), _VERDICT, Field("Counted", "counted"),
     Field("Rank", "rank", "whole"), Field("Nodes with spares", "order_nodes", "whole"), RENT, _PER_MTOK, _RUN,
     *_SPEED, Field("Speed band (±)", "speed_band", "percent"), _GPU_HOURS,
     Field("Smallest bill", "smallest"), Field("Smallest bill as planned (USD/h)", "smallest_usd_per_hour", "two"),
@@ -69,53 +85,75 @@ def _with_own(frame: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, list[Field
     ]
 
 
-def write_picks(book: Book, plan: Plan) -> None:
+def _scaled(frame: pl.DataFrame, plan: Plan, *headers: str) -> tuple[pl.DataFrame, list[Field]]:
+    units = plan.settings.units
+    fields = [Field(f"{header} ({units})", f"{_MEMORY[header]}_bytes", "one") for header in headers]
+    return frame.with_columns(c(field.key for field in fields) / UNIT_BYTES[units]), fields
+
+
+def write_grid(book: Book, plan: Plan, namer: Namer) -> None:
+    """One row for each scenario and one column for each GPU type, with nothing around them, as a pivot table needs."""
+    grid, types = plan.grid, plan.grid.by_gpu["gpu"].to_list()
+    rows = grid.members.head(GRID_ROWS).to_frame().join(grid.axes, on="scenario", maintain_order="left")
+    axes = [name for name in grid.axes.columns[1:] if name == "model" or rows[name].n_unique() > 1]
+    fields = [Field(name, name, "general" if rows[name].dtype.is_numeric() else "text") for name in axes]
+    if "id" in plan.source.columns:
+        rows, fields = (
+            rows.join(plan.picks.select("scenario", "id"), on="scenario", maintain_order="left"),
+            [Field("id", "id"), *fields],
+        )
+    counts = grid.matrix.head(GRID_ROWS).select(types).rename(lambda gpu: f"on {gpu}")
+    columns = [Field(gpu, key, "matrix") for gpu, key in zip(types, counts.columns, strict=True)]
+    frame = rows.with_columns(model=namer.spelt("model")).hstack(counts)
+    ranges, sheet = (
+        book.listing(
+            "Grid",
+            frame,
+            [*fields, *columns],
+            min(len(fields), 6),
+            printed_rows=0 if frame.height <= PRINTED_ROWS else PRINTED_ROWS,
+        ),
+        book.sheet("Grid"),
+    )
+    sheet.set_row(0, 125)
+    sheet.set_header("&LThe fewest GPUs of each type that run each scenario; blank where none does")
+    first, last = (ranges[field.key].partition("!")[2].split(":") for field in (columns[0], columns[-1]))
+    cells = f"{first[0]}:{last[1]}"
+    book.shade(sheet, cells, {"type": "blanks", "stop_if_true": True}, "#D9DEE4", "#000000")
+    for most, colours in _COUNT_COLOURS.items():
+        book.shade(sheet, cells, {"type": "cell", "criteria": "<=", "value": most, "stop_if_true": True}, *colours)
+
+
+def write_picks(book: Book, plan: Plan, namer: Namer) -> None:
     smallest = pl.format("{} × {}", c.smallest_total_gpus.cast(pl.Int64), "smallest_gpu")
     # The nearest miss is named, but not priced as if it were an answer.
     costs = pl.when("passes").then(c("order_nodes", "usd_per_mtok", "run_usd")).name.keep()
-    frame, own = _with_own(
-        _with_hours(plan.picks).with_columns(costs, smallest=smallest, launcher=launch.commands(plan.picks)), plan
+    frame = _with_hours(namer.on(plan.picks)).with_columns(
+        costs, smallest=smallest, launcher=launch.commands(plan.picks)
     )
-    book.table(PICKS_SHEET, frame, _filled(frame, [*PICKS, *own]))
+    frame, memory = _scaled(frame, plan, *_MEMORY)
+    frame, own = _with_own(frame, plan)
+    book.listing(PICKS_SHEET, frame, _of_rows(frame, [*PICKS, *memory, *own]), len(_NAMES))
 
 
-def write_ranking(book: Book, plan: Plan) -> str | None:
+def _of_rows(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
+    return [*_NAMES, *_filled(frame, fields[len(_NAMES) :])]
+
+
+def write_ranking(book: Book, plan: Plan, namer: Namer) -> str | None:
     """Returns what was left out, if anything was."""
     frame, count = plan.first_options(RANKING_ROWS)
-    scale, units = UNIT_BYTES[plan.settings.units], plan.settings.units
-    frame = _with_hours(frame).with_columns(c("needed_bytes", "limit_bytes") / scale)
-    book.table(
-        "Ranking",
-        frame,
-        _filled(
-            frame,
-            [
-                *_NAMES,
-                Field("Rank", "rank", "whole"),
-                Field("GPU", "gpu"),
-                Field("GPUs a replica", "gpus", "whole"),
-                Field("Layout", "layout"),
-                Field("Batch", "batch_size", "whole"),
-                Field("Verdict", "verdict"),
-                Field(f"Needs ({units})", "needed_bytes", "one"),
-                Field(f"Limit ({units})", "limit_bytes", "one"),
-                Field("Replicas", "replicas", "whole"),
-                Field("GPUs needed", "total_gpus", "whole"),
-                Field("Nodes", "nodes", "whole"),
-                RENT,
-                _PER_MTOK,
-                _RUN,
-                priced_field("Purchase (USD)", "purchase_usd", "{total_gpus}*{price}", "price"),
-                *_SPEED,
-                Field("Speed band (±)", "speed_band", "percent"),
-                Field("MFU", "mfu", "percent"),
-                Field("Bound by", "bound"),
-                _GPU_HOURS,
-                Field("Your own figures", "user_facts"),
-                Field("Reason", "reason"),
-            ],
-        ),
-    )
+    frame, memory = _scaled(_with_hours(namer.on(frame)), plan, "Needs", "Limit")
+    fields = [
+        *_NAMES, Field("Rank", "rank", "whole"), Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"),
+        Field("Framework", "framework"), Field("Layout", "layout"), Field("Batch", "batch_size", "whole"), _VERDICT,
+        RENT, _PER_MTOK, _RUN, priced_field("Purchase (USD)", "purchase_usd", "{total_gpus}*{price}", "price"),
+        *memory, Field("GPUs a replica", "gpus", "whole"), Field("Replicas", "replicas", "whole"),
+        Field("Nodes", "nodes", "whole"), *_SPEED, Field("Speed band (±)", "speed_band", "percent"),
+        Field("MFU", "mfu", "percent"), Field("Bound by", "bound"), _GPU_HOURS, Field("Your own figures", "user_facts"),
+        Field("Reason", "reason"),
+    ]  # fmt: skip
+    book.listing("Ranking", frame, _of_rows(frame, fields), len(_NAMES), FIRST_PAGE_ROWS)
     if frame.height == count:
         return None
     return (
@@ -124,119 +162,30 @@ def write_ranking(book: Book, plan: Plan) -> str | None:
     )
 
 
-def write_memory(book: Book, plan: Plan) -> tuple[dict[str, str], int]:
-    units = plan.settings.units
-    frame = plan.picks.sort(~c.counted, maintain_order=True).head(MEMORY_ROWS)
-    sizes = {
-        "Weights": "weights",
-        "Optimizer": "optimizer",
-        "Gradients or cache at the peak": "peak_growing",
-        "Activations at the peak": "peak_activations",
-        "Buffers and overhead": "other",
-        "Needs": "needed",
-        "Band, low": "needed_low",
-        "Band, high": "needed_high",
-        "Limit": "limit",
-        "Room left": "room",
-        "Capacity": "capacity",
-        "Gradients in full": "gradients",
-        "Activations in full": "activations",
-        "KV cache": "kv_cache",
-        "Allocated": "peak_allocated",
-        "Reserved": "peak_reserved",
-        "Device used": "device_used",
-        "Host memory": "host_memory",
-    }
-    frame = frame.with_columns(c(f"{key}_bytes" for key in sizes.values()) / UNIT_BYTES[units])
-    fields = [Field(f"{label} ({units})", f"{key}_bytes", "one") for label, key in sizes.items()]
-    ranges = book.table(
-        "Memory",
-        frame,
-        [
-            *_NAMES,
-            Field("GPU", "gpu"),
-            Field("Verdict", "verdict"),
-            *fields,
-            Field("Peak moment", "peak_moment"),
-        ],
-    )
-    return ranges, frame.filter("counted").height
-
-
-def write_advice(book: Book, plan: Plan) -> None:
-    units = plan.settings.units
-    option = [
-        Field("GPU", "gpu"),
-        Field("GPUs needed", "total_gpus", "whole"),
-        Field("Layout", "layout"),
-        Field("Verdict", "verdict"),
+def write_advice(book: Book, plan: Plan, namer: Namer) -> None:
+    """Fixes and what-ifs, then why each other GPU loses the first jobs, or the scenarios of a small grid."""
+    asked = plan.picks.filter(when(c.in_grid, c.in_grid.sum() <= EXPLAINED_SCENARIOS, c.counted))
+    explained = asked.sort("in_grid", "scenario")["scenario"].head(EXPLAINED_SCENARIOS).implode()
+    kinds = {"fix": plan.advice.fixes, "what if": plan.advice.what_ifs}
+    parts = [
+        rows.with_columns(kind=pl.lit(kind), why=joined(c.change, c.effect.replace(EFFECTS[0], None), c.reason))
+        for kind, rows in kinds.items()
+        if rows.height
     ]
-    losers = plan.contenders.filter(c.leads, c.rank.ne_missing(1))
-    book.table("Why not", losers, [*_NAMES, *option, Field("Why not", "why_not", "prose")])
-    if plan.advice.fixes.height or plan.advice.what_ifs.height:
-        frame = pl.concat(
-            [
-                plan.advice.fixes.with_columns(kind=pl.lit("fix")),
-                plan.advice.what_ifs.with_columns(kind=pl.lit("what if")),
-            ]
-        )
-        frame = frame.with_columns(c("needed_bytes", "host_memory_bytes") / UNIT_BYTES[units])
-        book.table(
-            "Fixes and what-ifs",
-            frame,
-            _filled(
-                frame,
-                [
-                    *_NAMES,
-                    Field("Kind", "kind"),
-                    Field("Change", "change", "prose"),
-                    Field("Effect", "effect"),
-                    *option,
-                    Field(f"Needs ({units})", "needed_bytes", "one"),
-                    Field(f"Host memory ({units})", "host_memory_bytes", "one"),
-                    Field("Nodes with spares", "order_nodes", "whole"),
-                    RENT,
-                    Field("Days", "days", "two"),
-                    _RUN,
-                    Field("Reason", "reason", "prose"),
-                ],
-            ),
-        )
-
-
-def write_portfolio(book: Book, plan: Plan) -> None:
-    book.table("One GPU type", plan.standardised, [
-        Field("GPU", "gpu"), Field("Premium", "premium", "change"), Field("Jobs it runs", "jobs", "whole"),
-        Field("Nodes with spares", "order_nodes", "whole"), Field("Rent as planned (USD/h)", "usd_per_hour", "two"),
-        Field("Purchase as planned (USD)", "order_usd", "whole", missing=NO_PRICE),
-        Field("Jobs it strands", "stranded_jobs", "whole"), Field("Which", "stranded", "prose"),
-    ])  # fmt: skip
-    if plan.owned:
-        counts = {
-            "GPUs owned": "owned",
-            "GPUs used": "used_gpus",
-            "Nodes used": "used_nodes",
-            "Nodes free": "free_nodes",
-            "Nodes to buy": "buy_nodes",
-            "GPUs a node": "gpus_per_node",
-        }
-        outlay = Field("Purchase (USD)", "buy_usd", "whole", "={buy_nodes}*{gpus_per_node}*{price}")
-        book.table(
-            "Owned nodes",
-            plan.owned.gpus,
-            [Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()), outlay],
-        )
-        book.table(
-            "Owned jobs",
-            plan.owned.jobs,
-            [
-                Field("Job", "job_name"),
-                Field("Status", "status"),
-                Field("GPU", "gpu"),
-                Field("GPUs needed", "need", "whole"),
-                Field("Reason", "reason", "prose"),
-            ],
-        )
+    if explained[0].len():
+        losers = plan.contenders.filter(c.scenario.is_in(explained), c.leads, c.rank.ne_missing(1))
+        parts.append(losers.with_columns(kind=pl.lit("why not"), why=c.why_not, base=c.scenario))
+    if not sum(rows.height for rows in parts):
+        return
+    fields = [
+        Field("Scenario", "label"), Field("Kind", "kind"), Field("GPU", "gpu"),
+        Field("GPUs needed", "total_gpus", "whole"), _VERDICT, Field("The change, or why not", "why", "prose"),
+        Field("Layout", "layout"), RENT._replace(missing=None), Field("Days", "days", "two"), _RUN,
+    ]  # fmt: skip
+    columns = ["base", "passes", *(field.key for field in fields[1:])]
+    frame = namer.on(pl.concat([rows.select(columns) for rows in parts], how="vertical_relaxed"), "base")
+    frame = frame.with_columns(pl.when("passes").then(c("usd_per_hour", "days", "run_usd")).name.keep())
+    book.listing("Why not", frame, _filled(frame, fields), printed_rows=FIRST_PAGE_ROWS)
 
 
 def write_understood(book: Book, plan: Plan) -> None:
@@ -249,15 +198,17 @@ def write_understood(book: Book, plan: Plan) -> None:
     )
     frame, own = _with_own(scenarios, plan)
     fields = [
-        *_NAMES,
+        Field("id", "id"),
+        Field("Variant", "variant"),
         Field("Source", "source"),
         *(Field(name, name) for name in names),
         Field("parameters", "parameters", "whole"),
     ]
-    book.table(
+    book.listing(
         UNDERSTOOD_SHEET,
         frame,
         _filled(frame, [*fields, Field("Defaults taken", "defaults"), Field("Notes", "notes"), *own]),
+        printed_rows=0,
     )
 
 
@@ -270,13 +221,20 @@ def write_assumptions(book: Book, plan: Plan) -> None:
     rows += [
         *notices.method(plan).items(),
         ("Settings and prices", "On the Inputs sheet, each with its source and date."),
+        *(
+            ("Note", str(problem).removeprefix("note: "))
+            for problem in plan.source.problems[:PROBLEM_ROWS]
+            if not plan.source.errors
+        ),
     ]
-    book.table(
+    book.listing(
         ABOUT_SHEET,
         pl.DataFrame(rows, ["topic", "text"], orient="row"),
-        [Field("Topic", "topic"), Field("Assumption", "text", "prose")],
+        [Field("Topic", "topic"), Field("Assumption", "text", "prose", widest=120)],
     )
-    book.sheet(ABOUT_SHEET).set_column(1, 1, 120)
+
+
+def write_problems(book: Book, plan: Plan) -> None:
     fields = [
         Field(name.replace("_", " ").capitalize(), name) for name in ("severity", "sheet", "cell", "column", "value")
     ]
@@ -291,4 +249,4 @@ def write_assumptions(book: Book, plan: Plan) -> None:
             for field in fields
         }
     )
-    book.table("Problems", problems, fields)
+    book.listing("Problems", problems, fields)

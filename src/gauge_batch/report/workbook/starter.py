@@ -12,7 +12,15 @@ from gauge_batch.schema.source import SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 PREPARED_ROWS = 500
-EXAMPLES = (
+JOBS_SHEET = "Jobs"
+GRID = {
+    "model": "llama-3.1-8b, qwen2.5-32b, mixtral-8x7b, llama-3.1-70b",
+    "precision": "bfloat16, int4",
+    "batch_size": "1, 8",
+    "sequence_length": "2048, 8192",
+    "optimizer": "none, adamw, sgd",
+}
+JOBS = (
     {
         "id": "chat",
         "model": "meta-llama/Llama-3.1-70B",
@@ -23,13 +31,6 @@ EXAMPLES = (
         "requests_per_s": "20",
         "max_ttft_ms": "1500",
         "max_tpot_ms": "50",
-    },
-    {
-        "id": "sweep",
-        "model": "Qwen/Qwen3-8B",
-        "mode": "inference",
-        "batch_size": "1, 8, 64",
-        "sequence_length": "2048, 16384",
     },
     {
         "id": "fine-tune",
@@ -43,20 +44,24 @@ EXAMPLES = (
         "deadline_days": "3",
     },
 )
-COLUMNS = [name for name, column in SCENARIO_COLUMNS.items() if column.starter]
+JOB_COLUMNS = [name for name, column in SCENARIO_COLUMNS.items() if column.starter]
 
 
 def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
     book = Book(file, "gauge-batch scenarios")
-    rows = pl.DataFrame(EXAMPLES, schema=dict.fromkeys(COLUMNS, pl.String))
-    book.table(SCENARIOS_SHEET, rows, [Field(name, name) for name in COLUMNS])
+    lists = {"model": models, "gpu": gpus}
+    sources = {
+        name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}" for name, letter in zip(lists, "AB", strict=True)
+    }
+    _write_rows(book, SCENARIOS_SHEET, pl.DataFrame([GRID]), sources)
+    _write_rows(book, JOBS_SHEET, pl.DataFrame(JOBS, schema=dict.fromkeys(JOB_COLUMNS, pl.String)), sources)
     quotes = ("gpu", "usd_per_hour", "purchase_usd", "node_kw", "owned")
-    book.table("GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes])
+    book.listing("GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes])
     settings = [
         (name, None, str(value).lower() if value not in (None, "") else None, meaning)
         for name, value, _, meaning in settings_rows(Settings())
     ]
-    book.table(
+    book.listing(
         "Settings",
         pl.DataFrame(settings, ["setting", "value", "default", "meaning"], orient="row"),
         [
@@ -67,13 +72,9 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
         ],
     )
     described = [
-        (
-            "any",
-            "",
-            "A list (1, 4, 16) or a range (1..64 x2) in a cell gives one scenario for each value.",
-            "",
-            "",
-        )
+        ("any", "", "A list (1, 4, 16) or a range (1..64 x2) in a cell gives one scenario for each value.", "", ""),
+        (SCENARIOS_SHEET, "", "Is the sheet that is planned. Add any of the columns below.", "", ""),
+        (JOBS_SHEET, "", f"Has rows with a load or a deadline. Plan it with --sheet {JOBS_SHEET}.", "", ""),
     ]
     described += [
         (sheet, column.name, column.help, column.default, ", ".join(column.choices))
@@ -81,18 +82,22 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
         for column in columns.values()
     ]
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")
-    book.table("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
-    lists = {"model": models, "gpu": gpus}
+    book.listing("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
     frame = pl.DataFrame(
         {name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()}
     )
-    book.table("Lists", frame, [Field("Presets", "model"), Field("Catalogue", "gpu")])
-    sources = {
-        name: f"=Lists!${letter}$2:${letter}${len(lists[name]) + 1}" for name, letter in zip(lists, "AB", strict=True)
-    }
+    book.listing("Lists", frame, [Field("Presets", "model"), Field("Catalogue", "gpu")])
+    book.sheet("GPUs").data_validation(
+        1, 0, PREPARED_ROWS, 0, {"validate": "list", "source": sources["gpu"], "show_error": False}
+    )
+    book.sheet("GPUs").set_column(0, 4, 20)
+    book.close()
 
-    sheet = book.sheet(SCENARIOS_SHEET)
-    for position, name in enumerate(COLUMNS):
+
+def _write_rows(book: Book, title: str, rows: pl.DataFrame, sources: dict[str, str]) -> None:
+    book.listing(title, rows, [Field(name, name) for name in rows.columns])
+    sheet = book.sheet(title)
+    for position, name in enumerate(rows.columns):
         column = SCENARIO_COLUMNS[name]
         source = sources.get(name) or list(column.choices)
         rule = (
@@ -106,14 +111,9 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
         sheet.set_column(
             position,
             position,
-            34 if name == "model" else max(len(name) + 5, 14),
+            max(len(name) + 5, 14, *(len(text) + 3 for text in rows[name] if text)),
             book.format(num_format="@", indent=int(position > 0)),
         )
         for row, text in enumerate(rows[name], 1):
             if text:
                 sheet.write_string(row, position, text)
-    book.sheet("GPUs").data_validation(
-        1, 0, PREPARED_ROWS, 0, {"validate": "list", "source": sources["gpu"], "show_error": False}
-    )
-    book.sheet("GPUs").set_column(0, 4, 20)
-    book.close()

@@ -1,0 +1,1 @@
+"""What runs the rows without demand: GPU types and counts, as a ladder."""

@@ -1,0 +1,73 @@
+"""Which scenario of a job counts. Each case takes its best alternative, and the job its most demanding case."""
+
+import polars as pl
+
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.scenario import SETTLED_COLUMNS
+
+_CASE = ["job", "mode", "shape", *(name for name, column in SETTLED_COLUMNS.items() if column.case)]
+_FIRST = ("rank", "passes", "verdict_code", "cost", "miss", "total_gpus", "gpu_index")
+
+
+def _best_first() -> list[pl.Expr]:
+    """An answer before the nearest miss, a sure fit before a tight one, then the lower cost."""
+    return [c.rank.is_null(), ~c.passes, when(c.passes, c.verdict_code, 0), when(c.passes, c.cost, c.miss), c.scenario]
+
+
+def _hardest_first(by_time: bool) -> list[pl.Expr]:
+    """A case with no answer, then the dearest. Where costs do not compare, the largest hourly bill."""
+    burden = when((c.mode.n_unique().over("job") > 1) | by_time, c.total_gpus * c.usd_per_gpu_hour, c.cost)
+    more = [-amount for amount in (burden, c.total_gpus, c.requests_per_s, c.train_tokens, c.sequence_length)]
+    return [c.rank.is_not_null(), *more, c.deadline_days, c.max_tpot_ms, c.max_ttft_ms, c.scenario]
+
+
+def jobs_of(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
+    """One row for each scenario. A job is a row with demand, or all such rows of a group; the rest are `in_grid`.
+
+    `contends` marks the alternatives of each row's deciding case, and `counted` the best of a job's. A row or group of
+    the grid has a `counted` scenario too, its cheapest, for its line in `Plan.order`.
+    """
+    first = ranking.filter(c.place == 1).select("scenario", *_FIRST)
+    stated = market.work.scenarios.select(
+        "scenario",
+        *_CASE,
+        job_key=when(c.group.is_null(), c.job, c.job.min().over("group")),
+        job_name=pl.coalesce(c.group, c.id),
+        in_grid=c.requests_per_s.is_null() & c.train_tokens.is_null(),
+    )
+    rows = (
+        stated.collect()
+        .join(first, on="scenario")
+        .join(market.gpus.select("gpu_index", "usd_per_gpu_hour"), on="gpu_index")
+    )
+    rows = rows.with_columns(case=c.scenario.min().over(_CASE)).sort(_best_first(), nulls_last=True)
+    cases = rows.filter(~c.in_grid).unique("case", keep="first")
+    deciding = cases.sort(_hardest_first(market.settings.rank_by == "speed"), nulls_last=True).unique(
+        "job", keep="first"
+    )
+    rows = rows.with_columns(contends=c.case.is_in(deciding["case"].implode()) | c.in_grid.all().over("job_key"))
+    return rows.select(
+        "scenario",
+        "job",
+        "job_key",
+        "job_name",
+        "case",
+        "in_grid",
+        "contends",
+        counted=c.contends & (c.contends.cum_sum().over("job_key") == 1),
+        answered=c.rank.is_not_null(),
+        alternatives=c.contends.sum().over("job_key"),
+        cases=c.case.filter(~c.in_grid).n_unique().over("job"),
+    ).sort("scenario")
+
+
+def on_each_gpu(options: pl.DataFrame, jobs: pl.DataFrame, measure: str) -> pl.DataFrame:
+    """For each job and each GPU type that runs all its cases, the option that decides by `measure`."""
+    own = jobs.filter(~c.in_grid).select("scenario", "job", "job_key", "case", "cases")
+    best = options.join(own, on="scenario").sort("verdict_code", measure, "scenario", "place")
+    cases = best.unique(["case", "gpu_index"], keep="first").filter(pl.len().over("job", "gpu_index") == c.cases)
+    hardest = cases.sort(measure, "verdict_code", "scenario", descending=True).unique(
+        ["job", "gpu_index"], keep="first"
+    )
+    return hardest.sort("verdict_code", measure, "scenario").unique(["job_key", "gpu_index"], keep="first")

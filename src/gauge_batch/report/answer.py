@@ -1,0 +1,135 @@
+"""What a plan concludes: the sentences and the ladder that the terminal, the page and the workbook lead with."""
+
+from typing import Any
+
+from gauge_batch.planner.grid.ladder import Rung
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report import words
+from gauge_batch.report.labels import Namer
+from gauge_batch.report.words import Row, count, usd
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.settings import RANK_BY
+from gauge_batch.schema.source import Source
+
+PER_TOKEN = "what its work costs, against the best GPU for each scenario that it runs; 1.00× is the best."
+EVIDENCE_WORDS = {
+    "yours": "your measurement",
+    "measured": "measured runs",
+    "related": "runs on similar GPUs",
+    "spec": "the data sheet alone",
+}
+
+
+def conclusion(plan: Plan) -> list[str]:
+    """One or two sentences. A grid comes first."""
+    grid = _of_grid(plan) if plan.grid.is_asked else []
+    jobs = _of_jobs(plan) if plan.job_picks.height else []
+    return [grid[0], jobs[0]] if grid and jobs else grid or jobs
+
+
+def configuration(row: Row) -> str:
+    return f"{row['gpus']:,.0f} × {row['gpu']}"
+
+
+def _prices(rent_usd_per_hour: float | None, purchase_usd: float | None) -> str:
+    known = [f"{usd(rent_usd_per_hour)} an hour to rent"] * (rent_usd_per_hour is not None)
+    return " or ".join(known + [f"{usd(purchase_usd)} to buy"] * (purchase_usd is not None))
+
+
+def _of_grid(plan: Plan) -> list[str]:
+    grid = plan.grid
+    size, which = len(grid.members), " with no stated demand" * (plan.job_picks.height > 0)
+    every = {1: f"the scenario{which}", 2: f"both scenarios{which}"}.get(size, f"all {size:,} scenarios{which}")
+    if not grid.ladder:
+        if grid.configurations.height:
+            best = configuration(grid.configurations.row(0, named=True))
+            return [f"No price is known for the GPUs that could run {every}; get a quote for {best}."]
+        return [f"No hardware is sure to run {f'any of the {size:,} scenarios{which}' if size > 1 else every}."]
+    top = grid.ladder[-1].row
+    hardware, cost = configuration(top), _prices(top["usd_per_hour"], top["purchase_usd"])
+    if top["scenarios"] == size:
+        first = f"The cheapest set of GPUs that runs {every}{', one at a time,' * (size > 1)} is {hardware}, at {cost}."
+    else:
+        first = f"No set of GPUs runs {every}; the most is {top['scenarios']:,}, on {hardware}, at {cost}."
+    return [first, *_beside_the_top(plan)]
+
+
+def _beside_the_top(plan: Plan) -> list[str]:
+    grid = plan.grid
+    if (owned := grid.by_gpu.filter(c.owned > 0).sort("on_owned", descending=True, maintain_order=True)).height:
+        best = owned.row(0, named=True)
+        runs = (
+            f"run {best['on_owned']:,} of them" if len(grid.members) > 1 else "run it" if best["on_owned"] else "do not"
+        )
+        return [f"The {best['owned']:,.0f} × {best['gpu']} that you own {runs}."]
+    top, *lower = (rung.row for rung in grid.landmarks)
+    if lower:
+        unit = " to buy" if plan.settings.rank_by in ("purchase", "ownership") else " an hour"
+        steps = (
+            f"{configuration(row)} runs {row['scenarios']:,} of them for {usd(row['price'])}{unit}" for row in lower
+        )
+        return [f"For less, {', and '.join(steps)}."]
+    pick = plan.picks.filter("in_grid").row(0, named=True)
+    if len(grid.members) > 1 or not pick["answered"] or words.hardware(pick) == configuration(top):
+        return []
+    best_value = f"{words.hardware(pick)}, at {words.work_cost(pick)}"
+    return [f"Ranked by {RANK_BY[plan.settings.rank_by]}, the best is {best_value}."]
+
+
+def _of_jobs(plan: Plan) -> list[str]:
+    jobs, total = plan.job_picks, plan.order.total
+    answered = int(jobs["answered"].sum())
+    if not answered:
+        return [f"No hardware meets {f'any of the {jobs.height:,} jobs' if jobs.height > 1 else 'the job'} as stated."]
+    subject = f"The {count(answered, 'job')}" if answered > 1 else "The job"
+    subject += " with an answer" if answered < jobs.height else " with a demand" * plan.grid.is_asked
+    types, gpus = plan.order.by_gpu["gpu"].to_list(), words.whole(total["total_gpus"])
+    hardware = f"{gpus} × {types[0]}" if len(types) == 1 else f"{gpus} GPUs of {len(types)} types"
+    servers = f" as {count(total['order_nodes'], 'server')}{', spares included' * (total['spare_nodes'] > 0)}"
+    cost = _prices(total["usd_per_hour"], total["order_usd"]) + servers * (total["order_usd"] is not None)
+    first = f"{subject} need{'s' * (answered == 1)} {hardware}, at {cost or 'a price that is not known'}."
+    if plan.owned:
+        owned = plan.owned.total
+        price = "a price that is not known" if owned["buy_usd"] is None else usd(owned["buy_usd"])
+        if owned["buy_nodes"]:
+            lead = (
+                f"Beside the GPUs that you own, the least to buy is {count(owned['buy_nodes'], 'server')}, for {price}."
+            )
+        else:
+            lead = f"The GPUs that you own carry {owned['jobs_on_owned']:,} of the {count(jobs.height, 'job')} at once."
+        return [lead, f"At the best value and with none owned, t{first[1:]}"]
+    if total["break_even_utilisation"] is None:
+        return [first]
+    if total["break_even_utilisation"] > 1:
+        return [first, "Renting is cheaper than buying, even with the GPUs in use all year."]
+    share = words.percent(total["break_even_utilisation"])
+    return [first, f"Buying is cheaper only if they are in use for more than {share} of the year."]
+
+
+def refusal(source: Source) -> str:
+    """Nothing, if every row was understood."""
+    cells = sum(problem.count for problem in source.errors)
+    if cells == 1:
+        return "1 cell was refused, so this answer leaves out all or part of its row."
+    return f"{cells:,} cells were refused, so this answer leaves out all or part of their rows." if cells else ""
+
+
+def ladder_rows(ladder: list[Rung], namer: Namer) -> list[dict[str, Any]]:
+    return [
+        row
+        | {
+            "rung": number,
+            "configuration": configuration(row),
+            "added": adds.size,
+            "dropped": drops,
+            "adds": namer.cover(adds),
+            "left": leaves.size,
+            "leaves": namer.cover(leaves) or "nothing",
+            "rests_on": EVIDENCE_WORDS[row["evidence"]],
+        }
+        for number, (row, adds, drops, leaves) in enumerate(ladder, 1)
+    ]
+
+
+def ratio(value: float | None) -> str:
+    return words.MISSING if value is None else f"{value:,.2f}×"

@@ -1,0 +1,128 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import polars as pl
+from markupsafe import Markup
+
+from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
+from gauge_batch.planner.plan import Plan
+from gauge_batch.report import answer, notices, words
+from gauge_batch.report.labels import Namer
+from gauge_batch.report.page import charts, data
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.settings import RANK_BY
+from gauge_batch.schema.version import __version__
+
+JOBS_SHOWN = 100
+PROBLEMS_SHOWN = 100
+JOBS_DRAWN = 10  # in full, before any is opened
+GRID_DRAWN = 3
+SCRIPTS = ("elements", "tables", "charts", "scenario", "heat", "explorer")
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("gauge_batch.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes longer than planning a small sheet. Jinja keeps this private to the user."""
+    try:
+        return jinja2.FileSystemBytecodeCache(pattern=f"gauge-batch-{__version__}-%s.cache")
+    except (OSError, RuntimeError):
+        return None
+
+
+@cache
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gauge_batch.report"), autoescape=True, undefined=jinja2.StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True, auto_reload=False, bytecode_cache=_bytecode_cache(),
+    )  # fmt: skip
+    script = Markup("\n").join(_asset(f"scripts/{name}.js") for name in SCRIPTS)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    templates.globals |= {
+        "w": words,
+        "charts": charts,
+        "answer": answer,
+        "style": _asset("report.css"),
+        "script": script,
+        "script_hash": digest,
+        "version": __version__,
+    }
+    return templates
+
+
+def of_scenarios(plan: Plan, namer: Namer, picks: pl.DataFrame) -> dict[str, Any]:
+    """What the templates need to show scenarios, in the report or under the form."""
+    described, axes = data.scenarios(plan, picks), data.axes(plan, namer)
+    return {
+        "conclusion": answer.conclusion(plan),
+        "described": described,
+        "axes": axes,
+        "data": data.embedded(plan, described, axes),
+        "cautions": plan.cautions,
+    }
+
+
+def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
+    grid = plan.grid
+    rungs = answer.ladder_rows(grid.ladder, namer)
+    buying = plan.settings.rank_by in ("purchase", "ownership")
+    title = f"Dollars {'to buy' if buying else 'an hour to rent'}"
+    missing = namer.on(plan.picks.filter("in_grid", ~c.answered))
+    return {
+        "size": len(grid.members),
+        "rungs": rungs,
+        "marked": [rung.row["price"] for rung in grid.landmarks],
+        "chart": charts.ladder(rungs, [rung.row for rung in grid.landmarks], title),
+        "types": [(row, answer.ladder_rows(grid.ladder_of(row["gpu"]), namer)) for row in grid.by_gpu.to_dicts()],
+        "unanswered": missing.head(JOBS_SHOWN).to_dicts(),
+        "unanswered_count": missing.height,
+    }
+
+
+def _of_jobs(plan: Plan, namer: Namer) -> dict[str, Any]:
+    unanswered, lines = namer.on(plan.job_picks.filter(~c.answered)), plan.order.lines
+    return {
+        "count": plan.job_picks.height,
+        "total": plan.order.total,
+        "order": namer.on(lines.head(JOBS_SHOWN)).to_dicts(),
+        "order_count": lines.height,
+        "by_gpu": plan.order.by_gpu.to_dicts(),
+        "unanswered": unanswered.head(JOBS_SHOWN).to_dicts(),
+        "unanswered_count": unanswered.height,
+        "close": lines["too_close"].sum(),
+        "rent_or_buy": charts.rent_or_buy(plan.order.total, plan.settings.life_years),
+        "standardised": plan.standardised.to_dicts(),
+    }
+
+
+def render(plan: Plan) -> str:
+    namer, source = Namer(plan), plan.source
+    picks = data.opened_picks(plan, namer)
+    in_play = [
+        plan.picks["gpu"],
+        plan.picks["runner_up_gpu"],
+        pl.Series([rung.row["gpu"] for rung in plan.grid.ladder if plan.grid.is_asked], dtype=pl.String),
+    ]
+    priced = plan.gpus.filter(c.gpu.is_in(pl.concat(in_play).drop_nulls().unique().implode()) | (c.user_facts != ""))
+    is_job = c.counted & ~c.in_grid
+    drawn = picks.filter((is_job & (is_job.sum() <= JOBS_DRAWN)) | (c.in_grid & (c.in_grid.sum() <= GRID_DRAWN)))
+    return environment().get_template("report.html").render(
+        source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], scenario_count=plan.picks.height,
+        grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
+        jobs=_of_jobs(plan, namer) if plan.job_picks.height else None,
+        owned=plan.owned, jobs_shown=JOBS_SHOWN, advised=ADVISED_SCENARIOS,
+        fixes=data.grouped(plan.advice.fixes, "base"),
+        picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),
+        refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
+        method=notices.method(plan), settings=notices.settings_rows(plan.settings),
+        prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
+        price_date=plan.gpus["rent_date"].max(), **of_scenarios(plan, namer, picks),
+    )  # fmt: skip

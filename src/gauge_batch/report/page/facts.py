@@ -1,0 +1,88 @@
+"""What the page says in words about one scenario."""
+
+from collections.abc import Iterator, Sequence
+
+from gauge_batch.report import words
+from gauge_batch.report.labels import model_title
+from gauge_batch.report.words import Row, count, figure, hardware, percent, placement, usd, whole, work_cost
+from gauge_batch.schema.settings import Settings
+
+Fact = tuple[str, str]
+
+
+def subtitle(pick: Row) -> str:
+    parts = (
+        model_title(pick),
+        f"{figure(pick['parameters'] / 1e9)} B parameters",
+        f"{pick['mode']} with {pick['framework']}",
+        pick["precision"],
+        *((pick["method"], pick["optimizer"]) if pick["trains"] else ()),
+        f"{whole(pick['batch_size'])} × {whole(pick['sequence_length'])} tokens",
+    )
+    return " · ".join(filter(None, parts))
+
+
+def facts(pick: Row, smallest: Row | None, what_ifs: Sequence[Row], settings: Settings) -> Iterator[Fact]:
+    if pick["answered"]:
+        yield from _of_answer(pick, smallest, settings)
+    else:
+        yield "No answer", f"The nearest is {hardware(pick)} ({pick['layout']}): {pick['reason']}."
+    room = (
+        pick["largest_batch"] and f"a batch of {whole(pick['largest_batch'])}",
+        pick["largest_context"] and f"{whole(pick['largest_context'])} tokens of context",
+    )
+    if any(room):
+        yield "Could hold", f"{', or '.join(filter(None, room)).capitalize()}, by memory alone."
+    if pick["why_not_fewer"]:
+        yield "Why not fewer", f"{_sentence(pick['why_not_fewer'])}."
+    for row in what_ifs:
+        outcome = f"no answer; {row['reason']}"
+        if row["rank"]:
+            other = f" ({row['variant']})" if row["variant"] != pick["variant"] else ""
+            change = percent(row["cost"] / pick["cost"] - 1, signed=True)
+            outcome = (
+                f"{hardware(row)}{other}, {work_cost(row)} ({change}); {count(row['order_nodes'], 'node')} to order"
+            )
+        yield "What if", f"{_sentence(row['change'])} → {outcome}."
+    if pick["notes"]:
+        yield "Notes", f"{pick['notes']}."
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[Fact]:
+    own = ", from your own figures" * (words.quoted(pick) or pick["measured_tokens_per_s_per_gpu"] is not None)
+    budget = "" if pick["runs_in_budget"] is None else f" The budget buys {count(pick['runs_in_budget'], 'run')}."
+    yield "Best value", f"{hardware(pick)}, {placement(pick)}: {work_cost(pick)}{own}.{budget}"
+    if pick["verdict"] == "tight":
+        yield "Tight", f"{_sentence(pick['reason'])}."
+    if smallest:
+        run = f"; {work_cost(smallest)} in {figure(smallest['days'])} days" if smallest["run_usd"] else ""
+        bills = f"{usd(smallest['usd_per_hour'])} an hour against {usd(pick['usd_per_hour'])}"
+        yield "Smallest bill", f"{hardware(smallest)}, {placement(smallest)}: {bills}{run}."
+    else:
+        yield "Smallest bill", f"The same option, at {usd(pick['usd_per_hour'])} an hour."
+    if margins := words.margins(pick):
+        yield "Targets", f"{'. '.join(margins)}."
+    if pick["speed_band"]:
+        runs = count(pick["speed_runs"], "measured figure") if pick["speed_runs"] else "no measured run"
+        band = f"Speed is ±{percent(pick['speed_band'])}, with {runs} of {pick['mode']} on this GPU"
+        yield "How sure", f"{band}. It is bound by {pick['bound']}."
+    else:
+        yield "How sure", "Speed is your own measurement."
+    if pick["runner_up_gpu"]:
+        yield "Runner-up", _runner_up(pick, settings)
+    if pick["too_close"]:
+        yield "Too close to call", f"{_sentence(pick['benchmark'])}."
+
+
+def _runner_up(pick: Row, settings: Settings) -> str:
+    other = f" (as {pick['runner_up_label']})" * (pick["runner_up_scenario"] != pick["scenario"])
+    gap = percent(pick["runner_up_gap"], signed=True)
+    said = f"{whole(pick['runner_up_total_gpus'])} × {pick['runner_up_gpu']}{other} at {gap}"
+    if pick["runner_up_price_to_win"]:
+        unit = "a GPU" if settings.rank_by == "purchase" else "a GPU-hour"
+        said += f"; it wins below {usd(pick['runner_up_price_to_win'])} {unit} (now {usd(pick['runner_up_price'])})"
+    return f"{said}."

@@ -1,0 +1,100 @@
+"""Fixes and what-ifs: each is checked by planning the row as it says."""
+
+import pytest
+from conftest import CHAT, EXAMPLES, SMALL, market, planned, quote
+
+
+def test_the_owned_cluster_examples_known_answers():
+    found = planned(EXAMPLES / "owned-cluster.xlsx")
+    picks = {row["id"]: row for row in found.picks.to_dicts()}
+    assert picks["long-context"]["verdict"] == "no" and "holds 3 of 8" in picks["long-context"]["reason"]
+    assert picks["old-nodes"]["verdict"] == "unsupported"
+    fixes = {(row["id"], row["change"]): row["effect"] for row in found.advice.fixes.to_dicts()}
+    assert fixes["old-nodes", "precision float16"] == "may alter quality"
+    assert fixes["long-context", "batch_size 3"] == "alters the job"
+
+
+def test_a_fix_passes_when_the_user_applies_it_and_has_nothing_to_spare(plan):
+    row = {
+        "model": "llama-3.1-8b",
+        "method": "lora",
+        "gpu": "rtx-4090",
+        "gpus": 1,
+        "sequence_length": 8192,
+        "checkpointing": "none",
+    }
+    fix = planned([row]).advice.fixes.row(0, named=True)
+    cells = dict(change.split() for change in fix["change"].split(" + "))
+    assert fix["effect"] == "" and len(cells) > 1
+    assert plan(**row | cells)[0]["verdict"] == "fits"
+    for left_out in cells:
+        assert plan(**row | {name: value for name, value in cells.items() if name != left_out})[0]["verdict"] != "fits"
+
+
+def test_what_ifs_answer_the_meetings_questions():
+    found = planned(
+        [CHAT | {"max_tpot_ms": 50}, {"id": "run", "model": "llama-3.1-8b", "gpu": "h100", "train_tokens": 2e9}],
+        headroom=0,
+    )
+    asked = {row["change"]: row for row in found.advice.what_ifs.to_dicts()}
+    assert asked["twice the load"]["replicas"] == 26 and "looser limits: max_tpot_ms 80" in asked
+    assert asked["finish in half the time"]["days"] <= found.picks["days"][1] / 2
+
+
+def offered(row, catalog=None):
+    return {fix["change"]: fix for fix in planned([row], catalog).advice.fixes.to_dicts()}
+
+
+def test_a_server_that_lacks_memory_is_offered_the_least_harmful_changes_first():
+    fixes = offered({"model": "llama-3.1-8b", "gpu": "l4", "gpus": 1, "batch_size": 8, "sequence_length": 6144})
+    assert [fix["effect"] for fix in fixes.values()] == ["other hardware", *["may alter quality"] * 3, "alters the job"]
+    assert list(fixes)[:4] == [
+        "leave the GPU count to the search",
+        "kv_precision fp8",
+        "precision fp8",
+        "precision int4",
+    ]
+    assert list(fixes)[4].startswith("batch_size") and all(fix["passes"] for fix in fixes.values())
+
+
+def test_a_smaller_micro_batch_keeps_the_global_batch():
+    row = {
+        "model": "llama-3.2-1b",
+        "optimizer": "adamw",
+        "gpu": "l40s",
+        "gpus": 1,
+        "batch_size": 32,
+        "grad_accum": 2,
+        "sequence_length": 4096,
+        "checkpointing": "none",
+    }
+    fix = offered(row)["batch_size 1, with more grad_accum"]
+    assert (fix["batch_size"], fix["grad_accum"], fix["effect"]) == (1, 64, "")
+
+
+def test_training_that_lacks_memory_is_offered_offload_and_adapters():
+    fixes = offered({"model": "llama-3.1-8b", "optimizer": "adamw", "gpu": "a100-sxm-80gb", "gpus": 1})
+    assert list(fixes) == [
+        "offload optimizer",
+        "offload all",
+        "leave the GPU count to the search",
+        "method lora",
+        "method qlora",
+    ]
+    assert fixes["offload optimizer"]["host_memory_bytes"] > 8e9 * 8
+
+
+def test_a_limit_that_nothing_meets_can_only_be_dropped():
+    fixes = offered(SMALL | {"max_tpot_ms": 0.1})
+    assert [(change, fix["effect"]) for change, fix in fixes.items()] == [("drop the time limits", "alters the job")]
+
+
+@pytest.mark.parametrize("demand", [{}, {"requests_per_s": 0.01}])
+def test_what_would_put_a_scenario_on_the_gpus_that_you_own(demand):
+    found = market(
+        [{"model": "llama-3.1-8b", "batch_size": 1} | demand],
+        [quote("Alpha", 9, memory_gib=12, owned=1), quote("Bravo", 1)],
+    )
+    assert found.advice.fixes.select("change", "target", "gpu", "total_gpus", "on_owned").rows() == [
+        (f"precision {name}", "Alpha", "Alpha", 1, True) for name in ("fp8", "int4")
+    ]

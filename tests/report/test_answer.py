@@ -1,0 +1,78 @@
+"""The sentences that lead every output, and the arithmetic behind a pick."""
+
+import math
+import re
+
+import pytest
+from conftest import CHAT, RUN, SMALL, market, planned, quote, run
+
+from gauge_batch.report import arithmetic, terminal
+from gauge_batch.report.answer import conclusion
+from gauge_batch.report.labels import Namer
+
+GPUS = [quote("Alpha", 1, 9_000, memory_gib=12), quote("Bravo", 3, 5_000)]
+NODE = [{"gpu": "h100", "node_usd": 200_000, "usd_per_hour": 2}]
+MODELS = {"model": "llama-3.2-1b, llama-3.1-8b, qwen2.5-32b"}
+
+
+def test_a_grid_concludes_with_what_runs_it_all_and_what_less_buys():
+    found = market([MODELS], GPUS)
+    assert conclusion(found) == [
+        "The cheapest set of GPUs that runs all 3 scenarios, one at a time, is 1 × Bravo, at $3.00 an hour to rent or "
+        "$5,000 to buy.",
+        "For less, 1 × Alpha runs 1 of them for $1.00 an hour.",
+    ]
+    printed = terminal.summary(found)
+    assert printed.index("Ladder") < printed.index("By GPU type") and "Order:" not in printed and "job" not in printed
+
+
+@pytest.mark.parametrize(("gpus", "said"), [
+    (GPUS[:1], "No set of GPUs runs all 3 scenarios; the most is 1, on 1 × Alpha"),
+    ([quote("Alpha", 1, memory_gib=1)], "No hardware is sure to run any of the 3 scenarios."),
+    ([quote("Alpha", None)], "that could run all 3 scenarios; get a quote for 1 × Alpha."),
+    ([GPUS[0] | {"owned": 2}, GPUS[1]], "The 2 × Alpha that you own run 1 of them."),
+])  # fmt: skip
+def test_a_grid_says_what_falls_short(gpus, said):
+    assert said in " ".join(conclusion(market([MODELS | {"gpus": 1}], gpus)))
+
+
+def test_jobs_conclude_with_the_order_and_whether_to_buy():
+    assert conclusion(planned([CHAT, RUN], NODE, headroom=0)) == [
+        "The 2 jobs need 34 × h100-sxm-80gb, at $68.00 an hour to rent or $1,200,000 to buy as 6 servers, spares "
+        "included.",
+        "Renting is cheaper than buying, even with the GPUs in use all year.",
+    ]
+
+
+def test_a_grid_beside_jobs_comes_first_and_is_not_in_their_total():
+    first, second = conclusion(planned([RUN, SMALL], NODE))
+    assert "the scenario with no stated demand is 1 × h100-sxm-80gb" in first and "needs 8 × h100-sxm-80gb" in second
+
+
+def test_scenarios_are_labelled_by_their_values():
+    rows = [
+        {"id": name, "model": "llama-3.2-1b", "gpu": "l4", "batch_size": batch}
+        for name, batch in ((None, "1"), ("7", "2"), ("mine", "4, 8"), ("alone", "3"))
+    ]
+    assert Namer(planned(rows)).frame["label"].to_list() == [
+        "Llama-3.2-1B · batch 1", "7: Llama-3.2-1B · batch 2", "mine: batch 4", "mine: batch 8", "alone",
+    ]  # fmt: skip
+
+
+def test_the_configurations_table_prints_for_people_and_is_empty_when_all_is_refused(sheet):
+    asked = ("--table", "configurations", "--no-report")
+    lines = run("plan", sheet(SMALL), *asked).stdout.splitlines()
+    assert lines[2].split()[:8] == ["1", "1", "×", "h100-sxm-80gb", "1", "1", "of", "1"]
+    refused = run("plan", sheet("model", "nope"), *asked, "--format", "csv")
+    assert refused.exit_code == 1 and refused.stdout.startswith("rank,gpu,gpus,") and refused.stdout.count("\n") == 1
+
+
+@pytest.mark.parametrize("row", [SMALL | {"batch_size": 16}, RUN | {"zero": 3}, RUN | {"zero": 1, "method": "lora"}])
+def test_the_arithmetic_multiplies_out(row):
+    found = planned([row])
+    steps = arithmetic.memory_steps(found.picks.row(0, named=True), found.settings)
+    products = [step for step in steps if step.startswith(("Gradients", "Optimizer", "KV cache"))]
+    assert products
+    for step in products:
+        *factors, gib = (float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*\.?\d*", step))
+        assert math.prod(factors) / 2**30 == pytest.approx(gib, abs=0.051), step
