@@ -27,7 +27,7 @@ GPUS = ("a100-sxm-80gb", "h100-sxm-80gb", "h200-sxm-141gb", "l40s", "b200")
 
 
 def write_sheet(path, rows, pinned):
-    """Distinct rows, half of them training. One row is one job, which is the hardest case for the reports."""
+    """Distinct rows, half of them training. They are one grid, typed as rows."""
     placements = itertools.product(GPUS, (1, 8)) if pinned else [("", "")]
     lengths = range(512, 8192, 16)
     grid = list(itertools.product(MODELS, ("none", "adamw"), (1, 2, 4, 8, 16, 32), lengths, placements))
@@ -102,6 +102,7 @@ def main():
         rate, estimate_s = in_turns(7, lambda: peer_rate(peer), estimate)
         small_s, _ = timed(*COMMAND, "plan", folder / "1000.csv", "--out", folder)
         large_s, large_gib = timed(*COMMAND, "plan", folder / "10000.csv", "--out", folder)
+        grid_s, _ = timed(*COMMAND, "plan", ROOT / "examples/grid.csv", "--out", folder)
         example = seconds(*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder)
         example_s, import_s = in_turns(
             15, example, seconds(sys.executable, "-c", "import polars, openpyxl, jinja2, click")
@@ -118,6 +119,7 @@ def main():
     print(
         f"  {large_s / small_s:.1f} times the {small_s:.1f} s for 1,000 (at most 11); {large_gib:.2f} GiB (at most 2)"
     )
+    print(f"plan, the grid of 96: {grid_s:.2f} s")
     print(
         f"plan, the example: {example_s:.2f} s, {example_s / import_s:.1f} times the {import_s:.2f} s of the "
         "imports (at most 4)"

@@ -52,7 +52,7 @@ def test_each_rung_says_what_it_adds_and_leaves_out():
         ("Alpha", 1, 3, 8),
     ]
     assert found.grid.matrix.select("Alpha", "Bravo").rows() == [(1, 1), (2, 1), (8, 2)]
-    assert [rung.row["gpus"] for rung in found.grid.ladder_of("Alpha")] == [1, 2, 8]
+    assert [rung.row["gpus"] for rung in found.grid.ladders["Alpha"]] == [1, 2, 8]
 
 
 def test_a_rung_on_another_type_may_lose_a_scenario():
@@ -169,7 +169,7 @@ def matches(pattern):
     [("model", ("b",), False), ("batch", (1,), False), ("tokens", (2048,), False)], [],
 ])  # fmt: skip
 def test_a_set_that_is_one_pattern_is_told_as_that(pattern):
-    cover = Describer(AXES).cover(as_bits(matches(pattern)))
+    cover = Describer(AXES).cover(*as_bits(AXES, [pl.lit(matches(pattern))]))
     assert ([list(found) for found in cover.patterns], cover.rest) == ([pattern], 0)
 
 
@@ -178,7 +178,7 @@ def test_the_words_for_any_set_are_true_of_it():
     for _ in range(100):
         share = chance.random()
         chosen = left = pl.Series([chance.random() < share for _ in range(AXES.height)])
-        cover = describer.cover(as_bits(chosen))
+        cover = describer.cover(*as_bits(AXES, [pl.lit(chosen)]))
         for pattern in cover.patterns:
             assert not (matches(pattern) & ~chosen).any() and (matches(pattern) & left).any()
             left = left & ~matches(pattern)

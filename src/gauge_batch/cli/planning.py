@@ -157,7 +157,6 @@ def estimate(
     file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None
 ) -> None:
     """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
-    from gauge_batch.report import terminal
     from gauge_batch.store.written_plan import load
     from gauge_batch.workload import estimates
 
@@ -172,6 +171,8 @@ def estimate(
     frame = estimates.estimate(loaded)
     common.tell(_notes(frame.lazy()))
     if form == "table":
+        from gauge_batch.report import terminal
+
         click.echo(terminal.estimates(frame, loaded.source.settings.units))
     else:
         common.emit(frame, form, output)

@@ -1,7 +1,10 @@
 """The answer to a grid: the cheapest way to run so many of its scenarios, rung by rung."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -38,13 +41,25 @@ class Grid:
     def _describer(self) -> Describer:
         return Describer(self.axes.filter(c.scenario.is_in(self.members.implode())).drop("scenario"))
 
-    def _rungs(self, rows: pl.DataFrame) -> list[Rung]:
+    def _rungs(self, rows: Iterable[dict[str, Any]]) -> list[Rung]:
         rungs, below, every, cover = [], 0, self._describer.all, self._describer.cover
-        for row in rows.iter_rows(named=True):
-            runs = as_bits(self.matrix[row["gpu"]] <= row["gpus"])
+        for row in rows:
+            runs = self._runs[row["gpu"], row["gpus"]]
             rungs.append(Rung(row, cover(runs & ~below), (below & ~runs).bit_count(), cover(every & ~runs)))
             below = runs
         return rungs
+
+    @cached_property
+    def _runs(self) -> dict[tuple[str, float], int]:
+        """The members that each configuration runs."""
+        keys = self.configurations.select("gpu", "gpus").rows()
+        return dict(
+            zip(
+                keys,
+                as_bits(self.matrix, (pl.nth(self.matrix.columns.index(gpu)) <= gpus for gpu, gpus in keys)),
+                strict=True,
+            )
+        )
 
     @cached_property
     def matrix(self) -> pl.DataFrame:
@@ -57,10 +72,13 @@ class Grid:
     def ladder(self) -> list[Rung]:
         """From the cheapest. Of configurations at one price, only the best is a rung."""
         best = self.configurations.filter("frontier").unique("price", keep="first", maintain_order=True)
-        return self._rungs(best.reverse())
+        return self._rungs(best.reverse().to_dicts())
 
-    def ladder_of(self, gpu: str) -> list[Rung]:
-        return self._rungs(self.configurations.filter(c.gpu == gpu).sort("gpus"))
+    @cached_property
+    def ladders(self) -> dict[str, list[Rung]]:
+        """Each GPU type's own."""
+        rows = self.configurations.sort("gpu", "gpus").to_dicts()
+        return {gpu: self._rungs(own) for gpu, own in groupby(rows, itemgetter("gpu"))}
 
     @cached_property
     def landmarks(self) -> list[Rung]:

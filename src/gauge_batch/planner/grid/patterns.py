@@ -6,7 +6,7 @@ A set is the bits of one integer, since each description takes thousands of inte
 import math
 import operator
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -34,24 +34,28 @@ class Cover(NamedTuple):
     shared: Pattern
 
 
-def as_bits(chosen: pl.Series) -> int:
-    return int(chosen.fill_null(False).cast(pl.UInt8).cast(pl.String).str.join().item(), 2)
+def as_bits(rows: pl.DataFrame, tests: Iterable[pl.Expr]) -> list[int]:
+    """The set of rows that passes each test."""
+    digits = {str(n): pl.when(test).then(pl.lit("1")).otherwise(pl.lit("0")).str.join() for n, test in enumerate(tests)}
+    return [int(column.item(), 2) for column in rows.select(**digits)]
 
 
 class Describer:
     def __init__(self, axes: pl.DataFrame) -> None:
         """`axes` has a row for each scenario, and a column for each thing that may tell them apart."""
         self.all, self._order = (1 << axes.height) - 1, axes.columns
-        self._matches: dict[Condition, int] = {}
+        tests: dict[Condition, pl.Expr] = {}
         for column in axes:
-            values = column.drop_nulls().unique(maintain_order=True)
+            name, values = column.name, column.drop_nulls().unique(maintain_order=True)
             if column.n_unique() > 1 and len(values) <= MOST_VALUES:
-                self._matches |= {Condition(column.name, (value,)): as_bits(column == value) for value in values}
+                tests |= {Condition(name, (value,)): pl.col(name) == value for value in values}
             if column.dtype.is_numeric():
                 inner = values.sort()[1:-1].gather_every(len(values) // MOST_VALUES + 1)
-                self._matches |= {Condition(column.name, (low,), True): as_bits(column >= low) for low in inner}
+                tests |= {Condition(name, (low,), True): pl.col(name) >= low for low in inner}
+        self._matches = dict(zip(tests, as_bits(axes, tests.values()), strict=True))
+        self.cover = cache(self._cover)  # GPUs of one size run the same sets
 
-    def cover(self, chosen: int) -> Cover:
+    def _cover(self, chosen: int) -> Cover:
         """Each pattern is grown greedily, over the axes' distinct values, until it matches nothing outside."""
         if chosen == self.all:
             return Cover(chosen.bit_count(), [()], 0, ())

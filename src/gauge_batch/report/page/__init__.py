@@ -81,7 +81,7 @@ def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
         "rungs": rungs,
         "marked": [rung.row["price"] for rung in grid.landmarks],
         "chart": charts.ladder(rungs, [rung.row for rung in grid.landmarks], title),
-        "types": [(row, answer.ladder_rows(grid.ladder_of(row["gpu"]), namer)) for row in grid.by_gpu.to_dicts()],
+        "types": [(row, answer.ladder_rows(grid.ladders[row["gpu"]], namer)) for row in grid.by_gpu.to_dicts()],
         "unanswered": missing.head(JOBS_SHOWN).to_dicts(),
         "unanswered_count": missing.height,
     }

@@ -21,7 +21,7 @@ from gauge_batch.schema.source import (
 )
 from gauge_batch.schema.version import __version__
 
-RANKING_ROWS = 5000
+RANKING_ROWS = 2000
 GRID_ROWS = 5000
 EXPLAINED_SCENARIOS = 20
 FIRST_PAGE_ROWS = 50

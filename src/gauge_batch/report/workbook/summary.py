@@ -102,7 +102,7 @@ def _write_ladder(stack: Stack, rungs: list[dict[str, Any]]) -> dict[str, str]:
 def _write_types(stack: Stack, plan: Plan, namer: Namer) -> None:
     rows = []
     for gpu, owned, on_owned in plan.grid.by_gpu.select("gpu", "owned", "on_owned").rows():
-        rungs = answer.ladder_rows(plan.grid.ladder_of(gpu), namer)
+        rungs = answer.ladder_rows(plan.grid.ladders[gpu], namer)
         steps = [f"{rung['scenarios']:,} on {rung['gpus']:,.0f}" for rung in rungs]
         rows.append(rungs[-1] | {"steps": ", ".join(steps) + f"; your {owned:,.0f} run {on_owned:,}" * (owned > 0)})
     fields = [
