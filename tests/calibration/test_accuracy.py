@@ -1,4 +1,4 @@
-"""Holds the estimator to its limits, against measurements made elsewhere."""
+"""Holds the estimator to its limits, against measured runs."""
 
 from functools import cache
 
@@ -20,6 +20,8 @@ def scored(table):
     ("inference", "weights_bytes", 0.01, 0.04), ("inference", "kv_capacity_tokens", 0.02, 0.10),
     ("training", "tokens_per_s_per_gpu", 0.12, 0.35), ("inference", "tpot_ms", 0.12, 0.35),
     ("inference", "ttft_ms", 0.30, 0.70), ("inference", "tokens_per_s_per_gpu", 0.15, 0.40),
+    ("single_gpu", "peak_allocated_bytes", 0.05, 0.15), ("single_gpu", "peak_reserved_bytes", 0.08, 0.20),
+    ("single_gpu", "device_used_bytes", 0.10, 0.25),
 ])  # fmt: skip
 def test_error_against_measurement(table, metric, median, p90):
     """The limits are the targets of docs/accuracy.md."""
@@ -34,6 +36,11 @@ def test_no_run_that_failed_is_called_a_fit():
     assert [row["id"] for row in runs if not row["value"] and row["verdict"] == "fits"] == []
     assert sum(verdict not in ("fits", "tight") for verdict in ran) <= 0.05 * len(ran)
     assert sum(row["verdict"] == "tight" for row in runs) <= 0.20 * len(runs)  # or `tight` would say nothing
+
+
+def test_no_run_that_failed_at_the_edge_is_called_a_fit():
+    failed = [row for row in scored("single_gpu") if row["metric"] == "fits" and not row["value"]]
+    assert len(failed) > 20 and [row["id"] for row in failed if row["verdict"] == "fits"] == []
 
 
 def test_each_reported_mistake_is_within_its_tolerance():

@@ -44,7 +44,7 @@ def cell(
 class Labels(Quantities, origin="sheet"):
     id = cell("label", "Your label, carried to every output.", "the row's number, from 1",
               "scenario name scenario_name scenario_id label job job_name", starter=True)
-    group = cell("label", "Rows with one label here are alternatives: the order counts the best.",
+    group = cell("label", "Rows with one label here are alternatives for one job: the order counts the best.",
                  aliases="alternatives alternative_group")
     time_share = cell("label", "Jobs with one label here take turns, so on one GPU type they need only the largest "
                       "job's nodes.", "jobs run at the same time")
