@@ -1,7 +1,14 @@
 """Fixes and what-ifs: each is checked by planning the row as it says."""
 
+import math
+from collections import Counter
+from unittest import mock
+
+import polars as pl
 import pytest
 from conftest import CHAT, EXAMPLES, SMALL, market, planned, quote
+
+from gauge_batch.planner.advice import fixes
 
 
 def test_the_owned_cluster_examples_known_answers():
@@ -82,6 +89,54 @@ def test_training_that_lacks_memory_is_offered_offload_and_adapters():
         "method qlora",
     ]
     assert fixes["offload optimizer"]["host_memory_bytes"] > 8e9 * 8
+
+
+@pytest.mark.parametrize(("pinned", "most"), [
+    ({"gpu": "l4"}, 3), ({}, 2), ({"gpu": "l4", "framework": "megatron"}, 2), ({"framework": "megatron"}, 1),
+])  # fmt: skip
+def test_every_set_of_so_many_changes_is_tried(pinned, most):
+    row = {"model": "llama-3.1-405b", "optimizer": "adamw", "gpus": 1, "batch_size": 2} | pinned
+    asked = []
+
+    def record(market, sets):
+        asked.append(sets)
+        raise StopIteration
+
+    with mock.patch.object(fixes, "_searched", record), pytest.raises(StopIteration):
+        assert planned([row]).advice
+    sizes = Counter(mask.bit_count() for mask in asked[0]["mask"])
+    assert [sizes[n] for n in range(1, sizes[1] + 1)] == [
+        math.comb(sizes[1], n) if n <= most else 1 for n in range(1, sizes[1] + 1)
+    ]
+
+
+def test_a_long_fix_is_trimmed_until_each_change_is_needed(plan):
+    row = {
+        "model": "llama-3.1-8b",
+        "optimizer": "adamw",
+        "gpus": 1,
+        "sequence_length": 16384,
+        "checkpointing": "none",
+        "attention": "eager",
+    }
+    gpus = [quote("Alpha", 1, memory_gib=16)]
+    found = market([row], gpus).advice.fixes.filter(pl.col("effect") != "other hardware")
+    cells = dict(change.split() for change in found["change"][0].split(" + "))
+    without = [row | {name: value for name, value in cells.items() if name != left_out} for left_out in ("", *cells)]
+    assert len(cells) > 2 and (market(without, gpus).picks["verdict"] == "fits").to_list() == [True] + [False] * len(
+        cells
+    )
+
+
+def test_what_ifs_let_the_deciding_cases_alternatives_compete_again():
+    row = CHAT | {"requests_per_s": "10, 40", "measured_tokens_per_s_per_gpu": "465, 930", "average_requests_per_s": 5}
+    (twice,) = planned([row, SMALL], headroom=0).advice.what_ifs.to_dicts()
+    assert (twice["replicas"], twice["average_requests_per_s"], twice["base"]) == (13, 10, 3)  # 80 ÷ 6.2
+    found = planned(
+        [{"model": "llama-3.2-1b", "gpu": "h100", "train_tokens": "10B", "deadline_days": 10}], rank_by="hourly"
+    )
+    (half,) = found.advice.what_ifs.to_dicts()
+    assert half["deadline_days"] == found.picks["days"].item() / 2 >= half["days"]
 
 
 def test_a_limit_that_nothing_meets_can_only_be_dropped():

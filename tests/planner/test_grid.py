@@ -60,6 +60,7 @@ def test_a_rung_on_another_type_may_lose_a_scenario():
         {"model": "llama-3.2-1b", "gpu": gpu, "batch_size": batches}
         for gpu, batches in (("Alpha", "1"), ("Bravo", "1, 2"))
     ]
+    assert "--gpu" in market(rows, GPUS).cautions[0]
     assert [(rung.adds.size, rung.drops, rung.leaves.size) for rung in market(rows, GPUS).grid.ladder] == [
         (1, 0, 2),
         (2, 1, 1),
@@ -143,6 +144,18 @@ def test_the_table_is_a_count_of_the_options(sheet):
         assert row["frontier"] == ("false" if beaten else "true") and row["cost_ratio"] >= 1
 
 
+def test_what_a_configuration_runs_does_not_depend_on_the_ranking():
+    rows = [{"model": "llama-3.1-8b", "batch_size": 8, "optimizer": "adamw"}]
+    first, *others = (planned(rows, rank_by=name).grid.matrix for name in ("rent", "hourly", "purchase", "speed"))
+    assert all(other.select(first.columns).equals(first) for other in others)
+
+
+def test_a_rung_counts_what_it_runs_only_with_megatron():
+    rows = [{"model": "llama-3.2-1b, llama-3.1-70b", "batch_size": 8, "sequence_length": 8192, "optimizer": "adamw"}]
+    ladder = planned(rows, only_gpus="b300").grid.ladder
+    assert [(rung.row["scenarios"], rung.row["parallel_scenarios"]) for rung in ladder] == [(1, 0), (2, 1)]
+
+
 def test_a_grid_typed_as_rows_has_the_answer_of_its_lists():
     typed = [{"model": model} for model in MODELS[0]["model"].split(", ")]
     assert market(typed, GPUS).grid.table().equals(market(MODELS, GPUS).grid.table())
@@ -171,6 +184,19 @@ def matches(pattern):
 def test_a_set_that_is_one_pattern_is_told_as_that(pattern):
     cover = Describer(AXES).cover(*as_bits(AXES, [pl.lit(matches(pattern))]))
     assert ([list(found) for found in cover.patterns], cover.rest) == ([pattern], 0)
+
+
+def test_the_larger_pattern_comes_first_and_the_rest_is_what_it_shares():
+    large, middle = [("model", ("a",), False)], [("model", ("b",), False), ("tokens", (8192,), False)]
+    last = [("model", ("c",), False), ("batch", (1,), False), ("tokens", (2048,), False)]
+    cover = Describer(AXES).cover(*as_bits(AXES, [pl.lit(matches(large) | matches(middle) | matches(last))]))
+    assert ([list(found) for found in cover.patterns], cover.rest, list(cover.shared)) == ([large, middle], 1, last)
+
+
+def test_a_long_axis_is_told_by_thresholds_alone():
+    axes = pl.DataFrame({"tokens": range(100)})
+    cover = Describer(axes).cover(*as_bits(axes, [pl.col("tokens") >= 49]))
+    assert (cover.patterns, cover.rest) == ([(("tokens", (51,), True),)], 2)  # every fifth value is one
 
 
 def test_the_words_for_any_set_are_true_of_it():

@@ -29,6 +29,31 @@ def test_models_lengths_and_limits_are_cases(cell, hardest):
     assert counted({"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 100} | cell)[0][2].endswith(hardest)
 
 
+def test_the_case_that_needs_more_hardware_decides_though_its_run_is_cheaper():
+    """The expert model has three times the parameters, and computes with a third as many."""
+    found = planned([{"model": "qwen3-235b-a22b, llama-3.1-70b", "train_tokens": "1B", "gpu": "mi300x"}])
+    assert found.picks["run_usd"].arg_max() == 1 and found.job_picks["scenario"].item() == 0
+
+
+def test_an_order_that_misses_another_case_says_so():
+    """Long outputs take many of the cheaper GPU, which is too slow for the first token of a long prompt."""
+    gpus = [quote("Alpha", 1, memory_gib=12, bandwidth_gbs=8000), quote("Bravo", 100, bandwidth_gbs=20_000)]
+    row = {"id": "job", "model": "llama-3.2-1b, llama-3.1-8b", "gpus": 1, "batch_size": 1, "requests_per_s": 0.01}
+    assert market([row], gpus).cautions == []
+    limited = row | {"model": "llama-3.2-1b", "sequence_length": 4096, "output_length": "2, 4000", "max_ttft_ms": 200}
+    unlike = [quote("Alpha", 1, bf16_tflops=20, bandwidth_gbs=100), quote("Bravo", 1.5, bandwidth_gbs=100)]
+    found = market([limited | {"requests_per_s": 0.1}], unlike)
+    assert found.job_picks["gpu"].item() == "Alpha" and found.cautions[0].startswith(
+        "job: the GPUs for the most demanding"
+    )
+
+
+def test_a_group_with_unlike_demands_gets_a_warning():
+    rows = [CHAT | {"id": name, "group": "chat", "requests_per_s": load} for name, load in (("a", 10), ("b", 100))]
+    assert [text[:30] for text in planned(rows).cautions if "group" in text] == ["chat: the rows of a group are "]
+    assert not [text for text in planned([rows[0], rows[0] | {"id": "c"}]).cautions if "group" in text]
+
+
 def test_cases_of_one_cost_give_way_to_the_larger():
     assert counted(CHAT | {"requests_per_s": "1, 3, 2"}) == [("chat", "chat", "requests_per_s=3", 2)]
 
@@ -91,6 +116,34 @@ def test_owned_gpus_and_what_closes_the_gap():
     ]
     assert found.total == {"buy_nodes": 2, "buy_usd": 400_000, "jobs_on_owned": 1}
     assert found.gpus.select("owned_nodes", "used_nodes", "free_nodes").row(0) == (3, 2, 1)
+
+
+def test_owned_gpus_go_first_to_jobs_with_no_other_choice_then_to_the_dearest_to_buy_for():
+    gpus = [
+        quote("Alpha", 1, 30_000, owned=1),
+        quote("Bravo", 1, 10_000, owned=1, memory_gib=12),
+        quote("Charlie", 1, 2000, memory_gib=12),
+    ]
+    small, large = (
+        {"id": model, "model": model, "gpus": 1, "batch_size": 1, "requests_per_s": 0.01}
+        for model in ("llama-3.2-1b", "llama-3.1-8b")
+    )
+    assert market([small, large], gpus).owned.jobs.select("gpu", "on_owned").rows() == [
+        ("Bravo", True),
+        ("Alpha", True),
+    ]
+    assert market([small, large], gpus[::2]).owned.jobs.select("gpu", "on_owned").rows() == [
+        ("Charlie", False),
+        ("Alpha", True),
+    ]
+
+
+def test_jobs_that_take_turns_hold_owned_gpus_once():
+    rows = [RUN | {"id": name, "gpus": gpus, "time_share": "night"} for name, gpus in (("a", 8), ("b", 16))]
+    found = planned(rows, [{"gpu": "h100", "owned": 16}]).owned
+    assert found.total == {"buy_nodes": 0, "buy_usd": 0, "jobs_on_owned": 2} and found.gpus["used_gpus"].item() == 16
+    apart = planned([rows[0], rows[1] | {"gpu": "b200"}], [{"gpu": "h100", "owned": 16}]).owned
+    assert set(apart.jobs["status"]) == {"no one GPU type runs all the jobs that share its time"}
 
 
 def test_a_job_that_owned_gpus_cannot_hold_is_bought_where_it_costs_least():

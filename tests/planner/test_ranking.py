@@ -76,6 +76,37 @@ def test_the_best_value_and_the_smallest_bill_may_differ():
     assert found.smallest["gpu"].to_list() == ["Alpha"]
 
 
+def test_eight_types_are_listed_before_any_second_layout():
+    gpus = [quote(f"Type {letter * 4}", rent) for rent, letter in enumerate("ABCDEFGHI", 10)]
+    listed = market([{"model": "llama-3.1-8b"}], gpus).contenders.filter("listed")
+    assert listed["gpu"].to_list() == [gpu["gpu"] for gpu in gpus[:8]]
+
+
+def test_a_run_of_a_fixed_count_has_no_doubt_about_its_hourly_bill():
+    row = {"model": "llama-3.2-1b", "train_tokens": "1B", "gpus": 1}
+    pick = market([row], [quote("Alpha", 1), quote("Bravo", 1.01)], rank_by="hourly").picks.row(0, named=True)
+    assert (pick["cost_low"], pick["cost_high"], pick["too_close"]) == (1, 1, False)
+    tied = market([row], [quote("Alpha", 1), quote("Bravo", 1)], rank_by="hourly").picks.row(0, named=True)
+    assert tied["too_close"] and "20 steps of 1 × 2048 tokens on 1 × Alpha (one GPU) and 1 × Bravo" in tied["benchmark"]
+
+
+def test_a_layout_is_named_by_what_it_splits():
+    row = {"model": "llama-3.2-1b", "gpu": "h100", "optimizer": "adamw", "gpus": 8, "checkpointing": "none"}
+    usual = {"framework": "transformers"}
+    sizes = [
+        usual | {"zero": 0},
+        usual | {"zero": 1, "checkpointing": "full"},
+        {"tp": 2, "pp": 2, "cp": 2, "zero": 0},
+        {"gpus": 1},
+    ]
+    assert planned([row | more for more in sizes]).picks["layout"].to_list() == [
+        "dp 8",
+        "ZeRO-1 · checkpointing full",
+        "tp 2 · pp 2 · cp 2",
+        "one GPU",
+    ]
+
+
 def test_top_keeps_so_many_of_each_scenario():
     found = market([ANYWHERE | {"batch_size": "1, 2"}], PRICED, top=2)
     assert found.options["rank"].to_list() == [1, 2, 1, 2]

@@ -29,7 +29,8 @@ def test_a_grid_concludes_with_what_runs_it_all_and_what_less_buys():
 @pytest.mark.parametrize(("gpus", "said"), [
     (GPUS[:1], "No set of GPUs runs all 3 scenarios; the most is 1, on 1 × Alpha"),
     ([quote("Alpha", 1, memory_gib=1)], "No hardware is sure to run any of the 3 scenarios."),
-    ([quote("Alpha", None)], "that could run all 3 scenarios; get a quote for 1 × Alpha."),
+    ([quote("Alpha", None)], "1 × Alpha runs all 3 scenarios, at $10,000 to buy, but its rent is not known"),
+    ([GPUS[0], quote("Bravo", None)], "get a quote. At a known price, 1 × Alpha runs 1 of them for $1.00 an hour."),
     ([GPUS[0] | {"owned": 2}, GPUS[1]], "The 2 × Alpha that you own run 1 of them."),
 ])  # fmt: skip
 def test_a_grid_says_what_falls_short(gpus, said):
@@ -40,13 +41,25 @@ def test_jobs_conclude_with_the_order_and_whether_to_buy():
     assert conclusion(planned([CHAT, RUN], NODE, headroom=0)) == [
         "The 2 jobs need 34 × h100-sxm-80gb, at $68.00 an hour to rent or $1,200,000 to buy as 6 servers, spares "
         "included.",
-        "Renting is cheaper than buying, even with the GPUs in use all year.",
+        "Buying saves nothing over renting, even with the GPUs in use all year.",
     ]
 
 
 def test_a_grid_beside_jobs_comes_first_and_is_not_in_their_total():
     first, second = conclusion(planned([RUN, SMALL], NODE))
     assert "the scenario with no stated demand is 1 × h100-sxm-80gb" in first and "needs 8 × h100-sxm-80gb" in second
+
+
+@pytest.mark.parametrize("demand", [{}, {"requests_per_s": 0.01}])
+def test_a_budget_that_nothing_meets_is_named_as_the_cause(demand):
+    found = market([{"model": "llama-3.2-1b"} | demand], [*GPUS, quote("Charlie", None)], budget_usd=700)
+    assert "within the budget of $700.00." in conclusion(found)[0]
+    assert found.picks.select("gpu", "status", "reason").row(0) == (
+        "Alpha",
+        "over budget",
+        "costs 730 USD, 30 over the limit of 700",
+    )
+    assert found.contenders.filter(gpu="Charlie")["status"][0] == "no price"
 
 
 def test_scenarios_are_labelled_by_their_values():

@@ -1,10 +1,12 @@
 """Which layouts and counts are tried, against lists written out by hand."""
 
+import itertools
+
 import polars as pl
 import pytest
 from conftest import planned
 
-from gauge_batch.search.layouts import count_ladder, layouts
+from gauge_batch.search.layouts import can_be_bought, count_ladder, is_useful_stage, layouts
 from gauge_batch.store.written_plan import load
 from gauge_batch.workload.workload import Workload
 
@@ -102,3 +104,61 @@ def test_each_gpu_keeps_its_three_best_layouts_its_smallest_and_the_miss_below()
 def test_the_search_is_given_no_price():
     work = Workload(load(pl.DataFrame({"model": ["gpt2"]})))
     assert [name for name in work.gpus.columns if "usd" in name] == []
+
+
+def test_every_pipeline_size_and_concurrency():
+    found = tried(model="llama-3.1-405b", requests_per_s=5, tp=1)
+    assert values(found, "pp") == [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64]
+    assert values(found, "batch_size") == [1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+
+
+def test_past_eight_nodes_there_are_four_counts_for_each_doubling():
+    counts = count_ladder(pl.DataFrame({"ranks": [1.0], "pinned_ranks": [1.0], "gpus_per_node": [1.0]}))["gpus"]
+    assert counts.to_list() == [*range(1, 8), *(2**k * n // 4 for k in range(3, 13) for n in (4, 5, 6, 7))]
+    assert counts.len() == 47
+
+
+@pytest.mark.parametrize(
+    "pinned", [{}, {"gpus": 48}, {"gpus": 32, "cp": 2}, {"gpus": 64, "pp": 2, "tp": 4}, {"pp": 64}]
+)
+def test_the_layouts_of_training_are_all_that_the_rules_allow(pinned):
+    """Qwen3-235B has 64 heads, 4 for keys, 94 layers and 128 experts."""
+    gpus, expected = pinned.get("gpus"), set()
+    stages = [n for n in range(1, gpus + 1) if gpus % n == 0] if gpus else [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64]
+    sizes = {"tp": [1, 2, 4, 8, 16], "pp": stages, "cp": [2**k for k in range(9)], "ep": [2**k for k in range(8)]}
+    for tp, pp, cp, ep in itertools.product(
+        *([pinned[name]] if name in pinned else all_ for name, all_ in sizes.items())
+    ):
+        has_room = gpus % (tp * pp * cp) == 0 and gpus // pp % ep == 0 if gpus else tp * pp * cp <= 8192
+        if has_room and (ep == 1 or ep > tp):
+            expected.add((tp, pp, cp, ep))
+    found = tried(model="qwen3-235b-a22b", optimizer="adamw", framework="megatron", sequence_length=2**21, **pinned)
+    assert set(found.select(*sizes).rows()) == expected
+
+
+def test_unasked_the_parallel_framework_spreads_many_experts_8_or_64_ways():
+    assert values(tried(model="qwen3-235b-a22b", optimizer="adamw"), "ep") == [1, 8, 64]
+
+
+@pytest.mark.parametrize(("gpus", "pinned_ranks", "is_sold"), [
+    (4, 1, True), (6, 1, False), (6, 2, False), (6, 3, True), (6, 6, True), (9, 3, False), (12, 12, True),
+    (12, 1, False), (24, 1, True), (7, 3, False),
+])  # fmt: skip
+def test_what_can_be_bought_of_a_node_of_eight(gpus, pinned_ranks, is_sold):
+    row = pl.DataFrame({"gpus": [gpus], "pinned_ranks": [pinned_ranks], "gpus_per_node": [8]})
+    assert row.select(can_be_bought(pl.col("gpus"))).item() == is_sold
+
+
+@pytest.mark.parametrize(("facts", "stages"), [
+    ({}, [1, 2, 3]), ({"has_zero_1": False}, [0, 1, 2, 3]), ({"gpus": 4}, [0]),
+    ({"gpus": 4, "offloads": True}, [0, 1, 2, 3]), ({"gpus": 4, "zero_pinned": True}, [0, 1, 2, 3]),
+])  # fmt: skip
+def test_a_zero_stage_is_tried_where_it_has_something_to_shard(facts, stages):
+    row = {"gpus": 8, "tp": 4, "pp": 1, "has_zero_1": True, "offloads": False, "zero_pinned": False} | facts
+    rows = pl.DataFrame([row | {"zero": stage} for stage in range(4)])
+    assert rows.filter(is_useful_stage(every_stage=False))["zero"].to_list() == stages
+
+
+def test_tensor_parallelism_stays_on_the_fast_link_unless_pinned():
+    row = {"model": "llama-3.1-405b", "gpu": "h100"}
+    assert planned([row], top=0).options["tp"].max() == 8 and planned([row | {"tp": 16}]).options["tp"][0] == 16

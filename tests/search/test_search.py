@@ -1,4 +1,5 @@
 import itertools
+import math
 import random
 
 import polars as pl
@@ -7,6 +8,8 @@ from conftest import EXAMPLES, planned, rows_of, run
 
 import gauge_batch
 from gauge_batch.planner.ranking.market import Market
+from gauge_batch.search import search as searching
+from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.search import search
 from gauge_batch.store.written_plan import load
 from gauge_batch.workload.workload import Workload
@@ -48,6 +51,88 @@ def test_pruning_changes_no_gpus_best_option(rank_by):
     assert (
         fewest[0].join(fewest[1], on=["scenario", "gpu_index"]).filter(pl.col("gpus") > pl.col("gpus_right")).is_empty()
     )
+
+
+FREE = pl.DataFrame(
+    {
+        "model": ["llama-3.1-8b, qwen2.5-32b, mixtral-8x7b"],
+        "optimizer": "adamw",
+        "batch_size": "1, 8",
+        "grad_accum": "1, 16",
+    }
+)
+
+
+def searched(rows, monkeypatch, rank_by="rent", **how):
+    """The options with every miss, and how many candidates were evaluated for them."""
+    market = Market(
+        Workload(load(rows, settings={"only_gpus": "l40s, h100, mi300x", "rank_by": rank_by}), parallel=True)
+    )
+    sizes, evaluated = [], Candidates.evaluated
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Candidates, "evaluated", lambda self, keys, *rest: sizes.append(keys.height) or evaluated(self, keys, *rest)
+        )
+        options = search(market.work, market.searched_gpus(), every_miss=True, **how)
+    return options.filter("listed").sort("scenario", "score", *options.columns[1:]), sum(sizes)
+
+
+@pytest.mark.parametrize(("rank_by", "share"), [("rent", 0.01), ("speed", 0.07)])
+def test_with_both_frameworks_pruning_saves_work_and_changes_no_best_or_smallest(monkeypatch, rank_by, share):
+    (pruned, few), (whole, all_) = (searched(FREE, monkeypatch, rank_by, exhaustive=flag) for flag in (False, True))
+    best = [
+        frame.filter("meets_targets")
+        .group_by("scenario", "gpu_index", "verdict_code")
+        .agg(pl.col("score").first(), pl.col("gpus").min())
+        .filter(verdict_code=0)
+        .sort("scenario", "gpu_index")
+        for frame in (pruned, whole)
+    ]
+    assert best[0].height == 36 and best[0].equals(best[1]) and few < share * all_
+
+
+def test_each_count_that_is_too_few_shows_its_leanest_layout(plan, estimate):
+    base = {"model": "qwen2.5-32b", "optimizer": "adamw", "framework": "deepspeed", "gpu": "l40s"}
+    misses = {row["gpus"]: row["needed_bytes"] for row in plan("--top", 0, **base) if row["verdict"] == "no"}
+    layouts = [{"zero": zero, "checkpointing": kept} for zero in (1, 2, 3) for kept in ("none", "full")]
+    assert sorted(misses) == [1, 2, 4, 8, 16]
+    for gpus in (2, 8):
+        assert misses[gpus] == min(row["needed_bytes"] for row in estimate(*layouts, **base, gpus=gpus))
+
+
+@pytest.mark.parametrize("framework", ["deepspeed", "megatron"])
+def test_no_count_that_is_passed_over_would_meet_the_deadline(plan, framework):
+    base = {
+        "model": "qwen2.5-7b",
+        "gpu": "h100",
+        "framework": framework,
+        "grad_accum": 16,
+        "train_tokens": "1T",
+        "deadline_days": "9, 11, 13, 17",
+    }
+    for best in plan("--rank-by", "hourly", "--top", 1, **base):
+        days = best["variant"].partition("=")[2]
+        layout = {name: best[name] for name in ("tp", "pp", "cp", "zero", "checkpointing")}
+        unit = math.lcm(8, best["tp"] * best["pp"] * best["cp"])
+        assert (
+            best["rank"] == 1
+            and plan(**base | {"deadline_days": days}, **layout, gpus=best["gpus"] - unit)[0]["rank"] is None
+        )
+
+
+def test_a_deadline_that_nothing_meets_shows_the_largest_count(plan):
+    (nearest,) = plan(
+        model="llama-3.1-8b", gpu="h100", framework="deepspeed", grad_accum=64, train_tokens="100T", deadline_days=1
+    )
+    assert (nearest["gpus"], nearest["rank"]) == (8192, None)
+
+
+def test_chunks_change_nothing_and_report_every_scenario(monkeypatch):
+    rows = pl.DataFrame({"model": ["llama-3.1-8b"], "optimizer": "none, sgd", "batch_size": "1, 2"})
+    whole, _ = searched(rows, monkeypatch)
+    monkeypatch.setattr(searching, "CHUNK_CANDIDATES", 1)
+    done = []
+    assert searched(rows, monkeypatch, progress=done.append)[0].equals(whole) and done == [1] * 4
 
 
 @pytest.mark.parametrize(
@@ -124,17 +209,27 @@ def test_a_scenario_that_fits_nowhere_is_an_answer(plan):
     assert rows[0]["gpu"] == "mi355x" and "more than the" in rows[0]["reason"]
 
 
-def test_the_largest_batch_and_context_are_the_last_that_fit(estimate):
-    base = {"model": "llama-3.1-8b", "gpu": "l40s", "gpus": 1, "batch_size": 4, "sequence_length": 4096}
+@pytest.mark.parametrize("row", [
+    {}, {"gpu": "h100", "batch_size": 24}, {"method": "lora", "checkpointing": "full", "loss": "fused"},
+    {"model": "llama-3.2-1b", "optimizer": "adamw", "checkpointing": "none", "batch_size": 1},
+])  # fmt: skip
+def test_the_largest_batch_and_context_are_the_last_that_fit(estimate, row):
+    base = {"model": "llama-3.1-8b", "gpu": "l40s", "gpus": 1, "batch_size": 4, "sequence_length": 4096} | row
     pick = planned([base]).picks.row(0, named=True)
     batch, context = int(pick["largest_batch"]), int(pick["largest_context"])
     edges = (
         {"batch_size": batch},
         {"batch_size": batch + 1},
         {"sequence_length": context},
-        {"sequence_length": context + 32},
+        {"sequence_length": context + 16},
     )
-    assert [row["verdict"] for row in estimate(*edges, **base)] == ["fits", "tight", "fits", "tight"]
+    assert [row["verdict"] == "fits" for row in estimate(*edges, **base)] == [True, False, True, False]
+    assert context % 16 == 0
+
+
+def test_the_largest_context_stops_at_the_models_own_and_none_is_held_where_nothing_fits():
+    roomy, full = planned([{"model": "qwen3-8b, llama-3.1-70b", "gpu": "h100", "gpus": 1}]).picks.to_dicts()
+    assert (roomy["largest_context"], full["largest_context"], full["largest_batch"]) == (40_960, None, None)
 
 
 def test_plan_and_estimate_agree(estimate):

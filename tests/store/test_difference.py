@@ -36,13 +36,30 @@ def test_diff_names_the_change_and_its_cause(sheet):
     assert run("diff", old, books[1]).exit_code == 2
 
 
-def test_diff_sets_an_ids_own_line_apart_from_its_other_alternatives(sheet):
+def test_diff_sets_an_ids_own_line_apart_from_its_other_scenarios(sheet):
     path = sheet({"id": "a", "model": "llama-3.1-8b", "gpu": "h100", "batch_size": "1, 32"}, name="s.csv")
     run("plan", path, "--out", "old")
     run("plan", path, "--out", "new", "--catalog", sheet("gpu,usd_per_hour", "h100,1"))
     told = [line for line in run("diff", "old/s.xlsx", "new/s.xlsx").stdout.splitlines() if line[0] != " "]
-    assert told[:3] == [
+    assert told[1:4] == [
         "a (batch_size=32): changed",
-        "Other alternatives, each against itself:",
+        "Other scenarios, each against itself:",
         "a (batch_size=1): changed",
     ]
+
+
+def test_a_changed_ladder_leads_though_no_winner_changed(sheet):
+    source = sheet("model,gpus", "llama-3.2-1b,1", name="s.csv")
+    for folder, rent in (("old", 0.5), ("new", 0.7)):
+        run(
+            "plan",
+            source,
+            "--out",
+            folder,
+            "--gpu=l4",
+            "--gpu=h100",
+            "--catalog",
+            sheet("gpu,usd_per_hour", f"l4,{rent}", "h100,1"),
+        )
+    head, was, now, last = run("diff", "old/s.xlsx", "new/s.xlsx").stdout.splitlines()
+    assert head == "The conclusion changed" and "l4, at $0.50" in was and "l4, at $0.70" in now and "No change" in last

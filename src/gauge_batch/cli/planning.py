@@ -46,17 +46,11 @@ def _output(output: Path | None, form: str, default: Path, inputs: list[Path]) -
 
 
 def _notes(scenarios: "pl.LazyFrame") -> list[str]:
-    """Each distinct note once, with the first id that has it."""
-    import polars as pl
+    from gauge_batch.report.notices import notes
 
-    noted = (
-        scenarios.drop_nulls("notes")
-        .group_by("notes", maintain_order=True)
-        .agg(pl.col("id").first(), ids=pl.col("id").n_unique())
-    )
     return [
         f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}"
-        for note, name, count in noted.head(NOTES_SHOWN).collect().rows()
+        for note, name, count, _ in notes(scenarios, NOTES_SHOWN)
     ]
 
 

@@ -46,9 +46,9 @@ def diff(old: Path, new: Path, form: str) -> None:
     from gauge_batch.report.difference import describe
     from gauge_batch.store.difference import compare
 
-    changes = compare(old, new)
+    changes, conclusions = compare(old, new)
     if form == "table":
-        click.echo(describe(changes))
+        click.echo(describe(changes, conclusions))
     else:
         common.emit(changes, form)
 

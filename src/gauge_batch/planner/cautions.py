@@ -4,9 +4,41 @@ import datetime
 
 import polars as pl
 
+from gauge_batch.schema.expressions import c
+
 OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
+NAMES_SHOWN = 5
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
+
+
+def _some(names: pl.Series) -> str:
+    return ", ".join(names.head(NAMES_SHOWN)) + " and others" * (len(names) > NAMES_SHOWN)
+
+
+def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
+    """Where the answer may not be to the question that the rows meant to ask."""
+    found, rows = [], jobs.join(given.select("scenario", "gpu", "requests_per_s", "train_tokens"), on="scenario")
+    if rows.filter("in_grid")["gpu"].drop_nulls().n_unique() > 1:
+        found.append(
+            "A scenario that names a GPU counts as run on that type alone. To compare types on the same scenarios, "
+            "leave gpu blank and choose them with --gpu."
+        )
+    rows = rows.filter(~c.in_grid).sort("scenario")
+    demands = pl.struct("requests_per_s", "train_tokens").n_unique().over("job_key")
+    if len(names := rows.filter("contends").filter(demands > 1, c.counted)["job_name"]):
+        found.append(
+            f"{_some(names)}: the rows of a group are alternatives, so the cheapest counts though its demand differs."
+        )
+    options = ranking.filter("passes").join(rows.filter(c.cases > 1), on="scenario")
+    ordered = options.filter("counted", c.rank == 1).select("job", "job_name", "gpu_index", "cases", most=c.total_gpus)
+    within = options.select("job", "gpu_index", "case", "total_gpus").join(ordered, on=["job", "gpu_index"])
+    short = within.filter(c.total_gpus <= c.most).filter(c.case.n_unique().over("job") < c.cases).sort("job")
+    if len(names := short["job_name"].unique(maintain_order=True)):
+        found.append(
+            f"{_some(names)}: the GPUs for the most demanding case do not run every other case; see each one's own."
+        )
+    return found
 
 
 def _age_days(date: str, today: datetime.date) -> float:
@@ -35,7 +67,7 @@ def cautions(ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date) ->
     if names := ", ".join(gpu["gpu"] for gpu in used if gpu["class"] == "consumer"):
         found.append(f"{names}: {LICENCE}.")
     if names := ", ".join(gpu["gpu"] for gpu in used if gpu["link_domain"] > gpu["gpus_per_node"]):
-        found.append(f"{names}: sold by the rack; the order counts only the nodes that it needs.")
+        found.append(f"{names}: sold by the rack; the prices count only the nodes that are needed.")
     if tight := winners.filter(pl.col("verdict_code") > 0).height:
         scenarios = f"{tight:,} scenario{'s' * (tight > 1)}"
         found.append(f"The best option is tight, and may not fit, for {scenarios}; try it before signing.")

@@ -7,7 +7,7 @@ import polars as pl
 
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions
+from gauge_batch.planner.cautions import cautions, of_the_rows
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.jobs.order import Orders, orders
@@ -119,4 +119,5 @@ class Plan:
 
     @cached_property
     def cautions(self) -> list[str]:
-        return cautions(self.ranking, self.gpus, datetime.date.today())
+        of_prices = cautions(self.ranking, self.gpus, datetime.date.today())
+        return of_the_rows(self.market.work.given, self.ranking, self.jobs) + of_prices

@@ -12,6 +12,7 @@ from gauge_batch.schema.settings import RANK_BY
 from gauge_batch.schema.source import Source
 
 PER_TOKEN = "what its work costs, against the best GPU for each scenario that it runs; 1.00× is the best."
+MEGATRON = "training software that splits a model over GPUs, and takes more work to adopt."
 EVIDENCE_WORDS = {
     "yours": "your measurement",
     "measured": "measured runs",
@@ -40,18 +41,24 @@ def _of_grid(plan: Plan) -> list[str]:
     grid = plan.grid
     size, which = len(grid.members), " with no stated demand" * (plan.job_picks.height > 0)
     every = {1: f"the scenario{which}", 2: f"both scenarios{which}"}.get(size, f"all {size:,} scenarios{which}")
-    if not grid.ladder:
-        if grid.configurations.height:
-            best = configuration(grid.configurations.row(0, named=True))
-            return [f"No price is known for the GPUs that could run {every}; get a quote for {best}."]
-        return [f"No hardware is sure to run {f'any of the {size:,} scenarios{which}' if size > 1 else every}."]
-    top = grid.ladder[-1].row
+    every += _within_budget(plan)
+    if not (top := grid.beyond or (grid.ladder and grid.ladder[-1].row)):
+        none = f"any of the {size:,} scenarios{which}{_within_budget(plan)}" if size > 1 else every
+        return [f"No hardware is sure to run {none}."]
     hardware, cost = configuration(top), _prices(top["usd_per_hour"], top["purchase_usd"])
-    if top["scenarios"] == size:
+    if grid.beyond:
+        missing = "purchase price" if plan.settings.rank_by in ("purchase", "ownership") else "rent"
+        share = every if top["scenarios"] == size else f"the most, {top['scenarios']:,} of {size:,} scenarios{which}"
+        first = f"{hardware} runs {share}{f', at {cost}' * bool(cost)}, but its {missing} is not known; get a quote."
+    elif top["scenarios"] == size:
         first = f"The cheapest set of GPUs that runs {every}{', one at a time,' * (size > 1)} is {hardware}, at {cost}."
     else:
         first = f"No set of GPUs runs {every}; the most is {top['scenarios']:,}, on {hardware}, at {cost}."
     return [first, *_beside_the_top(plan)]
+
+
+def _within_budget(plan: Plan) -> str:
+    return f" within the budget of {usd(plan.settings.budget_usd)}" if plan.settings.budget_usd else ""
 
 
 def _beside_the_top(plan: Plan) -> list[str]:
@@ -62,13 +69,15 @@ def _beside_the_top(plan: Plan) -> list[str]:
             f"run {best['on_owned']:,} of them" if len(grid.members) > 1 else "run it" if best["on_owned"] else "do not"
         )
         return [f"The {best['owned']:,.0f} × {best['gpu']} that you own {runs}."]
+    if not grid.ladder:
+        return []
     top, *lower = (rung.row for rung in grid.landmarks)
-    if lower:
+    if lower := [top, *lower[-1:]] if grid.beyond else lower:
         unit = " to buy" if plan.settings.rank_by in ("purchase", "ownership") else " an hour"
         steps = (
             f"{configuration(row)} runs {row['scenarios']:,} of them for {usd(row['price'])}{unit}" for row in lower
         )
-        return [f"For less, {', and '.join(steps)}."]
+        return [f"{'At a known price' if grid.beyond else 'For less'}, {', and '.join(steps)}."]
     pick = plan.picks.filter("in_grid").row(0, named=True)
     if len(grid.members) > 1 or not pick["answered"] or words.hardware(pick) == configuration(top):
         return []
@@ -80,7 +89,9 @@ def _of_jobs(plan: Plan) -> list[str]:
     jobs, total = plan.job_picks, plan.order.total
     answered = int(jobs["answered"].sum())
     if not answered:
-        return [f"No hardware meets {f'any of the {jobs.height:,} jobs' if jobs.height > 1 else 'the job'} as stated."]
+        which = f"any of the {jobs.height:,} jobs" if jobs.height > 1 else "the job"
+        hardware = "No hardware with a known price" if jobs["passes"].any() else "No hardware"
+        return [f"{hardware} meets {which}{_within_budget(plan) or ' as stated'}."]
     subject = f"The {count(answered, 'job')}" if answered > 1 else "The job"
     subject += " with an answer" if answered < jobs.height else " with a demand" * plan.grid.is_asked
     types, gpus = plan.order.by_gpu["gpu"].to_list(), words.whole(total["total_gpus"])
@@ -96,12 +107,15 @@ def _of_jobs(plan: Plan) -> list[str]:
                 f"Beside the GPUs that you own, the least to buy is {count(owned['buy_nodes'], 'server')}, for {price}."
             )
         else:
-            lead = f"The GPUs that you own carry {owned['jobs_on_owned']:,} of the {count(jobs.height, 'job')} at once."
+            carried = (
+                "the job" if jobs.height == 1 else f"{owned['jobs_on_owned']:,} of the {jobs.height:,} jobs at once"
+            )
+            lead = f"The GPUs that you own carry {carried}."
         return [lead, f"At the best value and with none owned, t{first[1:]}"]
     if total["break_even_utilisation"] is None:
         return [first]
-    if total["break_even_utilisation"] > 1:
-        return [first, "Renting is cheaper than buying, even with the GPUs in use all year."]
+    if round(total["break_even_utilisation"], 2) >= 1:
+        return [first, "Buying saves nothing over renting, even with the GPUs in use all year."]
     share = words.percent(total["break_even_utilisation"])
     return [first, f"Buying is cheaper only if they are in use for more than {share} of the year."]
 

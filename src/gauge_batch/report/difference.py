@@ -8,7 +8,7 @@ from gauge_batch.schema.problems import printable
 _SIDE = ("gpu", "total_gpus", "nodes", "usd_per_hour", "run_usd", "usd_per_mtok")
 
 
-def describe(changes: pl.DataFrame) -> str:
+def describe(changes: pl.DataFrame, conclusions: tuple[str, str] | None) -> str:
     def side(row: words.Row, which: str) -> str:
         gpu, count, nodes, hourly, run, per_mtok = (row[f"{which}_{name}"] for name in _SIDE)
         if gpu is None:
@@ -20,7 +20,7 @@ def describe(changes: pl.DataFrame) -> str:
     first_other = changed["main"].sum()
     for n, row in enumerate(changed.iter_rows(named=True)):
         if n == first_other:
-            lines.append("Other alternatives, each against itself:")
+            lines.append("Other scenarios, each against itself:")
         winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
         lines.append(f"{words.name(row)}: {row['change']}{winner}")
         lines += [
@@ -36,4 +36,6 @@ def describe(changes: pl.DataFrame) -> str:
         if lines
         else f"No change in winner, nodes or cost for {words.count(same, 'id')}."
     )
+    if conclusions:
+        lines[:0] = ["The conclusion changed", f"  was  {conclusions[0]}", f"  now  {conclusions[1]}"]
     return "\n".join(map(printable, lines))

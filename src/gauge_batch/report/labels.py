@@ -75,6 +75,10 @@ class Namer:
     def on(self, rows: pl.DataFrame, scenario: str = "scenario") -> pl.DataFrame:
         return rows.join(self.frame, left_on=scenario, right_on="scenario", how="left", maintain_order="left")
 
+    def on_jobs(self, picks: pl.DataFrame) -> pl.DataFrame:
+        """A group is named before its row that counts."""
+        return self.on(picks).with_columns(label=joined(text(c.id != c.job_name, c.job_name), c.label, separator=": "))
+
     def _phrase(self, pattern: Pattern) -> tuple[str, str]:
         """The kind of work, if the pattern has one, and the rest: `training`, `of Llama-3.1-70B at 8,192 tokens`."""
         work, parts = "", []

@@ -2,8 +2,10 @@
 
 from dataclasses import asdict
 
-from gauge_batch.planner.plan import Plan
+import polars as pl
+
 from gauge_batch.report.words import RENT_CREDIT, Row, count, usd
+from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import RANK_BY, SETTING_COLUMNS, Settings
 
 
@@ -26,6 +28,12 @@ def price_basis(gpu: Row) -> tuple[str, str]:
     return rent, purchase
 
 
+def notes(scenarios: pl.LazyFrame, most: int) -> list[tuple[str, str, int, int]]:
+    """Each distinct note once, with the first id that has it, and how many ids and scenarios do."""
+    noted = scenarios.drop_nulls("notes").group_by("notes", maintain_order=True)
+    return noted.agg(c.id.first(), ids=c.id.n_unique(), scenarios=pl.len()).head(most).collect().rows()
+
+
 def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:
     """Name, value, whether it is the user's, and meaning."""
     defaults = asdict(Settings())
@@ -34,10 +42,10 @@ def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:
     ]
 
 
-def method(plan: Plan) -> dict[str, str]:
+def method(settings: Settings) -> dict[str, str]:
     return {
         "Ranking": (
-            f"By {RANK_BY[plan.settings.rank_by]}, among priced options that run and meet every target; fits "
+            f"By {RANK_BY[settings.rank_by]}, among priced options that run and meet every target; fits "
             "comes before tight. With no demand stated, a GPU's best option is its smallest count within 5% of "
             "its lowest cost."
         ),

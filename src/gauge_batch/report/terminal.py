@@ -40,7 +40,8 @@ def _grid(plan: Plan, namer: Namer) -> list[str]:
                 words.usd(row["usd_per_hour"]),
                 words.usd(row["purchase_usd"]),
                 answer.ratio(row["cost_ratio"]),
-                row["leaves"],
+                row["leaves"]
+                + f" ({row['parallel_scenarios']:,} run only with megatron)" * (row["parallel_scenarios"] > 0),
             )
             for row in answer.ladder_rows(grid.ladder, namer)
         ]
@@ -68,7 +69,7 @@ def _types(plan: Plan) -> str:
 
 
 def _jobs(plan: Plan, namer: Namer) -> list[str]:
-    jobs, total = namer.on(plan.job_picks), plan.order.total
+    jobs, total = namer.on_jobs(plan.job_picks), plan.order.total
     order = ""
     if plan.order.lines.height:
         price = (
@@ -94,6 +95,7 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
             + " ~" * row["too_close"],
             words.work_cost(row) + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
             f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, {words.usd(row['smallest_usd_per_hour'])}/h"
+            + " with megatron" * row["smallest_is_parallel"]
             if row["smallest_gpu"]
             else "",
         )
@@ -101,7 +103,7 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
     ]
     if not rows:
         return ""
-    lines = [plain((title, "Best value", "Rent", "Smallest bill"), rows, widest=60)]
+    lines = [plain((title, "Best value", "Rent", "Smallest bill"), rows, widest=120)]
     if picks.height > LINES_SHOWN:
         lines.append(f"… and {picks.height - LINES_SHOWN:,} more jobs")
     keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}

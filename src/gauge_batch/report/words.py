@@ -57,7 +57,7 @@ def count(number: float, noun: str) -> str:
 def setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,.10g}" if isinstance(value, float | int) else str(value or MISSING)
+    return f"{value:,.15g}" if isinstance(value, float | int) else str(value or MISSING)
 
 
 def name(row: Row) -> str:

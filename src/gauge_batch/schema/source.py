@@ -18,6 +18,7 @@ MODELS_SHEET = "Models"
 SCENARIOS_SHEET = "Scenarios"
 PICKS_SHEET = "Picks"
 UNDERSTOOD_SHEET = "As understood"
+CONCLUSION_LABEL = "Conclusion"
 FORMAT_LABEL = "gauge-batch plan format"
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS
-from gauge_batch.schema.source import ABOUT_SHEET, INPUTS_SHEET, PICKS_SHEET, UNDERSTOOD_SHEET
+from gauge_batch.schema.source import ABOUT_SHEET, CONCLUSION_LABEL, INPUTS_SHEET, PICKS_SHEET, UNDERSTOOD_SHEET
 from gauge_batch.sheets.files import naming
 from gauge_batch.store.written_plan import open_plan, records
 
@@ -40,9 +40,10 @@ class _Written:
     settings: Record
     gpus: dict[str, Record]
     version: str
+    conclusion: str | None  # earlier releases stored none
 
     def leads(self) -> dict[str, Key]:
-        """For each id, the alternative that the order counts, or else its first."""
+        """For each id, the scenario that the order counts, or else its first."""
         first = {key[0]: key for key in reversed(self.picks)}
         counted = {key[0]: key for key, row in self.picks.items() if row["Counted"] == "yes"}
         return {key[0]: counted.get(key[0], first[key[0]]) for key in self.picks}
@@ -68,7 +69,9 @@ def _read(path: Path) -> _Written:
             for row in records(book, "GPUs", "gpu") if "GPUs" in book.names else ():
                 gpus.setdefault(row.pop("gpu"), {}).update(row)
             about = {row["Topic"]: row["Assumption"] for row in records(book, ABOUT_SHEET, "Topic")}
-            written = _Written(picks, scenarios, settings, gpus, about["gauge-batch version"])
+            written = _Written(
+                picks, scenarios, settings, gpus, about["gauge-batch version"], about.get(CONCLUSION_LABEL)
+            )
             for key in written.leads().values():
                 _side(written, key)
         except (KeyError, ValueError) as error:
@@ -130,8 +133,8 @@ def _causes(old: _Written, new: _Written, old_key: Key, new_key: Key) -> str:
     return "; ".join(found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch "))
 
 
-def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
-    """One row for each id, and one for each of its other variants that changed."""
+def compare(old_path: Path, new_path: Path) -> tuple[pl.DataFrame, tuple[str, str] | None]:
+    """One row for each id, and one for each of its other variants that changed; and the conclusions, if they did."""
     old, new = _read(old_path), _read(new_path)
     old_leads, new_leads = old.leads(), new.leads()
     pairs = [(old_leads.get(name), new_leads.get(name)) for name in new_leads | old_leads]
@@ -159,4 +162,6 @@ def compare(old_path: Path, new_path: Path) -> pl.DataFrame:
                     "causes": causes or None,
                 }
             )
-    return pl.DataFrame(rows, schema=_SCHEMA)
+    if old.conclusion and new.conclusion and old.conclusion != new.conclusion:
+        return pl.DataFrame(rows, schema=_SCHEMA), (old.conclusion, new.conclusion)
+    return pl.DataFrame(rows, schema=_SCHEMA), None

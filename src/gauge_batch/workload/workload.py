@@ -79,6 +79,10 @@ class Workload:
         )
         return Kind(mode == "training", graph, collect(graph.anticipate(recipes.lazy()), 0), own)
 
+    def is_parallel(self) -> pl.Expr:
+        """Whether a row's `recipe` is such a second one."""
+        return c.recipe.is_in(self.recipes.filter("is_parallel")["recipe"].implode())
+
     def variant(self, scenarios: pl.DataFrame) -> "Workload":
         return Workload(replace(self.inputs, scenarios=scenarios), parallel=True)
 

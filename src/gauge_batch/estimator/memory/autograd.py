@@ -157,6 +157,7 @@ class Autograd(Device, only="training autograd"):
     # twins, so they widen the band and leave the estimate alone.
     doubt_bytes = redefine(
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
+        + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
         + when(Row.tp > Gpu.link_domain, held_gathers_bytes)
         + when(

@@ -27,11 +27,11 @@ def running(market: Market, priced: pl.DataFrame, members: pl.Series) -> pl.Data
 
 
 def least_counts(market: Market, runs: pl.DataFrame) -> pl.DataFrame:
-    """For each scenario and GPU type, the fewest GPUs on which it fits, and on which it is at least tight."""
-    least = runs.group_by(_PAIR).agg(
-        c.recipe.first(), fits_gpus=c.gpus.filter(c.verdict_code == FITS).min(), tight_gpus=c.gpus.min()
-    )
-    return market.evaluate(least, names(Throughput.evidence_code)).drop("recipe").sort(_PAIR)
+    """For each scenario and GPU type, the fewest GPUs that fit, are at least tight, and fit the usual framework."""
+    fitting = when(c.verdict_code == FITS, c.gpus, None)
+    rows = runs.with_columns(fits_gpus=fitting, usual_gpus=when(~market.work.is_parallel(), fitting, None))
+    fewest = rows.group_by(_PAIR).agg(c.recipe.first(), c("fits_gpus", "usual_gpus").min(), tight_gpus=c.gpus.min())
+    return market.evaluate(fewest, names(Throughput.evidence_code)).drop("recipe").sort(_PAIR)
 
 
 def _as_sold(gpus: pl.Expr) -> pl.Expr:
@@ -58,15 +58,16 @@ def configurations(market: Market, runs: pl.DataFrame, counts: pl.DataFrame, siz
     changes = [
         placed.drop_nulls("fits_gpus").select("gpu_index", "evidence_code", gpus=_as_sold(c.fits_gpus), fit=1),
         placed.select("gpu_index", gpus=_as_sold(c.tight_gpus), run=1),
+        placed.drop_nulls("usual_gpus").select("gpu_index", gpus=_as_sold(c.usual_gpus), usual=1),
         costs.select("gpu_index", "gpus", log_cost=c.log_cost - c.log_cost.shift(fill_value=0).over(_PAIR)),
     ]
     steps = (
         pl.concat(changes, how="diagonal")
         .group_by("gpu_index", "gpus")
-        .agg(c("fit", "run").sum(), c.log_cost.sort().sum(), c.evidence_code.max())
+        .agg(c("fit", "run", "usual").sum(), c.log_cost.sort().sum(), c.evidence_code.max())
         .sort("gpu_index", "gpus")
         .with_columns(
-            c("run", "log_cost").cum_sum().over("gpu_index"),
+            c("run", "usual", "log_cost").cum_sum().over("gpu_index"),
             c.evidence_code.cum_max().over("gpu_index"),
             scenarios=c.fit.cum_sum().over("gpu_index"),
         )
@@ -82,6 +83,7 @@ def configurations(market: Market, runs: pl.DataFrame, counts: pl.DataFrame, siz
         usd_per_hour=c.gpus * Price.usd_per_gpu_hour,
         purchase_usd=c.gpus * Price.gpu_purchase_usd,
         tight_scenarios=c.run - c.scenarios,
+        parallel_scenarios=c.scenarios - c.usual,
         grid_scenarios=size,
         cost_ratio=when(hourly.is_not_null(), (c.log_cost / c.scenarios).exp(), None),
         evidence=c.evidence_code.replace_strict(dict(enumerate(EVIDENCE)), return_dtype=pl.String),

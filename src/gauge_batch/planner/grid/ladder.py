@@ -98,6 +98,17 @@ class Grid:
         )
         return self.members.filter(~self.members.is_in(within["scenario"].implode()))
 
+    @property
+    def _most_first(self) -> pl.DataFrame:
+        return self.configurations.sort(
+            -c.scenarios, "rank", "purchase_usd", "usd_per_hour", nulls_last=True, maintain_order=True
+        )
+
+    @property
+    def beyond(self) -> dict[str, Any] | None:
+        """A configuration that runs more than the top rung, but lacks the price that would put it on the ladder."""
+        return next(self._most_first.head(1).filter(c.rank.is_null()).iter_rows(named=True), None)
+
     @cached_property
     def by_gpu(self) -> pl.DataFrame:
         """Each type's best configuration, with how many scenarios one GPU, one node and those you own run."""
@@ -108,7 +119,7 @@ class Grid:
             .group_by("gpu_index")
             .agg(**{name: (c.fits_gpus <= gpus).sum() for name, gpus in within.items()})
         )
-        best = self.configurations.unique("gpu_index", keep="first", maintain_order=True)
+        best = self._most_first.unique("gpu_index", keep="first", maintain_order=True)
         return best.join(reach, on="gpu_index", maintain_order="left").join(
             facts, on="gpu_index", maintain_order="left"
         )

@@ -2,12 +2,14 @@
 
 import polars as pl
 
+from gauge_batch.planner.ranking.judging import Cost
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.quantity import names
 from gauge_batch.schema.scenario import SETTLED_COLUMNS
 
 _CASE = ["job", "mode", "shape", *(name for name, column in SETTLED_COLUMNS.items() if column.case)]
-_FIRST = ("rank", "passes", "verdict_code", "cost", "miss", "total_gpus", "gpu_index")
+_FIRST = ("rank", "passes", "verdict_code", "cost", "miss")
 
 
 def _best_first() -> list[pl.Expr]:
@@ -15,10 +17,9 @@ def _best_first() -> list[pl.Expr]:
     return [c.rank.is_null(), ~c.passes, when(c.passes, c.verdict_code, 0), when(c.passes, c.cost, c.miss), c.scenario]
 
 
-def _hardest_first(by_time: bool) -> list[pl.Expr]:
-    """A case with no answer, then the dearest. Where costs do not compare, the largest hourly bill."""
-    burden = when((c.mode.n_unique().over("job") > 1) | by_time, c.total_gpus * c.usd_per_gpu_hour, c.cost)
-    more = [-amount for amount in (burden, c.total_gpus, c.requests_per_s, c.train_tokens, c.sequence_length)]
+def _hardest_first() -> list[pl.Expr]:
+    """A case with no answer, then the one that takes the dearest hardware to run at all, then the most work."""
+    more = [-amount for amount in (c.least_price, c.cost, c.requests_per_s, c.train_tokens, c.sequence_length)]
     return [c.rank.is_not_null(), *more, c.deadline_days, c.max_tpot_ms, c.max_ttft_ms, c.scenario]
 
 
@@ -28,7 +29,9 @@ def jobs_of(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
     `contends` marks the alternatives of each row's deciding case, and `counted` the best of a job's. A row or group of
     the grid has a `counted` scenario too, its cheapest, for its line in `Plan.order`.
     """
-    first = ranking.filter(c.place == 1).select("scenario", *_FIRST)
+    prices = market.derive(market.gpus, names(Cost.unit_price))["unit_price"]
+    price = when(c.rank.is_not_null(), c.total_gpus * pl.lit(prices).gather(c.gpu_index), None)
+    first = ranking.select("scenario", "place", *_FIRST, least_price=price.min().over("scenario")).filter(c.place == 1)
     stated = market.work.scenarios.select(
         "scenario",
         *_CASE,
@@ -36,16 +39,10 @@ def jobs_of(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
         job_name=pl.coalesce(c.group, c.id),
         in_grid=c.requests_per_s.is_null() & c.train_tokens.is_null(),
     )
-    rows = (
-        stated.collect()
-        .join(first, on="scenario")
-        .join(market.gpus.select("gpu_index", "usd_per_gpu_hour"), on="gpu_index")
-    )
-    rows = rows.with_columns(case=c.scenario.min().over(_CASE)).sort(_best_first(), nulls_last=True)
+    rows = stated.collect().join(first, on="scenario").with_columns(case=c.scenario.min().over(_CASE))
+    rows = rows.with_columns(c.least_price.min().over("case")).sort(_best_first(), nulls_last=True)
     cases = rows.filter(~c.in_grid).unique("case", keep="first")
-    deciding = cases.sort(_hardest_first(market.settings.rank_by == "speed"), nulls_last=True).unique(
-        "job", keep="first"
-    )
+    deciding = cases.sort(_hardest_first(), nulls_last=True).unique("job", keep="first")
     rows = rows.with_columns(contends=c.case.is_in(deciding["case"].implode()) | c.in_grid.all().over("job_key"))
     return rows.select(
         "scenario",

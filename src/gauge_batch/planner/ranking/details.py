@@ -44,6 +44,7 @@ _WORKING = names(
     SizedService.request_s,
     SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Owning.spare_policy, Order.spare_nodes,
     Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.cost_low, Doubt.cost_high, Why.option_reason, Row.gpu,
+    Scored.meets_targets,
     Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned, PerGpu.owned_usd_per_gpu_hour,
 )  # fmt: skip
 
@@ -62,7 +63,8 @@ def layout() -> pl.Expr:
 
 def _status() -> pl.Expr:
     """The verdict is about memory alone. People see this, so that an option that is ruled out never reads `fits`."""
-    ruled_out = text(c.tokens_per_s_per_gpu.is_null(), "no speed", "misses target")
+    by_budget = text(c.cost.is_null(), "no price", "over budget")
+    ruled_out = text(c.meets_targets, by_budget, text(c.tokens_per_s_per_gpu.is_null(), "no speed", "misses target"))
     return text(c.passes | (c.verdict_code > TIGHT), c.verdict, ruled_out)
 
 

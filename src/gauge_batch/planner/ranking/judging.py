@@ -26,12 +26,17 @@ class Cost(Quantities):
         pl.coalesce(Size.run_usd, Size.usd_per_hour * HOURS_PER_MONTH),
         "What the budget limits: a run's rent, or a month's.",
     )
+    has_budget = flag(cast(pl.Expr, SETTING.budget_usd).is_not_null(), "Whether there is one.")
     budget_use = formula(budgeted_usd / SETTING.budget_usd, "That over the budget.")
     passes = flag(
-        Scored.meets_targets & (budget_use <= 1).fill_null(True),
-        "Whether it runs and meets its targets and the budget.",
+        Scored.meets_targets & (~has_budget | (budget_use <= 1).fill_null(False)),
+        "Whether it runs and meets its targets and the budget. With no price, it cannot be said to meet a budget.",
     )
-    miss = formula(most(Scored.distance, budget_use.log1p().clip(upper_bound=99)), "How far from that it is.", "score")
+    miss = formula(
+        most(Scored.distance, when(has_budget, budget_use.log1p().fill_null(99).clip(0, 99))),
+        "How far from that it is.",
+        "score",
+    )
 
 
 class CostToOwn(Cost, only="ownership"):
@@ -107,7 +112,7 @@ class Why(Quantities):
                 ),
             ),
             text(
-                Cost.passes & Cost.cost.is_null(),
+                Scored.meets_targets & Cost.cost.is_null(),
                 pl.format("no {} is known; give one with --catalog", Cost.price_words),
             ),
         ),

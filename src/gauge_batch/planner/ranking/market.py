@@ -63,18 +63,21 @@ class Market:
     def _without_narrow_wins(self, priced: pl.DataFrame) -> pl.DataFrame:
         """The parallel framework may lead only where it is clearly cheaper than the usual one on any GPU, or smaller.
 
-        In a grid, smaller on its own type is enough, unless one GPU does the work.
+        In a grid, smaller on its own type is enough, unless one GPU does the work. The measure is the rent for the same
+        work under any ranking, so that what a configuration runs does not depend on it.
         """
-        is_parallel = c.recipe.is_in(self.work.recipes.filter("is_parallel")["recipe"].implode())
+        is_parallel = self.work.is_parallel()
         if not priced.select(is_parallel.any()).item():
             return priced
         usual = ~is_parallel & c.passes & (c.verdict_code == FITS)
+        rent = c.mtok_gpu_hours * pl.lit(self.gpus["usd_per_gpu_hour"]).gather(c.gpu_index)
         rows = priced.with_columns(
-            usual_cost=when(usual, c.cost, None).min().over("scenario"),
+            rent=rent,
+            usual_rent=when(usual, rent, None).min().over("scenario"),
             own_type_gpus=when(usual, c.gpus, None).min().over(pair_number(self.gpus.height)),
-        ).with_columns(usual_gpus=when(usual & (c.cost == c.usual_cost), c.gpus, None).min().over("scenario"))
+        ).with_columns(usual_gpus=when(usual & (c.rent == c.usual_rent), c.gpus, None).min().over("scenario"))
         no_smaller = (c.gpus >= c.own_type_gpus) | ((c.gpus >= c.usual_gpus) & (c.has_demand | (c.usual_gpus == 1)))
-        narrow = is_parallel & c.passes & no_smaller & c.cost.is_between(c.usual_cost * CLEARLY_CHEAPER, c.usual_cost)
+        narrow = is_parallel & c.passes & no_smaller & c.rent.is_between(c.usual_rent * CLEARLY_CHEAPER, c.usual_rent)
         return rows.filter(~narrow.fill_null(False)).select(priced.columns)
 
     def ranked(self, priced: pl.DataFrame, every_miss: bool = False) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from gauge_batch.schema.expressions import c, say, text, when
 from gauge_batch.schema.settings import Settings
 from gauge_batch.search.candidates import pair_number
 
-_BESIDE = ("gpu", "gpus", "total_gpus", "layout", "verdict", "usd_per_hour", "cost", "cost_low")
+_BESIDE = ("gpu", "gpus", "total_gpus", "layout", "is_parallel", "verdict", "usd_per_hour", "cost", "cost_low")
 
 
 def with_roles(ranking: pl.DataFrame, gpus: pl.DataFrame) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from gauge_batch.schema.version import __version__
 
 JOBS_SHOWN = 100
 PROBLEMS_SHOWN = 100
+NOTES_SHOWN = 5
 JOBS_DRAWN = 10  # in full, before any is opened
 GRID_DRAWN = 3
 SCRIPTS = ("elements", "tables", "charts", "scenario", "heat", "explorer")
@@ -88,11 +89,11 @@ def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
 
 
 def _of_jobs(plan: Plan, namer: Namer) -> dict[str, Any]:
-    unanswered, lines = namer.on(plan.job_picks.filter(~c.answered)), plan.order.lines
+    unanswered, lines = namer.on_jobs(plan.job_picks.filter(~c.answered)), plan.order.lines
     return {
         "count": plan.job_picks.height,
         "total": plan.order.total,
-        "order": namer.on(lines.head(JOBS_SHOWN)).to_dicts(),
+        "order": namer.on_jobs(lines.head(JOBS_SHOWN)).to_dicts(),
         "order_count": lines.height,
         "by_gpu": plan.order.by_gpu.to_dicts(),
         "unanswered": unanswered.head(JOBS_SHOWN).to_dicts(),
@@ -122,7 +123,8 @@ def render(plan: Plan) -> str:
         fixes=data.grouped(plan.advice.fixes, "base"),
         picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),
         refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
-        method=notices.method(plan), settings=notices.settings_rows(plan.settings),
+        method=notices.method(plan.settings), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
+        notes=notices.notes(plan.scenarios, NOTES_SHOWN),
         price_date=plan.gpus["rent_date"].max(), **of_scenarios(plan, namer, picks),
     )  # fmt: skip

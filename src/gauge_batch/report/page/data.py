@@ -155,7 +155,10 @@ def axes(plan: Plan, namer: Namer) -> list[dict[str, Any]]:
                 "values": spellings.to_list(),
                 "labels": labels.to_list(),
                 "of": own["spelt"].cast(pl.Enum(spellings)).to_physical().to_list(),
-                "weight": (own.select(c.spelt.n_unique().over("job").max()).item(), len(spellings)),
+                "weight": (
+                    axis != "mode" or "optimizer" not in namer.axes,
+                    own.select(c.spelt.n_unique().over("job").max()).item(), not own[axis].has_nulls(), len(spellings),
+                ),
             })  # fmt: skip
     return found
 

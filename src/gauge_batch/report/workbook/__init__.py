@@ -4,11 +4,14 @@ from typing import BinaryIO
 
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report.labels import Namer
+from gauge_batch.report.notices import notes
+from gauge_batch.report.words import count
 from gauge_batch.report.workbook import inputs, money, results, summary
 from gauge_batch.report.workbook.book import Book
 from gauge_batch.schema.source import MODELS_SHEET, UNDERSTOOD_SHEET
 
 MOST_SHOWN = 10
+NOTES_SHOWN = 5
 _FOR_PROGRAMS = (UNDERSTOOD_SHEET, MODELS_SHEET)
 
 
@@ -39,5 +42,6 @@ def write(plan: Plan, file: BinaryIO) -> None:
     for sheet in book.book.worksheets():
         if sheet not in shown:
             sheet.hide()
+    limits += [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, NOTES_SHOWN)]
     summary.write_summary(book, plan, namer, costs, limits + plan.cautions)
     book.close()

@@ -21,11 +21,9 @@ NUMBER_FORMATS = {
     "whole": "#,##0", "one": "#,##0.0", "two": "#,##0.00", "rate": "#,##0.000", "percent": "0%",
     "change": "+0%;-0%;0%", "times": '0.00"×"', "general": "General", "matrix": "0",
 }  # fmt: skip
-VERDICT_COLOURS = {
-    "fits": ("#DFF2E3", "#14602A"), "tight": ("#FDEEC5", "#6E4700"), "no": ("#FADCD9", "#951B14"),
-    "unsupported": ("#E6E8EB", "#404A55"), "misses target": ("#FADCD9", "#951B14"),
-    "no speed": ("#FADCD9", "#951B14"),
-}  # fmt: skip
+VERDICT_COLOURS = {"fits": ("#DFF2E3", "#14602A"), "tight": ("#FDEEC5", "#6E4700"), "no": ("#FADCD9", "#951B14")}
+VERDICT_COLOURS |= dict.fromkeys(("misses target", "over budget"), VERDICT_COLOURS["no"])
+VERDICT_COLOURS |= dict.fromkeys(("unsupported", "no speed", "no price"), ("#E6E8EB", "#404A55"))
 NAVY, SOFT = "#1D3C5E", "#55616F"
 INPUT_STYLE = {"font_color": "#0000FF", "bg_color": "#FFFBE6"}
 

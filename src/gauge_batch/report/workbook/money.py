@@ -23,7 +23,7 @@ def priced_field(header: str, key: str, formula: str, *needs: str, style: str = 
 
 RENT = priced_field("Rent (USD/h)", "usd_per_hour", "{total_gpus}*{rent}", "rent", style="two")
 _SAVING = "({rent_usd_per_year}-{running_usd_per_year})"
-COSTS = (
+_WORKED = (
     Field("Job", "job_name"),
     Field("GPU", "gpu"),
     Field("Your own figures", "user_facts"),
@@ -85,6 +85,12 @@ COSTS = (
         style="one",
     ),
 )
+# What a reader wants comes first, and prints. The working follows.
+_PRINTED = (
+    "job_name", "gpu", "total_gpus", "order_nodes", "order_usd", "order_kw", "usd_per_hour", "rent_usd_per_year",
+    "owned_usd_per_year", "break_even_utilisation", "payback",
+)  # fmt: skip
+COSTS = sorted(_WORKED, key=lambda field: _PRINTED.index(field.key) if field.key in _PRINTED else len(_PRINTED))
 
 
 def _total(cells: str) -> str:
@@ -126,8 +132,7 @@ def write_costs(book: Book, plan: Plan) -> dict[str, str]:
     _write_one_type(stack, plan)
     charts.rent_or_buy(stack, plan)
     stack.sheet.freeze_panes(0, 1)
-    stack.sheet.repeat_columns(0)
-    stack.sheet.fit_to_pages(2, 0)
+    stack.sheet.print_area(0, 0, stack.row, len(_PRINTED) - 1)
     return ranges
 
 

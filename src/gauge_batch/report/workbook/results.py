@@ -5,6 +5,7 @@ import polars as pl
 from gauge_batch.planner.advice.changes import EFFECTS
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import launch, notices
+from gauge_batch.report.answer import conclusion
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook.book import PRINTED_ROWS, Book, Field
 from gauge_batch.report.workbook.money import RENT, priced, priced_field
@@ -13,6 +14,7 @@ from gauge_batch.schema.scenario import MAX_GPUS, SCENARIO_COLUMNS
 from gauge_batch.schema.settings import UNIT_BYTES
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
+    CONCLUSION_LABEL,
     FORMAT_LABEL,
     FORMAT_VERSION,
     OWN,
@@ -217,9 +219,10 @@ def write_assumptions(book: Book, plan: Plan) -> None:
         (FORMAT_LABEL, str(FORMAT_VERSION)),
         ("gauge-batch version", __version__),
         ("Input", plan.source.name),
+        (CONCLUSION_LABEL, " ".join(conclusion(plan))),
     ]
     rows += [
-        *notices.method(plan).items(),
+        *notices.method(plan.settings).items(),
         ("Settings and prices", "On the Inputs sheet, each with its source and date."),
         *(
             ("Note", str(problem).removeprefix("note: "))

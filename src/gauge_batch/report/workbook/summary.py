@@ -85,9 +85,10 @@ def _write_head(stack: Stack, plan: Plan) -> None:
 
 
 def _write_ladder(stack: Stack, rungs: list[dict[str, Any]]) -> dict[str, str]:
+    needs = text(c.parallel_scenarios > 0, say("runs {} of its scenarios only with megatron", c.parallel_scenarios))
     loses = text(c.dropped > 0, say("loses {}", c.dropped))
     frame = pl.DataFrame(rungs, infer_schema_length=None).with_columns(
-        adds=joined(say("{}: {}", c.added, c.adds), loses)
+        adds=joined(say("{}: {}", c.added, c.adds), loses, needs)
     )
     fields = [
         Field("Configuration", "configuration"),
@@ -119,7 +120,7 @@ def _write_types(stack: Stack, plan: Plan, namer: Namer) -> None:
 
 def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) -> None:
     lines = plan.order.lines.select("job_key").with_row_index("line", 1)
-    jobs = namer.on(plan.job_picks.head(SUMMARY_JOBS)).join(lines, on="job_key", how="left", maintain_order="left")
+    jobs = namer.on_jobs(plan.job_picks.head(SUMMARY_JOBS)).join(lines, on="job_key", how="left", maintain_order="left")
     ordered = c.line.is_not_null()
     remark = joined(
         text(c.answered, text(c.verdict == "tight", "Tight: " + c.reason), "No answer: " + c.reason),
@@ -132,7 +133,6 @@ def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) 
     jobs = jobs.with_columns(
         when(ordered, c("order_nodes", "usd_per_hour", "order_usd"), None).name.keep(),
         when(c.answered, c("total_gpus", "gpu"), None).name.keep(),
-        label=text(c.id == c.job_name, c.label, c.job_name + ": " + c.label),
         layout=text(c.answered, text(c.is_parallel, c.layout, c.framework + " · " + c.layout)),
         remark=remark,
     )

@@ -18,12 +18,12 @@ function explore(plan) {
     if (field("measure").value === "fits" && !field("gpu").value) field("gpu").value = controls.dataset.gpu || field("gpu").options[1].value;
     field("count").parentElement.hidden = field("measure").value !== "fits";
     const state = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
-    const words = state.search.toLowerCase().split(/\s+/);
+    const words = state.search.toLowerCase().replaceAll(",", "").split(/\s+/);
     const chosen = [];
     for (const row of rows) {
       const scenario = plan.byNumber.get(Number(row.dataset.scenario));
       const onAxes = plan.axes.every((axis) => [undefined, "", axis.values[axis.of[scenario.position]]].includes(state[`only_${axis.name}`]));
-      const text = `${row.textContent} ${scenario.subtitle}`.toLowerCase();
+      const text = `${row.textContent} ${scenario.subtitle}`.toLowerCase().replaceAll(",", "");
       row.hidden = !(onAxes && ["", scenario.options[0].status].includes(state.verdict) && words.every((word) => text.includes(word)));
       if (!row.hidden) chosen.push(scenario);
     }

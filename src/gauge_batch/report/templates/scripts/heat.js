@@ -6,6 +6,8 @@ const CAPTIONS = {
   token: "its lowest rent per million tokens",
 };
 
+const ruledOut = (option) => `✕ ${["misses target", "over budget"].includes(option?.status) ? option.status : "no"}`;
+
 function leastBy(options, measure) {
   const known = options.filter((option) => measure(option) != null);
   const best = known.reduce((a, b) => (measure(b) < measure(a) ? b : a), known[0]);
@@ -36,7 +38,7 @@ const MEASURES = {
     const within = (gpus) => gpus != null && gpus <= most;
     if (within(option?.fits_gpus)) return { status: "fits", lines: ["✓ fits", `on ${decimals(option.fits_gpus, 0)}`] };
     const needs = option?.fits_gpus && `needs ${decimals(option.fits_gpus, 0)}`;
-    return within(option?.tight_gpus) ? { status: "tight", lines: ["! tight", needs] } : { status: "no", lines: ["✕ no", needs] };
+    return within(option?.tight_gpus) ? { status: "tight", lines: ["! tight", needs] } : { status: "no", lines: [needs ? "✕ no" : ruledOut(option), needs] };
   },
 };
 
@@ -45,7 +47,7 @@ function measured(scenarios, state) {
     const options = scenario.options.filter((option) => option.leads && (!state.gpu || option.gpu.name === state.gpu));
     const isTight = options.some((option) => option.tight_gpus && !option.fits_gpus);
     const none = options.some((option) => option.fits_gpus) ? { status: "unsupported", lines: ["no price"] }
-      : isTight ? { status: "tight", lines: ["! only tight"] } : { status: "no", lines: ["✕ no"] };
+      : isTight ? { status: "tight", lines: ["! only tight"] } : { status: "no", lines: [ruledOut(options[0])] };
     return [scenario, MEASURES[state.measure](options, Number(state.count)) ?? none];
   }));
   // Evenly in the logarithm. A small spread stays pale.
@@ -68,7 +70,7 @@ function heatTable(title, scenarios, across, down, cells) {
     title && el("caption", {}, title),
     el("thead", {}, el("tr", {}, el("td", {}), el("th", { scope: "colgroup", colspan: columns.length }, across?.title)),
       el("tr", {}, el("th", { scope: "col" }, down?.title), columns.map((column) => el("th", { scope: "col" }, across?.values[column])))),
-    el("tbody", {}, used(down).map((row) => el("tr", {}, el("th", { scope: "row" }, down?.values[row]), columns.map((column) => cell(placed.get(`${row} ${column}`))))))));
+    el("tbody", {}, used(down).map((row) => el("tr", {}, el("th", { scope: "row", class: down?.kind }, down?.values[row]), columns.map((column) => cell(placed.get(`${row} ${column}`))))))));
 }
 
 function heatMaps(plan, scenarios, state) {
@@ -84,7 +86,7 @@ function heatMaps(plan, scenarios, state) {
   // Scenarios that would each have a map of one cell share a list instead.
   const shown = [...grouped.values()].filter((group) => group.length > 1).slice(0, MAPS_SHOWN);
   const alone = [...grouped.values()].filter((group) => group.length === 1).flat().slice(0, MAPS_SHOWN);
-  const byLabel = { title: "scenario", of: plan.numbers.map((_, position) => position), values: plan.scenarios.map(({ label }) => label) };
+  const byLabel = { title: "scenario", kind: "labels", of: plan.numbers.map((_, position) => position), values: plan.scenarios.map(({ label }) => label) };
   const cells = measured(scenarios, state);
   const title = ([first, ...rest]) => {
     const isOwnRow = plan.scenarios.some((other) => other.id !== first.id) && rest.length && rest.every((other) => other.id === first.id);
