@@ -18,8 +18,8 @@ MODELS = {"model": "llama-3.2-1b, llama-3.1-8b, qwen2.5-32b"}
 def test_a_grid_concludes_with_what_runs_it_all_and_what_less_buys():
     found = market([MODELS], GPUS)
     assert conclusion(found) == [
-        "The cheapest set of GPUs that runs all 3 scenarios, one at a time, is 1 × Bravo, at $3.00 an hour to rent or "
-        "$5,000 to buy.",
+        "The cheapest set of GPUs to rent that runs all 3 scenarios, one at a time, is 1 × Bravo, at $3.00 an hour to "
+        "rent or $5,000 to buy.",
         "For less, 1 × Alpha runs 1 of them for $1.00 an hour.",
     ]
     printed = terminal.summary(found)

@@ -47,11 +47,12 @@ def _of_grid(plan: Plan) -> list[str]:
         return [f"No hardware is sure to run {none}."]
     hardware, cost = configuration(top), _prices(top["usd_per_hour"], top["purchase_usd"])
     if grid.beyond:
-        missing = "purchase price" if plan.settings.rank_by in ("purchase", "ownership") else "rent"
+        missing = "purchase price" if plan.settings.buys else "rent"
         share = every if top["scenarios"] == size else f"the most, {top['scenarios']:,} of {size:,} scenarios{which}"
         first = f"{hardware} runs {share}{f', at {cost}' * bool(cost)}, but its {missing} is not known; get a quote."
     elif top["scenarios"] == size:
-        first = f"The cheapest set of GPUs that runs {every}{', one at a time,' * (size > 1)} is {hardware}, at {cost}."
+        cheapest = f"The cheapest set of GPUs to {'buy' if plan.settings.buys else 'rent'}"
+        first = f"{cheapest} that runs {every}{', one at a time,' * (size > 1)} is {hardware}, at {cost}."
     else:
         first = f"No set of GPUs runs {every}; the most is {top['scenarios']:,}, on {hardware}, at {cost}."
     return [first, *_beside_the_top(plan)]
@@ -73,7 +74,7 @@ def _beside_the_top(plan: Plan) -> list[str]:
         return []
     top, *lower = (rung.row for rung in grid.landmarks)
     if lower := [top, *lower[-1:]] if grid.beyond else lower:
-        unit = " to buy" if plan.settings.rank_by in ("purchase", "ownership") else " an hour"
+        unit = " to buy" if plan.settings.buys else " an hour"
         steps = (
             f"{configuration(row)} runs {row['scenarios']:,} of them for {usd(row['price'])}{unit}" for row in lower
         )

@@ -164,6 +164,11 @@ class Settings:
     only_gpus: str = _setting("", "label", "Search only these GPUs, separated by commas.", aliases=words("gpu gpus"))
     include_consumer: bool = _setting(False, "flag", "Also search GeForce cards, whose licence excludes data centres.")
 
+    @property
+    def buys(self) -> bool:
+        """Whether the ranking is a buyer's, so that the ladder goes by the purchase price."""
+        return self.rank_by in ("purchase", "ownership")
+
 
 SETTING_COLUMNS: dict[str, Column] = {x.name: replace(x.metadata["column"], name=x.name) for x in fields(Settings)}
 LIVE_SETTINGS = tuple(x.name for x in fields(Settings) if x.metadata["live"])

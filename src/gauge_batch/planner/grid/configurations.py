@@ -42,7 +42,7 @@ def _as_sold(gpus: pl.Expr) -> pl.Expr:
 
 def configurations(market: Market, runs: pl.DataFrame, counts: pl.DataFrame, size: int) -> pl.DataFrame:
     """`CONFIGURATION_TABLE`, with `gpu_index` and the `price` that ranks it."""
-    buying = market.settings.rank_by in ("purchase", "ownership")
+    buying = market.settings.buys
     hourly = PerGpu.owned_usd_per_gpu_hour if market.settings.rank_by == "ownership" else Price.usd_per_gpu_hour
     gpus = market.gpus.lazy().select("gpu_index", "gpus_per_node", hourly=hourly)
     placed = counts.lazy().join(gpus, on="gpu_index")

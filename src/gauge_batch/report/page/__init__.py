@@ -74,7 +74,7 @@ def of_scenarios(plan: Plan, namer: Namer, picks: pl.DataFrame) -> dict[str, Any
 def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
     grid = plan.grid
     rungs = answer.ladder_rows(grid.ladder, namer)
-    buying = plan.settings.rank_by in ("purchase", "ownership")
+    buying = plan.settings.buys
     title = f"Dollars {'to buy' if buying else 'an hour to rent'}"
     missing = namer.on(plan.picks.filter("in_grid", ~c.answered))
     return {

@@ -67,7 +67,9 @@ def ladder(rungs: Sequence[Row], named_first: Sequence[Row], price_title: str) -
         apart = (
             abs(base - o["y"]) >= LABEL_HEIGHT or left > o["x"] + o["width"] or left + width < o["x"] for o in labels
         )
-        if all(apart) and base < BOTTOM + 2 and left + width < WIDTH:
+        # A label between two close points would seem to name the wrong one.
+        crowded = sum(math.dist((point["x"], point["y"]), (o["x"], o["y"])) < LABEL_HEIGHT for o in points) > 1
+        if all(apart) and (point["price"] in first or not crowded) and base < BOTTOM + 2 and left + width < WIDTH:
             anchor = "end" if left < point["x"] else "start"
             at = left + width * (anchor == "end")
             labels.append(

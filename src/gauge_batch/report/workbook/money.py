@@ -10,6 +10,7 @@ from gauge_batch.schema.expressions import c
 
 COST_LINES = 1000
 TYPES_SHOWN = 10
+ONE_PAGE_LINES = 20
 
 
 def priced(formula: str, *needs: str) -> str:
@@ -132,6 +133,7 @@ def write_costs(book: Book, plan: Plan) -> dict[str, str]:
     _write_one_type(stack, plan)
     charts.rent_or_buy(stack, plan)
     stack.sheet.freeze_panes(0, 1)
+    stack.sheet.fit_to_pages(1, int(order.height <= ONE_PAGE_LINES))
     stack.sheet.print_area(0, 0, stack.row, len(_PRINTED) - 1)
     return ranges
 
