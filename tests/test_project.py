@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "search": {"schema", "estimator", "workload"},
     "planner": {"schema", "catalog", "estimator", "workload", "search"},
     "report": {"schema", "planner"},
-    "store": {"schema", "sheets"},
+    "store": {"schema", "catalog", "sheets"},
 }
 
 

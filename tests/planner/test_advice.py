@@ -82,13 +82,13 @@ def test_a_smaller_micro_batch_keeps_the_global_batch():
 def test_training_that_lacks_memory_is_offered_offload_and_adapters():
     fixes = offered({"model": "llama-3.1-8b", "optimizer": "adamw", "gpu": "a100-sxm-80gb", "gpus": 1})
     assert list(fixes) == [
-        "offload optimizer",
+        "offload optimizer, with framework deepspeed",
         "offload all",
         "leave the GPU count to the search",
         "method lora",
         "method qlora",
     ]
-    assert fixes["offload optimizer"]["host_memory_bytes"] > 8e9 * 8
+    assert fixes["offload optimizer, with framework deepspeed"]["host_memory_bytes"] > 8e9 * 8
 
 
 @pytest.mark.parametrize(("pinned", "most"), [

@@ -14,7 +14,7 @@ TRAIN = SERVE | {"optimizer": "adamw", "gpus": 1}
 ALWAYS = {"any GPU", "sequence_length 1024"}
 SERVING = {"gpu_memory_utilization 0.95", "kv_precision fp8", "precision fp8", "precision int4"}
 TUNING = {"allocator expandable_segments", "loss fused", "offload all", "leave the GPU count to the search"}
-FULL = {"offload optimizer", "optimizer adamw_8bit", "method lora", "method qlora"}
+FULL = {"offload optimizer, with framework deepspeed", "optimizer adamw_8bit", "method lora", "method qlora"}
 ROWS = [
     (SERVE, SERVING),
     (SERVE | {"precision": "fp8", "kv_precision": "fp8", "gpu_memory_utilization": 0.95}, {"precision int4"}),

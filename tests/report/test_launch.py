@@ -1,8 +1,10 @@
-"""Launcher settings, against lines written by hand from each framework's flags."""
+"""Launcher settings, against lines written by hand from each framework's flags. tools/launchers.py has them parsed."""
 
+import json
 import shlex
 import shutil
 
+import pytest
 from conftest import EXAMPLES, planned
 
 from gauge_batch.report.launch import commands
@@ -12,12 +14,13 @@ SERVE = {"model": "mixtral-8x7b", "gpu": "h100", "gpus": 8, "tp": 4, "pp": 2, "e
 SERVE |= {"sequence_length": 4096, "gpu_memory_utilization": 0.85, "max_batched_tokens": 1000}
 SPLIT = TRAIN | {"model": "mixtral-8x7b", "gpus": 128, "tp": 2, "pp": 4, "cp": 2, "ep": 8, "grad_accum": 3}
 MIXTRAL = "mistralai/Mixtral-8x7B-v0.1"
+MEETING = '--rdzv-backend c10d --rdzv-endpoint "$MASTER_ADDR:29500"'
 CASES = {
     "vllm": (
         SERVE | {"precision": "fp8", "kv_precision": "fp8"},
         f"vllm serve {MIXTRAL} --tensor-parallel-size 4 --pipeline-parallel-size 2 --enable-expert-parallel "
-        "--quantization fp8 --kv-cache-dtype fp8 --max-model-len 4096 --max-num-seqs 16 --max-num-batched-tokens 1000 "
-        "--gpu-memory-utilization 0.85",
+        "--quantization fp8_per_tensor --kv-cache-dtype fp8 --max-model-len 4096 --max-num-seqs 16 "
+        "--max-num-batched-tokens 1000 --gpu-memory-utilization 0.85",
     ),
     "sglang": (
         SERVE,
@@ -27,48 +30,60 @@ CASES = {
     "tensorrt-llm": (
         SERVE,
         f"trtllm-serve {MIXTRAL} --tp_size 4 --pp_size 2 --ep_size 4 --max_seq_len 4096 --max_batch_size 16 "
-        "--max_num_tokens 1000 --kv_cache_free_gpu_memory_fraction 0.85",
+        "--max_num_tokens 1000 --enable_chunked_prefill --free_gpu_memory_fraction 0.85",
     ),
     "megatron": (
         SPLIT | {"zero": 1, "checkpointing": "full"},
-        "torchrun --nnodes 16 --nproc-per-node 8 pretrain_gpt.py --tensor-model-parallel-size 2 "
-        "--pipeline-model-parallel-size 4 --context-parallel-size 2 --expert-model-parallel-size 8 "
-        "--expert-tensor-parallel-size 1 --sequence-parallel --use-distributed-optimizer --micro-batch-size 2 "
-        "--global-batch-size 48 --seq-length 1024 --bf16 --recompute-granularity full --recompute-method uniform "
-        "--recompute-num-layers 1",
+        f"CUDA_DEVICE_MAX_CONNECTIONS=1 torchrun --nnodes 16 --nproc-per-node 8 {MEETING} pretrain_gpt.py "
+        "--num-layers 32 --hidden-size 4096 --num-attention-heads 32 --group-query-attention --num-query-groups 8 "
+        "--kv-channels 128 --ffn-hidden-size 14336 --swiglu --num-experts 8 --moe-router-topk 2 "
+        "--moe-ffn-hidden-size 14336 --moe-grouped-gemm --normalization RMSNorm --position-embedding-type rope "
+        "--disable-bias-linear --untie-embeddings-and-output-weights --vocab-size 32000 "
+        "--max-position-embeddings 1024 --tensor-model-parallel-size 2 --pipeline-model-parallel-size 4 "
+        "--context-parallel-size 2 --expert-model-parallel-size 8 --expert-tensor-parallel-size 1 "
+        "--sequence-parallel --use-distributed-optimizer --overlap-grad-reduce --overlap-param-gather "
+        "--micro-batch-size 2 --global-batch-size 48 --seq-length 1024 --bf16 --optimizer adam "
+        "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1",
     ),
     "torchtitan": (
-        SPLIT | {"zero": 3, "checkpointing": "none"},
-        "PYTORCH_ALLOC_CONF=expandable_segments:True torchrun --nnodes 16 --nproc-per-node 8 -m torchtitan.train "
+        SPLIT | {"model": "qwen3-30b-a3b", "zero": 3, "checkpointing": "none", "grad_accum": 5},
+        f"PYTORCH_ALLOC_CONF=expandable_segments:True torchrun --nnodes 16 --nproc-per-node 8 {MEETING} "
+        "-m torchtitan.train --module qwen3 --config qwen3_30b_a3b --parallelism.data_parallel_replicate_degree 1 "
         "--parallelism.data_parallel_shard_degree 8 --parallelism.tensor_parallel_degree 2 "
         "--parallelism.pipeline_parallel_degree 4 --parallelism.context_parallel_degree 2 "
-        "--parallelism.expert_parallel_degree 8 --training.local_batch_size 2 --training.global_batch_size 48 "
-        "--activation_checkpoint.mode none",
+        "--parallelism.expert_parallel_degree 8 --parallelism.num_pp_microbatches 5 "
+        "--parallelism.pipeline_parallel_schedule 1F1B --training.num_tokens_per_microbatch_per_dp_rank 2048 "
+        "--training.num_tokens_per_train_step 81920 --training.max_context_length 1024 "
+        "--training.disable_cuda_graphs --optimizer.implementation fused activation-checkpoint:none",
     ),
     "transformers": (
         TRAIN | {"gpus": 4, "zero": 3, "grad_accum": 5, "checkpointing": "full", "loss": "fused"},
         "torchrun --nnodes 1 --nproc-per-node 4 train.py --per_device_train_batch_size 2 "
-        "--gradient_accumulation_steps 5 --bf16 --gradient_checkpointing --use_liger_kernel "
-        '--fsdp "full_shard auto_wrap"',
+        "--gradient_accumulation_steps 5 --bf16 --optim adamw_torch_fused --use_liger_kernel --fsdp --fsdp_config "
+        """'{"activation_checkpointing": true, "cpu_offload": false, "reshard_after_forward": true}'""",
     ),
     "deepspeed": (
         TRAIN | {"gpus": 16, "zero": 2, "pp": 1, "checkpointing": "none", "precision": "float16"},
-        "torchrun --nnodes 2 --nproc-per-node 8 train.py --per_device_train_batch_size 2 "
-        "--gradient_accumulation_steps 1 --fp16 --deepspeed ds.json",
+        f"torchrun --nnodes 2 --nproc-per-node 8 {MEETING} train.py --per_device_train_batch_size 2 "
+        "--gradient_accumulation_steps 1 --fp16 --optim adamw_torch_fused --deepspeed "
+        """'{"fp16": {"enabled": true}, "gradient_accumulation_steps": 1, "train_micro_batch_size_per_gpu": 2, """
+        """"zero_optimization": {"stage": 2}}'""",
     ),
     "nanotron": (
         TRAIN | {"gpus": 64, "tp": 2, "pp": 4, "zero": 1, "grad_accum": 5, "checkpointing": "none"},
-        "parallelism: dp 8, tp 2, pp 4, pp_engine 1f1b, recompute_layer false; optimizer: zero_stage 1; tokens: "
-        "micro_batch_size 2, batch_accumulation_per_replica 5, sequence_length 1024",
+        "parallelism: dp 8, tp 2, pp 4, pp_engine 1f1b, tp_mode REDUCE_SCATTER, recompute_layer false; "
+        "model: dtype bfloat16; optimizer: zero_stage 1, accumulate_grad_in_fp32 true, optimizer_factory.name adamW; "
+        "tokens: micro_batch_size 2, batch_accumulation_per_replica 5, sequence_length 1024",
     ),
     "llm-foundry": (
         TRAIN | {"gpus": 8, "zero": 2, "grad_accum": 3, "checkpointing": "full"},
-        "composer train.py train.yaml device_train_microbatch_size=2 global_train_batch_size=48 "
+        "PYTORCH_ALLOC_CONF=expandable_segments:True composer -n 8 train.py train.yaml max_seq_len=1024 "
+        "device_train_microbatch_size=2 global_train_batch_size=48 precision=amp_bf16 optimizer.name=decoupled_adamw "
         "fsdp_config.sharding_strategy=SHARD_GRAD_OP fsdp_config.activation_checkpointing=true",
     ),
     "llm.c": (
         TRAIN | {"model": "gpt2", "gpus": 4, "zero": 1, "grad_accum": 8, "checkpointing": "selective"},
-        "mpirun -np 4 ./train_gpt2cu -b 2 -t 1024 -d 65536 -z 1 -r 1 -w 1",
+        "mpirun -np 4 ./train_gpt2cu -e gpt2:d12 -b 2 -t 1024 -d 65536 -z 1 -r 1 -w 1",
     ),
 }
 
@@ -82,22 +97,50 @@ def test_each_frameworks_line():
     assert [line.partition(" # ")[0] for line in found] == [line for _, line in CASES.values()]
 
 
+def test_what_an_estimate_assumed_is_a_flag_where_there_is_one():
+    tuned = TRAIN | {"gpus": 8, "tp": 1, "pp": 1, "cp": 1}
+    found = launchers(
+        [
+            tuned | {"optimizer": "adamw_8bit", "allocator": "expandable_segments"},
+            tuned | {"framework": "megatron", "precision": "fp8", "offload": "optimizer"},
+            tuned | {"framework": "deepspeed", "offload": "all", "zero": 3},
+            {"model": "nvidia/Llama-3.1-70B-Instruct-FP8", "gpu": "h200", "kv_precision": "bfloat16"},
+        ]
+    )
+    trainer, megatron, deepspeed, served = (shlex.split(line, comments=True) for line in found)
+    assert trainer[0] == "PYTORCH_ALLOC_CONF=expandable_segments:True" and "adamw_bnb_8bit" in trainer
+    assert {"--fp8-format", "--optimizer-cpu-offload"} <= set(megatron)
+    on_host = {"stage": 3, "offload_optimizer": {"device": "cpu"}, "offload_param": {"device": "cpu"}}
+    assert json.loads(deepspeed[-1])["zero_optimization"] == on_host
+    # Or the engine would take the fp8 cache that the checkpoint names.
+    assert served[served.index("--kv-cache-dtype") + 1] == "bfloat16" and "--quantization" not in served
+
+
 def test_what_has_no_flag_is_said_beside_the_line():
-    lora, generate = launchers(
+    lora, generate, packed = launchers(
         [
             TRAIN | {"gpus": 1, "method": "qlora", "lora_rank": 8},
             {"model": "gpt2", "gpu": "l4", "framework": "hf", "sequence_length": 512},
+            {"model": "llama-3.1-8b", "gpu": "l4", "precision": "awq"},
         ]
     )
-    assert lora.endswith("weights in nf4 (master), flash attention; LoRA r=8 on all with double quantisation")
-    assert generate.startswith('from_pretrained("openai-community/gpt2", device_map="auto") on 1 GPUs')
+    remark = lora.partition(" # ")[2]
+    assert all(words in remark for words in ("1024 tokens", "bnb_4bit_use_double_quant=True", "adapters of rank 8"))
+    assert generate.startswith('from_pretrained("openai-community/gpt2", dtype="bfloat16"')
+    assert packed.endswith("# Name a checkpoint of this model in awq.")
+
+
+def test_a_server_across_nodes_says_how_they_meet():
+    (line,) = launchers([{"model": "llama-3.1-405b", "gpu": "h100", "gpus": 16, "tp": 8, "pp": 2}])
+    assert '--nnodes 2 --node-rank "$NODE_RANK" --master-addr "$MASTER_ADDR" # Run it on each node' in line
 
 
 def test_arithmetic_and_what_does_not_run_have_none():
     assert launchers([TRAIN | {"framework": "textbook"}, SERVE | {"gpu": "t4"}]) == [None, None]
 
 
-def test_a_models_path_stays_one_word(tmp_path):
-    shutil.copytree(EXAMPLES / "models/own", tmp_path / "my $(model) & co")
-    (line,) = launchers([{"model": "my $(model) & co/config.json", "gpu": "h100", "sequence_length": 512}])
-    assert shlex.split(line)[:3] == ["vllm", "serve", "my $(model) & co"]
+@pytest.mark.parametrize(("folder", "word"), [("my $(model) & co", "my $(model) & co"), ("--it's", "./--it's")])
+def test_a_models_path_stays_one_word(tmp_path, folder, word):
+    shutil.copytree(EXAMPLES / "models/own", tmp_path / folder)
+    (line,) = launchers([{"model": f"{folder}/config.json", "gpu": "h100", "sequence_length": 512}])
+    assert shlex.split(line)[:3] == ["vllm", "serve", word]

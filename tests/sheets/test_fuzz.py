@@ -9,11 +9,11 @@ from conftest import EXAMPLES
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gauge_batch.catalog.architecture import model_types
-from gauge_batch.catalog.config_json import read_config
-from gauge_batch.catalog.inventory import Usage, inventory
-from gauge_batch.catalog.models import with_overrides
-from gauge_batch.catalog.shape import flat_shape
+from gauge_batch.catalog.models.architecture import model_types
+from gauge_batch.catalog.models.config_json import read_config
+from gauge_batch.catalog.models.inventory import Usage, inventory
+from gauge_batch.catalog.models.overrides import with_overrides
+from gauge_batch.catalog.models.shape import flat_shape
 from gauge_batch.schema.column import NUMERIC_KINDS
 from gauge_batch.schema.problems import CellError, InputError
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS

@@ -8,6 +8,6 @@ def test_a_format_1_plan_still_opens_and_a_later_format_is_refused():
     assert [(row["id"], row["model"]) for row in rows][-1] == ("own-model", "models/own/config.json")
     assert "No change" in run("diff", stored, stored).stdout
     book = openpyxl.load_workbook(stored)
-    book["Assumptions"]["B2"] = 2
+    book["Assumptions"]["B2"] = 99
     book.save("later.xlsx")
-    assert "format 2" in run("plan", "later.xlsx").stderr
+    assert "format 99" in run("plan", "later.xlsx").stderr

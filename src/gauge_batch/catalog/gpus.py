@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 from gauge_batch.catalog import data_bytes
 from gauge_batch.catalog.frameworks import floats
 from gauge_batch.catalog.prices import purchases, rents
-from gauge_batch.schema.column import nearest, squash
+from gauge_batch.schema.column import squash
 from gauge_batch.schema.problems import CellError
 
 SERVER_POWER_FACTOR = 1.8  # nameplate over the sum of the GPUs' ratings
@@ -21,6 +22,10 @@ _NEW_GPU = {
     "link_gbs": 64.0, "link_domain": 8.0, "gpus_per_node": 8.0, "mesh": False, "network_gbs": 25.0,
     "matmul_ceiling": 0.7, "owned": 0.0,
 }  # fmt: skip
+_FILLERS = (
+    "nvidia", "amd", "intel", "gpu", "card", "tesla", "geforce", "instinct", "tensor", "core", "accelerator",
+    "graphics",
+)  # fmt: skip
 PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purchase_usd"}
 
 
@@ -109,12 +114,48 @@ def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:
 
 
 def find_gpu(text: str, spellings: Mapping[str, str]) -> str:
-    key = squash(text)
-    for candidate in (key, re.sub("^(nvidia|amd|intel)", "", key)):
+    for candidate in (squash(text), re.sub("^(nvidia|amd|intel)", "", squash(text)), "".join(_tokens(text))):
         if candidate in spellings:
             return spellings[candidate]
-    near = nearest(text, spellings)
+    near = similar_gpu(text, spellings)
     raise CellError(
         f"is not in the catalogue.{f' Did you mean {near}?' if near else ''} Run `gauge-batch gpus` for "
         "the list, or add it with --catalog"
     )
+
+
+def _tokens(text: str) -> list[str]:
+    """Without the words, spelt rightly or not, that tell no GPU from another."""
+    found = re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d) (?=gi?b\b)", "", text[:200].casefold()))
+    return [token for token in found if not get_close_matches(token, _FILLERS, cutoff=0.8)]
+
+
+def similar_gpu(text: str, spellings: Mapping[str, str]) -> str | None:
+    """A GPU of the chip that `text` names, in whose own names all the rest of it is found too."""
+    tokens = [_without_slips(token, spellings) for token in _tokens(text)]
+    runs = [(start, end) for start in range(len(tokens)) for end in range(len(tokens), start, -1)]
+    for start, end in runs:
+        if (chip := "".join(tokens[start:end])) in spellings:
+            rest = [*tokens[:start], *tokens[end:]]
+            for gpu in dict.fromkeys([spellings[chip], *(x for x in spellings.values() if chip in x.split("-"))]):
+                own = " ".join(spelling for spelling, named in spellings.items() if named == gpu)
+                if all(_is_among(token, gpu, own) for token in rest):
+                    return gpu
+    return None
+
+
+def _without_slips(token: str, spellings: Mapping[str, str]) -> str:
+    """An O for a zero, or a key struck twice. Not in an A number: the A400 and the A1000 are real cards."""
+    if token in spellings or re.fullmatch(r"a\d+", token):
+        return token
+    zeros = re.sub(r"(?<=\d)o+", lambda found: "0" * len(found[0]), token)
+    singles = (zeros[:n] + zeros[n + 1 :] for n in range(1, len(zeros)) if zeros[n] == zeros[n - 1])
+    return next((spelling for spelling in (zeros, *singles) if spelling in spellings), token)
+
+
+def _is_among(token: str, gpu: str, own: str) -> bool:
+    if re.search(r"\d", token):
+        # A size may lack its unit, or its last zero: no H100 has 8 GB.
+        forms = (f"{token}b", f"{token}gb", token.replace("gb", "0gb"))
+        return any(form in gpu.split("-") for form in forms) or (len(token) > 3 and token in own)
+    return len(token) > 2 and (token in own or bool(get_close_matches(token, gpu.split("-"), cutoff=0.65)))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Architecture
 from gauge_batch.catalog.constants import Constants, shipped
+from gauge_batch.catalog.models.architecture import Architecture
 from gauge_batch.schema.settings import Settings
 from gauge_batch.schema.source import Source
 

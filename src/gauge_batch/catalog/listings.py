@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import build
-from gauge_batch.catalog.models import presets
-from gauge_batch.catalog.shape import flat_shape
+from gauge_batch.catalog.models.architecture import build
+from gauge_batch.catalog.models.presets import presets
+from gauge_batch.catalog.models.shape import flat_shape
 
 
 def model_list() -> pl.DataFrame:

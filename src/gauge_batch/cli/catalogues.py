@@ -15,7 +15,7 @@ from gauge_batch.schema.problems import InputError
 def init(file: Path, force: bool) -> None:
     """Write a starter workbook with drop-downs and help."""
     from gauge_batch.catalog.gpus import catalogue
-    from gauge_batch.catalog.models import presets
+    from gauge_batch.catalog.models.presets import presets
     from gauge_batch.report.files import write_whole
     from gauge_batch.report.workbook import starter
 

@@ -24,9 +24,13 @@ def _exact(value: float) -> str:
 
 def _weights_step(row: Row, sized: Callable[[float], str]) -> str:
     held = whole(row["local_parameters"])
+    if row["local_tower_parameters"] and row["bookkeeping"] != "textbook":
+        held = f"({held} + {whole(row['local_tower_parameters'])} of the vision tower)"
     if row["quantised"]:
-        bits = row["nominal_bits" if row["bookkeeping"] == "textbook" else "weight_bits"]
-        step = f"{held}, at {_exact(bits)} bits where quantised, = {sized(row['model_weights_bytes'])}"
+        bits = f"the layers' matrices at {_exact(row['dense_bits'])} bits"
+        bits += f", routed experts at {_exact(row['expert_bits'])}" * bool(row["experts"]) + " and the rest at 16"
+        bits = f"all at {_exact(row['nominal_bits'])} bits" if row["bookkeeping"] == "textbook" else bits
+        step = f"{held}, with {bits}, = {sized(row['model_weights_bytes'])}"
     else:
         step = f"{held} × {_exact(row['stored_bytes'])} bytes = {sized(row['model_weights_bytes'])}"
     if row["local_adapter_parameters"]:

@@ -16,16 +16,28 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: int(value) if isinstance(value, float) and value.is_integer() else value,
         auto_reload=False,
     )
-    templates.filters["quote"] = _quoted
+    templates.filters |= {"folder": _folder, "quote": _quoted}
     return templates
 
 
-def _quoted(path: str) -> str:
-    """For the shell. A program takes the folder of a config.json, and would take a leading dash for a flag."""
-    folder = (
-        path.replace("\\", "/").removesuffix("config.json").removesuffix("/") if path.endswith("config.json") else path
-    )
-    return shlex.quote(f"./{folder}" if folder[:1] in "-" else folder)
+def _folder(model: str) -> str:
+    """A program takes the folder of a config.json."""
+    if model.endswith("config.json"):
+        return model.replace("\\", "/").removesuffix("config.json").removesuffix("/") or "."
+    return "MODEL" if model == "custom" else model
+
+
+def _quoted(model: str) -> str:
+    """For the shell. A program would take a leading dash for a flag."""
+    folder = _folder(model)
+    return shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
+
+
+def _one_line(text: str) -> str:
+    """A template has a line for each setting. Those from the first `#` on become one comment."""
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    first = next((n for n, line in enumerate(lines) if line.startswith("# ")), len(lines)) + 1
+    return " ".join([*lines[:first], *(line.removeprefix("# ") for line in lines[first:])])
 
 
 @cache
@@ -52,10 +64,7 @@ def commands(options: pl.DataFrame) -> pl.Series:
         if chosen := _template(str(mode), str(framework)):
             template, read = chosen
             distinct = rows.group_by(read).agg("position")
-            # A template has a line for each setting, and the command is one line.
-            texts = [
-                " ".join(filter(None, template.render(row).split("\n"))) for row in distinct.select(read).to_dicts()
-            ]
+            texts = [_one_line(template.render(row)) for row in distinct.select(read).to_dicts()]
             spread = distinct.select("position", text=pl.Series(texts)).explode("position", empty_as_null=False)
             spread = spread.sort("position")
             found = found.scatter(spread["position"], spread["text"])

@@ -71,6 +71,7 @@ class Constant(Quantities, origin="constants.toml"):
     )
     training_context_mib = given("The CUDA context and library handles, in training.")
     inference_context_mib = given("The CUDA context and library handles, in inference.")
+    fp4_scale_bits = given("What a scale of the fp4 experts in an fp8 checkpoint takes, once loaded on NVIDIA's GPUs.")
     profiled_context_mib = given("The part of the context that counts within an engine's share.")
     sampler_bytes_per_logit = given("The sampler's peak, for each logit.", "bytes")
     layers_ahead = given("Layers whose gathered inputs are held while the host runs ahead.", "layers")

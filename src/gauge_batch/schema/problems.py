@@ -60,7 +60,7 @@ class Limits:
     cell_characters: int = 32_000
     list_values: int = 10_000
     scenarios: int = 2_000_000
-    config_bytes: int = 4 * 2**20
+    config_bytes: int = 32 * 2**20  # a list of formats by module can take several MiB
 
 
 PLAN_LIMITS = Limits(scenarios=100_000)

@@ -10,7 +10,7 @@ from gauge_batch.schema.problems import Problem
 from gauge_batch.schema.settings import Settings
 
 OWN = "own:"  # leads the name of a column that is the user's, so that none can clash with ours
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Sheets of a written plan that are read back.
 ABOUT_SHEET = "Assumptions"
 INPUTS_SHEET = "Inputs"

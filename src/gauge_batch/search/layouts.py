@@ -29,7 +29,7 @@ _FACTS = (
     "layers",
     "experts",
     "has_tp",
-    "has_pp",
+    "searches_pp",
     "has_cp",
     "has_ep",
     "searched_zero",
@@ -85,7 +85,7 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
         frame,
         "pp",
         _numbers([*PIPELINE_SIZES, *divisors]),
-        (value == 1) | (c.has_pp & (value <= c.layers) & usual & room),
+        (value == 1) | (c.searches_pp & (value <= c.layers) & usual & room),
     )
     splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
     splits_tokens &= ~c.is_parallel | c.is_widest | (c.cp_tokens >= value * USUAL_SHARD_TOKENS)

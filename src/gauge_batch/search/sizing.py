@@ -9,7 +9,7 @@ from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.steps.training import Split, Step
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.expressions import most, when
-from gauge_batch.schema.facts import SETTING, Gpu, Recipe
+from gauge_batch.schema.facts import SETTING, Framework, Gpu, Recipe
 from gauge_batch.schema.outputs import TIGHT, Figure, Size
 from gauge_batch.schema.quantity import FLAG, RATIO, Quantities, absent, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
@@ -40,7 +40,7 @@ class SizedRun(Sized, only="training"):
     has_demand = redefine(Row.train_tokens.is_not_null())
     paid_tokens_per_s = redefine(Sized.busy_tokens_per_s)
     days = redefine(Row.train_tokens / Sized.busy_tokens_per_s / SECONDS_PER_DAY)
-    global_batch = formula(Row.batch_size * Row.grad_accum * Rank.dp, "In one optimizer step.", "sequences")
+    global_batch = formula(Row.batch_size * State.micro_batches * Rank.dp, "In one optimizer step.", "sequences")
     deadline_use = formula(days / Row.deadline_days, "The run's days over its deadline.")
     target_use = redefine(most(Sized.count_use, deadline_use, 0.0))
     work_score = redefine(Sized.mtok_gpu_hours * (Row.train_tokens / 1e6).fill_null(1.0))
@@ -110,6 +110,9 @@ class Floor(Quantities, only="training"):
 
     allowed_hours = formula(
         when(Row.train_tokens.is_not_null(), Row.deadline_days * 24, None), "Until the deadline.", "hours"
+    )
+    fills_pipeline = flag(
+        ~Recipe.states_grad_accum & Framework.idle_stages.is_finite(), "Whether a pipeline raises `grad_accum`."
     )
     step_work = formula(
         when(

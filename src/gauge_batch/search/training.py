@@ -97,7 +97,7 @@ class Training:
             .select(_LINE)
             .collect(engine="in-memory")
         )
-        wanted = names(Floor.ideal_work, Floor.allowed_hours, Row.grad_accum)
+        wanted = names(Floor.ideal_work, Floor.allowed_hours, Floor.fills_pipeline, Row.grad_accum)
         return self._step.evaluated(keys, self._step.staged(bases, wanted), wanted).rename({"layout": "base"})
 
     def _lines(self, layouts: pl.DataFrame, floors: pl.DataFrame | None) -> pl.DataFrame:
@@ -108,7 +108,8 @@ class Training:
         else:
             bases = self._step.layouts.lazy().select("layout", base=c.layout.min().over(_BASE))
             own = own.drop("scenario").join(bases, on="layout")
-            floor = c.ideal_work * (c.grad_accum + c.pp - 1) / c.grad_accum
+            passes = when(c.fills_pipeline, most(c.grad_accum, c.pp), c.grad_accum)
+            floor = c.ideal_work * (passes + c.pp - 1) / passes
             # No fewer GPUs can meet the deadline. By time, enough GPUs can make up for any floor.
             could_matter = (floor < self._bar.at(most(c.ranks, floor / c.allowed_hours))) | self._by_time
             shortest = floors.lazy().join(own.group_by("base").agg(c("pp", "ranks").min()), on="base")

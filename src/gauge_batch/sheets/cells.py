@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gauge_batch.catalog.architecture import family, model_types
 from gauge_batch.catalog.gpus import find_gpu
+from gauge_batch.catalog.models.architecture import family, model_types
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.problems import CellError, Limits
 from gauge_batch.sheets.grid import FAULT, shown

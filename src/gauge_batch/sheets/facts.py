@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings
+from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings, similar_gpu
 from gauge_batch.schema.column import Column, by_name, nearest, squash, words
 from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import SETTING_COLUMNS
@@ -41,7 +41,7 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
         except CellError:
             gpu = name
             if missing := [column for column in NEW_GPU_NEEDS if column not in record]:
-                near = nearest(name, spellings)
+                near = similar_gpu(name, spellings)
                 hint = f"Did you mean {near}? " if near else ""
                 table.refuse([row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name)
             elif not squash(name) or re.search(r"[,;|\n×]", name):

@@ -1,6 +1,5 @@
 """Everything that one call reads: the scenarios, and the facts and settings that go with them."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -10,15 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Spec
 from gauge_batch.catalog.gpus import catalogue, changed_prices, find_gpu, gpu_spellings
 from gauge_batch.catalog.inputs import Inputs
-from gauge_batch.catalog.stored import checked_spec
+from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
-from gauge_batch.schema.source import MODELS_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
+from gauge_batch.schema.source import OWN, SCENARIOS_SHEET, SheetColumn, Source
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
 from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
@@ -47,7 +45,7 @@ class Recalled(NamedTuple):
 
     settings: dict[str, Any]
     prices: list[dict[str, Any]]
-    shapes: dict[str, str]  # as JSON, by the model's cell
+    shapes: dict[str, Spec]  # by the model's cell
 
 
 Recall = Callable[["Workbook"], Recalled | None]
@@ -175,12 +173,7 @@ def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts, recall
     prices: list[dict[str, Any]] = []
     if recalled:
         facts.settings, prices = recalled.settings, changed_prices(recalled.prices)
-        try:
-            facts.specs = {model: checked_spec(json.loads(shape)) for model, shape in recalled.shapes.items()}
-        except (CellError, LookupError, TypeError, ValueError, RecursionError):
-            raise InputError(
-                f"has a damaged {MODELS_SHEET} sheet; delete it to read the config.json files again"
-            ) from None
+        facts.specs = recalled.shapes
     for name, add in (("GPUs", facts.add_catalog), ("Settings", facts.add_settings)):
         if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
             with naming(f"sheet {found}"):

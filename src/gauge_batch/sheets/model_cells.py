@@ -1,13 +1,15 @@
-"""Model cells name presets or config.json files; with the shape columns they give an architecture."""
+"""Model cells name presets, files or models on the Hub; with the shape columns they give an architecture."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Architecture, Spec
-from gauge_batch.catalog.config_json import read_config
-from gauge_batch.catalog.models import find_preset, with_overrides
+from gauge_batch.catalog.models.architecture import Architecture, Spec
+from gauge_batch.catalog.models.config_json import QUANTISATION_FILE, read_config
+from gauge_batch.catalog.models.hub import REPO_ID, Hub, Unavailable
+from gauge_batch.catalog.models.overrides import with_overrides
+from gauge_batch.catalog.models.presets import find_preset, suggestion
 from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.schema.scenario import SHAPE_NAMES
 from gauge_batch.sheets.files import read_bytes
@@ -18,10 +20,10 @@ MAX_SHAPES = 100_000
 
 
 class ModelFinder:
-    """With no `folder`, the disk is never touched."""
+    """With no `folder`, neither the disk nor the network is touched."""
 
     def __init__(self, folder: Path | None, stored: Mapping[str, Spec]) -> None:
-        self._folder = folder
+        self._folder, self._hub = folder, Hub()
         self._stored = stored  # configs that a written plan carries
         self.specs: dict[str, Spec] = {}
         self.config_specs: dict[str, Spec] = {}
@@ -30,37 +32,60 @@ class ModelFinder:
         if text in self.specs:
             return text
         if text in self._stored:
-            spec = self._stored[text]
-        elif text.lower().endswith(".json"):
-            spec = self._config(text)
-        else:
-            try:
-                name, spec = find_preset(text)
-            except CellError:
-                if not self._is_file(f"{text}/config.json"):
-                    raise
-                spec = self._config(f"{text}/config.json")
-            else:
-                self.specs[name] = spec
-                return name
-        self.specs[text] = self.config_specs[text] = spec
-        return text
-
-    def _is_file(self, text: str) -> bool:
+            return self._kept(text, self._stored[text])
+        if text.lower().endswith(".json"):
+            return self._kept(text, self._config(text))
+        preset = find_preset(text)
+        if preset and not preset.inferred:
+            self.specs[preset.name] = preset.spec
+            return preset.name
+        if self._path(f"{text}/config.json"):
+            return self._kept(text, self._config(f"{text}/config.json"))
         try:
-            return self._folder is not None and (self._folder / text.replace("\\", "/")).is_file()
+            return self._kept(text, self._fetched(text))
+        except Unavailable as why:
+            if preset:
+                return self._kept(preset.name, preset.spec)
+            near = suggestion(text)
+            raise CellError(
+                f"is not a preset{f', and {why}' * bool(str(why))}.{f' Did you mean {near}?' if near else ''} Run "
+                "`gauge-batch models` for the list, or give the path of a config.json, or the shape columns"
+            ) from None
+
+    def _kept(self, name: str, spec: Spec) -> str:
+        self.specs[name] = self.config_specs[name] = spec
+        return name
+
+    def _path(self, text: str) -> Path | None:
+        try:
+            path = self._folder and self._folder / text.replace("\\", "/")
+            return path if path and path.is_file() else None
         except (OSError, ValueError):
-            return False
+            return None
 
     def _config(self, text: str) -> Spec:
         if self._folder is None:
             raise CellError("is a path, and files are not read here; name a preset or give the shape columns")
-        if not self._is_file(text):
+        if not (path := self._path(text)):
             raise CellError("is not a file; paths are relative to the sheet")
-        try:
-            return read_config(read_bytes(self._folder / text.replace("\\", "/"), Limits.config_bytes))
-        except InputError as error:
-            raise CellError(str(error)) from None
+        start = text.removesuffix("config.json") if text.endswith("config.json") else text[: -len("json")]
+        return _read(path, self._path(start + QUANTISATION_FILE))
+
+    def _fetched(self, text: str) -> Spec:
+        if not REPO_ID.fullmatch(text):
+            raise Unavailable(
+                "only a whole id, publisher/name, is looked up on the Hugging Face Hub" * bool(self._folder)
+            )
+        if self._folder is None:
+            raise Unavailable("this server fetches nothing from the Hugging Face Hub")
+        return _read(*self._hub.files(text))
+
+
+def _read(config: Path, beside: Path | None) -> Spec:
+    try:
+        return read_config(*(read_bytes(path, Limits.config_bytes) for path in (config, beside) if path))
+    except InputError as error:
+        raise CellError(str(error)) from None
 
 
 def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple[pl.DataFrame, list[Architecture]]:

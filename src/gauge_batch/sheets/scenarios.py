@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Architecture
+from gauge_batch.catalog.models.architecture import Architecture
 from gauge_batch.schema.frames import SCENARIOS, cell_type
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, SCENARIO_COLUMNS

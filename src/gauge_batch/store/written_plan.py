@@ -1,5 +1,6 @@
 """Reads back the parts of a workbook that `plan` wrote."""
 
+import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from gauge_batch.schema.problems import InputError, Limits
+from gauge_batch.catalog.frameworks import formats
+from gauge_batch.catalog.models.architecture import Spec
+from gauge_batch.catalog.models.stored import checked_spec
+from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import ABOUT_SHEET, FORMAT_LABEL, FORMAT_VERSION, INPUTS_SHEET, MODELS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS
@@ -55,11 +59,22 @@ def records(book: "Workbook", name: str, first_header: str) -> list[dict[str, st
     return [dict(zip(rows[start], row, strict=True)) for row in rows[start + 1 :]]
 
 
-def _specs(book: "Workbook") -> dict[str, str]:
-    """The shapes of the config.json files that the plan used, which need not travel with it."""
-    if MODELS_SHEET not in book.names:
-        return {}
-    return {row.get("model", ""): row.get("shape", "") for row in records(book, MODELS_SHEET, "model")}
+def _specs(book: "Workbook") -> dict[str, Spec]:
+    """The shapes of the config files that the plan used, which need not travel with it."""
+    rows = records(book, MODELS_SHEET, "model") if MODELS_SHEET in book.names else []
+    try:
+        return {row.get("model", ""): checked_spec(_from_format_1(json.loads(row["shape"]))) for row in rows}
+    except (AttributeError, CellError, LookupError, TypeError, ValueError, RecursionError):
+        raise InputError(f"has a damaged {MODELS_SHEET} sheet; delete it to read the config files again") from None
+
+
+def _from_format_1(shape: dict[str, Any]) -> Spec:
+    """It gave the bits of a quantised weight and the share left in 16 bits, where format 2 gives their mean."""
+    bits, plain_share = shape.pop("quantised_bits", 0), shape.pop("unquantised_share", 0)
+    if bits or plain_share:
+        bits = bits or formats().filter(precision=shape["quantised"])["bits"].sum()
+        shape["dense_bits"] = bits + (16 - bits) * plain_share
+    return shape
 
 
 def _inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]]]:

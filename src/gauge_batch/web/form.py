@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gauge_batch.catalog.architecture import model_types
 from gauge_batch.catalog.gpus import catalogue
-from gauge_batch.catalog.models import presets
+from gauge_batch.catalog.models.architecture import model_types
+from gauge_batch.catalog.models.presets import presets
 from gauge_batch.report import page
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.page.data import opened_picks

@@ -2,9 +2,13 @@
 
 import polars as pl
 
+from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.support.rules import Support
 from gauge_batch.schema.expressions import c, joined, least, plain, text, when
 from gauge_batch.schema.facts import Recipe, Shape
 from gauge_batch.schema.frames import SCENARIOS
+from gauge_batch.schema.outputs import Label
+from gauge_batch.schema.quantity import names
 from gauge_batch.schema.scenario import (
     DEFAULT_OUTPUT_TOKENS,
     ROW_NUMBERS,
@@ -17,6 +21,7 @@ from gauge_batch.schema.scenario import (
 from gauge_batch.workload.recipes import with_plain_default
 
 _DEMAND = columns_of(Demand)
+PUBLISHED_FROM = names(State.micro_batches, Support.caveat)
 
 
 def fewest_gpus(tp: pl.Expr, pp: pl.Expr, cp: pl.Expr, ep: pl.Expr) -> pl.Expr:
@@ -37,6 +42,15 @@ def unsearched() -> list[pl.Expr]:
     ]
 
 
+def as_published() -> dict[str, pl.Expr]:
+    """For rows with `PUBLISHED_FROM`: the cells that the layout decides, and the notes that it adds."""
+    return {
+        "zero": when(Recipe.trains, Row.zero, None),
+        "grad_accum": State.micro_batches,
+        "notes": joined(Label.notes, Support.caveat),
+    }
+
+
 def _states_demand_of(mode: str) -> pl.Expr:
     return pl.any_horizontal(c(name).is_not_null() for name, column in _DEMAND.items() if column.only == mode)
 
@@ -47,7 +61,7 @@ def _notes() -> pl.Expr:
         c.shape_notes,
         c.recipe_notes,
         text(
-            training & (Shape.context > 0) & (length > Shape.context),
+            c.context_rule.is_null() & (Shape.context > 0) & (length > Shape.context),
             pl.format("sequence_length is past the model's context of {} tokens", Shape.context.cast(pl.Int64)),
         ),
         text(training & _states_demand_of("inference"), "load and latency limits play no part in training"),

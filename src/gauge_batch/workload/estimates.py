@@ -5,13 +5,13 @@ from functools import reduce
 import polars as pl
 
 from gauge_batch.catalog.inputs import Inputs
-from gauge_batch.schema.expressions import joined, text, when
+from gauge_batch.schema.expressions import joined, text
 from gauge_batch.schema.facts import Recipe
 from gauge_batch.schema.frames import ESTIMATE_TABLE, collect
 from gauge_batch.schema.outputs import Figure, Label, Verdict
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import Row
-from gauge_batch.workload.defaults import unsearched
+from gauge_batch.workload.defaults import PUBLISHED_FROM, as_published, unsearched
 from gauge_batch.workload.workload import Kind, Workload
 
 COPIES_NOTE = "gpus is more than tp × pp, so it holds several copies of the model, each with this batch"
@@ -33,7 +33,6 @@ def _estimates(work: Workload, kind: Kind) -> pl.LazyFrame:
         new = facts.lazy().select(pl.exclude(set(rows.collect_schema()) - {key}))
         rows = rows.join(new, on=key, how="left", maintain_order="left")
     copies = ~Recipe.trains & (Row.gpus > Row.tp * Row.pp) & (Row.ep == 1)
-    rows = kind.graph.derive(rows, names_in(Verdict, Figure)).with_columns(
-        zero=when(Recipe.trains, Row.zero, None), notes=joined(Label.notes, text(copies, COPIES_NOTE))
-    )
+    rows = kind.graph.derive(rows, (*names_in(Verdict, Figure), *PUBLISHED_FROM)).with_columns(**as_published())
+    rows = rows.with_columns(notes=joined(Label.notes, text(copies, COPIES_NOTE)))
     return ESTIMATE_TABLE.of(rows, keep=["scenario"])

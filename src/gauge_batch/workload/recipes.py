@@ -6,11 +6,12 @@ from functools import lru_cache
 
 import polars as pl
 
-from gauge_batch.catalog.architecture import Architecture
 from gauge_batch.catalog.constants import Constants
 from gauge_batch.catalog.frameworks import formats, frameworks, optimizers
-from gauge_batch.catalog.inventory import Usage, inventory
-from gauge_batch.catalog.shape import flat_shape
+from gauge_batch.catalog.models.architecture import Architecture
+from gauge_batch.catalog.models.inventory import Usage, inventory
+from gauge_batch.catalog.models.shape import flat_shape
+from gauge_batch.catalog.support import Case, applied
 from gauge_batch.schema.column import NUMERIC_KINDS
 from gauge_batch.schema.expressions import c, joined, plain, text, when
 from gauge_batch.schema.facts import Shape, Tensors
@@ -30,6 +31,7 @@ def recipe_keys() -> dict[str, pl.Expr]:
     """Beside `RECIPE_NAMES` and the shape, what the defaults depend on."""
     return {
         "has_train_tokens": Row.train_tokens.is_not_null(),
+        "states_grad_accum": Row.grad_accum.is_not_null(),
         "splits_model": pl.any_horizontal(size > 1 for size in (Row.tp, Row.pp, Row.cp, Row.ep)).fill_null(False),
     }
 
@@ -47,7 +49,9 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     With `parallel`, training that is free to choose its framework gets a second recipe, `parallel_recipe`.
     """
     used = given["shape"].unique(maintain_order=True)
-    shapes = pl.DataFrame([_shape(models[n]) for n in used], infer_schema_length=None).select(used, *names_in(Shape))
+    shapes = pl.DataFrame([_shape(models[n]) for n in used], infer_schema_length=None).select(
+        used, *names_in(Shape), "family", "traits"
+    )
     rows = given.join(shapes, on="shape", maintain_order="left").with_columns(c(_WORDS).cast(pl.String))
     rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=c.mode.fill_null(_implied_mode()))
     free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & _starts_in_parallel() & parallel
@@ -56,7 +60,8 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
         recipe=c.parallel_recipe, parallel_recipe=None, is_parallel=True
     )
     both = pl.concat([rows, twins], how="vertical_relaxed").lazy()
-    recipes = _noted(_filled(both)).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
+    filled = _filled(both).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
+    recipes = _noted(_ruled(filled).lazy()).collect(engine="in-memory")
     return recipes.hstack(_inventories(recipes, models))
 
 
@@ -70,7 +75,37 @@ def _starts_in_parallel() -> pl.Expr:
 @lru_cache(maxsize=4096)
 def _shape(model: Architecture) -> dict[str, object]:
     numbers = {name: v if isinstance(v, bool) else float(v) for name, v in flat_shape(model).items()}
-    return numbers | {"checkpoint_format": model.quantised}
+    traits = {
+        "experts": numbers["experts"],
+        "biased": model.mlp_bias,
+        "rms_norm": model.norm.startswith("rms"),
+        "latent": numbers["latent"],
+        "sparse": numbers["selected_tokens"],
+        "recurrent": numbers["state_elements"],
+        "tied": model.tied,
+        "learned_positions": model.learned_positions,
+        "blocks": model.scale_block,
+        "fbgemm": model.quantised_by == "fbgemm_fp8",
+    }
+    return numbers | {
+        "checkpoint_format": model.quantised,
+        "checkpoint_method": model.quantised_by,
+        "checkpoint_expert_format": model.expert_format,
+        "checkpoint_cache_format": model.cache_format,
+        "family": model.model_type,
+        "traits": " ".join(trait for trait, has in traits.items() if has),
+    }
+
+
+def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
+    """With what the frameworks' sources say of each."""
+    cases = recipes.with_columns(stored_by=text(c.own_format, c.checkpoint_method)).select(
+        c(Case._fields).fill_null("")
+    )
+    distinct = cases.unique(maintain_order=True).with_row_index("case")
+    found = pl.DataFrame([applied(Case(*case[1:])) for case in distinct.rows()], infer_schema_length=None)
+    each = cases.join(distinct, on=Case._fields, maintain_order="left")["case"]
+    return recipes.with_columns(found.cast({pl.Null: pl.String})[each])
 
 
 def _implied_mode() -> pl.Expr:
@@ -105,17 +140,24 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
             attention=c.attention.fill_null(c.default_attention),
             loss=c.loss.fill_null(c.default_loss),
             allocator=c.allocator.fill_null(c.default_allocator).fill_null("default"),
-            kv_precision=c.kv_precision.fill_null(
-                text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16")
+            kv_precision=pl.coalesce(
+                c.kv_precision,
+                text(_takes_checkpoints_cache(), c.checkpoint_cache_format),
+                text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16"),
             ),
             compute_bytes=when(c.precision == "float32", 4.0, 2.0),
             format_bits=bits,
             quantised=c.quantised & (bits < 16),
+            own_format=(c.precision == c.checkpoint_format) & (bits < 16),
         )
         .with_columns(map(with_plain_default, RECIPE_NAMES))
         .join(optimizers().lazy(), on="optimizer")
         .join(caches, on="kv_precision", how="left")
     )
+
+
+def _takes_checkpoints_cache() -> pl.Expr:
+    return (c.bookkeeping == "engine") & (c.precision == c.checkpoint_format) & (c.checkpoint_cache_format != "")
 
 
 def _cache_bytes() -> pl.Expr:
@@ -156,7 +198,32 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
             ~training & blank("precision") & c.quantised,
             pl.format("precision is the checkpoint's own, {}", "precision"),
         ),
+        text(
+            c.own_format & (c.checkpoint_expert_format != ""),
+            pl.format("its experts are stored in {}", "checkpoint_expert_format"),
+        ),
+        text(
+            blank("kv_precision") & _takes_checkpoints_cache(),
+            pl.format("kv_precision is the checkpoint's own, {}", "kv_precision"),
+        ),
+        text(
+            (c.checkpoint_format != "") & ~c.own_format,
+            text(
+                c.quantised,
+                pl.format(
+                    "the checkpoint is in {}, so this takes another one, in {}", "checkpoint_format", "precision"
+                ),
+                pl.format("the checkpoint is in {}, and is planned as widened from that", "checkpoint_format"),
+            ),
+        ),
+        text(
+            (c.tower_parameters > 0) & (c.bookkeeping != "textbook"),
+            "the weights include the vision tower"
+            + text(training, ", frozen", "")
+            + "; image tokens are part of sequence_length",
+        ),
         text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
+        c.rule_notes,
     )
     return frame.with_columns(defaults=pl.concat_str(defaults, separator=", ", ignore_nulls=True), recipe_notes=notes)
 

@@ -68,7 +68,17 @@ class Workload:
         return Graph((*tags, rank_by, GOALS[rank_by]), self.inputs.constants.shared() | asdict(self.settings))
 
     def _described(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        words = ("recipe", "trains", "is_parallel", "bookkeeping", "context", "recipe_notes", "defaults", *RECIPE_NAMES)
+        words = (
+            "recipe",
+            "trains",
+            "is_parallel",
+            "bookkeeping",
+            "context",
+            "context_rule",
+            "recipe_notes",
+            "defaults",
+            *RECIPE_NAMES,
+        )
         return with_defaults(rows.join(self.recipes.lazy().select(words), on="recipe", maintain_order="left"))
 
     def _kind(self, mode: str, bookkeeping: str, recipes: pl.DataFrame) -> Kind:

@@ -87,7 +87,7 @@ class Activations(Quantities, only="training"):
         "What this GPU's layers keep of one micro-batch.",
     )
     in_flight_bytes = formula(
-        one_pass_bytes * least(Row.grad_accum, Row.pp),
+        one_pass_bytes * least(State.micro_batches, Row.pp),
         "What they keep of all micro-batches in flight: with 1F1B, the first stage holds one for each stage.",
     )
     own_kept_bytes = formula(

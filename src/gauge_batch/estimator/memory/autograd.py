@@ -1,5 +1,7 @@
 """The peak of a PyTorch training step: the largest of its moments, each on top of what is resident."""
 
+import polars as pl
+
 from gauge_batch.estimator.memory.activations import Activations, Token
 from gauge_batch.estimator.memory.buffers import Buffers, Gradients
 from gauge_batch.estimator.memory.device import Device
@@ -92,6 +94,12 @@ class TrainingMoments(Quantities, only="autograd"):
         Figure.gradients_bytes,
         0.0,
         Passing.pass_buffer_bytes + Gradients.table_gradients_bytes,
+    )
+    loading_bytes = moment(
+        "loading the quantised model, before it is sharded",
+        pl.lit(0.0),
+        0.0,
+        when(Framework.loads_quantised_whole & Format.quantised, State.whole_weights_bytes - Memory.resident_bytes),
     )
     optimizer_step_bytes = moment(
         "the optimizer step", Figure.gradients_bytes, 0.0, Buffers.standing_bytes + Buffers.step_bytes

@@ -98,7 +98,7 @@ class Buffers(Quantities, only="training"):
 class Gradients(Quantities, only="training"):
     """Gradients appear layer by layer, unless accumulation or a permanent buffer holds them throughout."""
 
-    holds_gradients = flag(Framework.gradient_buffer | (Row.grad_accum > 1), "Whether they outlast a micro-batch.")
+    holds_gradients = flag(Framework.gradient_buffer | (State.micro_batches > 1), "Whether they outlast a micro-batch.")
     held_bytes = formula(when(holds_gradients, Figure.gradients_bytes), "Gradients that are there throughout.")
     fresh_gradient_bytes = formula(
         when(

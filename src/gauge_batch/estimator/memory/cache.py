@@ -17,11 +17,21 @@ class Cache(Memory, only="inference"):
         "The fullest stage's share of the layers that have a cache.",
     )
     kv_scale_bytes = formula(
-        Format.kv_bytes * most(Rank.stage_share, attention_stage_share) / Rank.kv_shards,
-        "What this GPU holds for each element of the whole model's cache.",
+        Format.kv_bytes * most(Rank.stage_share, attention_stage_share),
+        "What this GPU holds for each element of a tensor-parallel rank's cache.",
+    )
+    rank_index_elements = formula(
+        Shape.index_elements * most(1 / Format.kv_bytes, 1.0),
+        "One token's index keys, which are whole on every rank and no narrower than a byte.",
+    )
+    growing_elements = formula(
+        Shape.kv_elements / Rank.kv_shards + rank_index_elements, "What one rank keeps of every token."
+    )
+    windowed_elements = formula(
+        Shape.sliding_kv_elements / Rank.sliding_kv_shards, "What one rank keeps of a token while it is in the window."
     )
     token_cache_bytes = formula(
-        (Shape.kv_elements + Shape.sliding_kv_elements) * kv_scale_bytes, "One token's cache on this GPU."
+        (growing_elements + windowed_elements) * kv_scale_bytes, "One token's cache on this GPU."
     )
     state_bytes = formula(
         Shape.state_elements * Format.compute_bytes * Rank.stage_share / Row.tp, "One sequence's recurrent state."
@@ -31,8 +41,8 @@ class Cache(Memory, only="inference"):
         "That state as it is kept, which in some models is wider than the weights.",
     )
     sequence_kv_elements = formula(
-        Row.sequence_length * Shape.kv_elements + least(Row.sequence_length, Shape.window) * Shape.sliding_kv_elements,
-        "One whole sequence's cache, over the whole model.",
+        Row.sequence_length * growing_elements + least(Row.sequence_length, Shape.window) * windowed_elements,
+        "One whole sequence's cache on one rank, over all layers.",
     )
     kv_cache_bytes = redefine(Row.batch_size * (sequence_kv_elements * kv_scale_bytes + state_bytes))
     prompt_score_bytes = formula(

@@ -4,8 +4,9 @@ import polars as pl
 
 from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.device import GIB, MIB, Device
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.estimator.steps.links import Link
+from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import least, most, round_up, when
 from gauge_batch.schema.facts import Format, Framework, Gpu, Shape
@@ -16,6 +17,7 @@ from gauge_batch.schema.scenario import Row
 # mxfp4 kernels work on whole tiles of each expert's matrices.
 TILE_INPUTS = 256
 TILE_OUTPUTS = 128
+FP4_GROUP = 32  # weights that share a scale
 
 
 class Defaults(Quantities, only="engine"):
@@ -40,10 +42,10 @@ class Defaults(Quantities, only="engine"):
             when(
                 static_pool,
                 static_chunk_tokens,
-                when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens),
+                most(when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens), Row.batch_size),
             ),
         ),
-        "The most that one step takes. TensorRT-LLM does not chunk by default, so its step holds a whole prompt.",
+        "The most that one step takes: a token of each request at least, and in TensorRT-LLM a whole prompt.",
     )
     request_slots = formula(
         most(when(is_large, 1024.0, 256.0), Row.batch_size), "Requests that the sampler is sized for.", "requests"
@@ -63,18 +65,45 @@ class Defaults(Quantities, only="engine"):
             Row.gpu_memory_utilization,
             when(
                 static_pool,
-                1 - most(reserve_mib + 128 * Row.tp * Row.pp, least_reserve_mib) * MIB / Gpu.capacity_bytes,
+                1
+                - (
+                    most(reserve_mib + 128 * Row.tp * Row.pp, least_reserve_mib)
+                    + when(Native.is_intel, Framework.intel_reserve_mib)
+                )
+                * MIB
+                / Gpu.capacity_bytes,
                 Framework.default_share,
             ),
         ),
         "The engine's share of memory.",
     )
+    keeps_workspace = flag(
+        Native.is_amd
+        & (Row.sequence_length > Framework.amd_long_tokens)
+        & (~Shape.latent | (Shape.heads / Row.tp).is_in([16.0, 128.0])),
+        "Whether SGLang's AMD kernels run a long context; with latent attention they need 16 or 128 heads a GPU.",
+    )
+    applied_share = formula(
+        memory_share * when(keeps_workspace, Framework.amd_long_share, 1.0),
+        "The share as the engine applies it, which may be less than the one that it is given.",
+    )
 
 
 class Engine(Device, Weights, only="inference engine"):
+    has_fp4_experts = flag(
+        Packed.as_stored & (Shape.checkpoint_expert_format == "mxfp4"),
+        "Whether an fp8 checkpoint's experts are in mxfp4.",
+    )
+    wide_scale_bytes = formula(
+        when(
+            has_fp4_experts & Native.is_nvidia,
+            Shape.expert_linear_parameters / FP4_GROUP * (Constant.fp4_scale_bits / 8 - 1),
+        ),
+        "What the scales of such experts gain when they are loaded.",
+    )
     tile_padding_factor = formula(
         when(
-            Format.tile_padding & (Shape.experts > 0),
+            (Format.tile_padding | has_fp4_experts) & (Shape.experts > 0),
             round_up(Shape.hidden, TILE_INPUTS)
             / Shape.hidden
             * round_up(Rank.rank_expert_width, TILE_OUTPUTS)
@@ -83,9 +112,12 @@ class Engine(Device, Weights, only="inference engine"):
         ),
         "Experts padded to whole tiles, over their own size.",
     )
-    rank_expert_bytes = redefine(Rank.rank_expert_parameters * Weights.expert_weight_bytes * tile_padding_factor)
+    rank_expert_bytes = redefine(
+        (Weights.all_expert_bytes + wide_scale_bytes) * Rank.rank_expert_share * tile_padding_factor
+    )
     forward_token_bytes = formula(
-        Format.compute_bytes * ((2 + Shape.gated) * Shape.dense_width / Row.tp + 3 * Shape.hidden),
+        Format.compute_bytes
+        * ((2 + Shape.gated) * Shape.dense_width / Row.tp + (1 + 2 * Shape.streams) * Shape.hidden),
         "Alive for one token in an MLP.",
     )
     expert_up_width = formula((1 + Shape.gated) * Rank.rank_expert_width, "Of an expert's first product on this GPU.")
@@ -117,7 +149,7 @@ class Engine(Device, Weights, only="inference engine"):
         "What sliding layers hold of the batch, with one chunk in prefill.",
     )
     batch_cache_bytes = formula(
-        (paged_tokens * Shape.kv_elements + windowed_tokens * Shape.sliding_kv_elements) * Cache.kv_scale_bytes
+        (paged_tokens * Cache.growing_elements + windowed_tokens * Cache.windowed_elements) * Cache.kv_scale_bytes
         + Row.batch_size * Cache.wide_state_bytes,
         "What a full batch takes of the pool.",
     )
@@ -135,7 +167,7 @@ class Engine(Device, Weights, only="inference engine"):
             Gpu.capacity_bytes - outside_pool_bytes,
             when(
                 Defaults.static_pool,
-                Defaults.memory_share * (Gpu.capacity_bytes - overhead_bytes) - Figure.weights_bytes,
+                Defaults.applied_share * (Gpu.capacity_bytes - overhead_bytes) - Figure.weights_bytes,
                 when(
                     Defaults.remainder_pool,
                     Defaults.memory_share * (Gpu.capacity_bytes - outside_pool_bytes),

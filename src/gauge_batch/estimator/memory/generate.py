@@ -7,10 +7,12 @@ from gauge_batch.estimator.memory.weights import Weights
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Format, Shape, Tensors
+from gauge_batch.schema.facts import Format, Gpu, Shape, Tensors
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
+
+LEAST_MXFP4_LEVEL = 75  # transformers quantizers/quantizer_mxfp4.py
 
 
 class Generating(Quantities, only="generate"):
@@ -81,9 +83,14 @@ class GenerateMoments(Quantities, only="generate"):
 
 
 class Generate(Device, Weights, only="inference generate"):
-    saving_bytes = redefine(
-        when(Native.is_fp8 & ~Native.native_format.fill_null(True), 0.0, Weights.format_saving_bytes),
-        "What is saved on a loaded weight. Transformers expands fp8 where the GPU cannot multiply in it.",
+    packed_share = redefine(
+        when(
+            (Native.is_fp8 & ~Native.native_format.fill_null(True))
+            | (Native.is_mxfp4 & (Gpu.feature_level < LEAST_MXFP4_LEVEL)),
+            0.0,
+            1.0,
+        ),
+        "What is left of quantisation's saving. Transformers expands narrow floats where it has no kernels for them.",
     )
     activations_bytes = redefine(most(Generating.prefill_bytes, Generating.decode_bytes))
     transient_bytes = redefine(worst(GenerateMoments))

@@ -85,7 +85,16 @@ class State(Memory, only="training"):
 
     offloads_optimizer = flag(Row.offload != "none", "Whether the optimizer runs on the host.")
     offloads_weights = flag(Row.offload == "all", "Whether the weights wait on the host.")
-    stage = formula(when(offloads_weights, 3.0, Row.zero), "The ZeRO stage in effect.", "stage")
+    stage = formula(
+        when(offloads_weights, 3.0, most(Row.zero, when(offloads_optimizer, Framework.offload_least_zero))),
+        "The ZeRO stage in effect.",
+        "stage",
+    )
+    micro_batches = formula(
+        when(Recipe.states_grad_accum, Row.grad_accum, most(Row.grad_accum, Row.pp - Framework.idle_stages)),
+        "In one optimizer step: `grad_accum`, or for a blank the fewest that the pipeline's schedule takes.",
+        "micro-batches",
+    )
     shard_ranks = formula(Rank.dp * Row.cp, "GPUs over which ZeRO shards.")
     shard_factor = formula(
         1 + Rank.weight_share * Rank.rank_expert_parameters / Rank.local_parameters * (Rank.expert_shards / Row.tp - 1),

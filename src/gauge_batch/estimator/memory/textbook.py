@@ -1,6 +1,6 @@
 """The calculator arithmetic: every parameter at its format's nominal bits, and the peak as the sum of the parts."""
 
-from gauge_batch.estimator.memory.state import Each
+from gauge_batch.estimator.memory.state import Each, State
 from gauge_batch.estimator.memory.weights import Rank, Weights
 from gauge_batch.schema.expressions import least, when
 from gauge_batch.schema.facts import Format, Optimizer, Shape
@@ -43,7 +43,7 @@ class TextbookTraining(Figure, Each, only="training textbook"):
 
     activations_bytes = redefine(
         Rank.stage_layers
-        * (least(Row.grad_accum, Row.pp) * Row.sequence_length * Row.batch_size)
+        * (least(State.micro_batches, Row.pp) * Row.sequence_length * Row.batch_size)
         * Textbook.textbook_layer_bytes
     )
     gradient_element_bytes = redefine(4.0)

@@ -1,7 +1,7 @@
 """What the fullest device holds of the model."""
 
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Format, Shape
+from gauge_batch.schema.facts import Format, Framework, Recipe, Shape
 from gauge_batch.schema.quantity import Quantities, flag, formula
 from gauge_batch.schema.scenario import Row
 
@@ -22,17 +22,27 @@ class Rank(Quantities):
     )
     weight_share = formula(least(stage_share * imbalance_factor, 1.0), "That stage's share of the layers' weights.")
     kv_shards = formula(least(Row.tp, Shape.kv_heads), "Ways that the KV heads split; past that they repeat.", "ranks")
+    sliding_kv_shards = formula(least(Row.tp, Shape.sliding_kv_heads), "The same, in the sliding layers.", "ranks")
     expert_shards = formula(most(Row.tp, Row.ep), "Ways that the experts split.", "ranks")
     rank_expert_width = formula(Shape.expert_width * Row.ep / expert_shards, "One rank's part of an expert's width.")
     dense_parameters = formula(Shape.block_parameters - Shape.expert_parameters, "In the layers, experts aside.")
     active_expert_parameters = formula(Shape.expert_parameters * Shape.routed_share, "In the experts of one token.")
+    repeated_parameters = formula(
+        Shape.kv_projection_parameters * (1 / kv_shards - 1 / Row.tp)
+        + Shape.sliding_kv_projection_parameters * (1 / sliding_kv_shards - 1 / Row.tp),
+        "What KV heads that repeat add to a rank's even part.",
+    )
     rank_dense_parameters = formula(
-        (dense_parameters - Shape.kv_projection_parameters - Shape.replicated_parameters) / Row.tp
-        + Shape.kv_projection_parameters / kv_shards
-        + Shape.replicated_parameters,
+        (dense_parameters - Shape.replicated_parameters) / Row.tp + repeated_parameters + Shape.replicated_parameters,
         "One tensor-parallel rank's part of all layers, experts aside.",
     )
-    rank_expert_parameters = formula(Shape.expert_parameters / expert_shards, "One rank's part of all layers' experts.")
+    rank_expert_share = formula(
+        (Shape.experts / Row.ep).ceil() / most(Shape.experts, 1.0) * Row.ep / expert_shards,
+        "The fullest rank's share of the experts.",
+    )
+    rank_expert_parameters = formula(
+        Shape.expert_parameters * rank_expert_share, "That rank's part of all layers' experts."
+    )
     local_block_parameters = formula(
         weight_share * (rank_dense_parameters + rank_expert_parameters), "This GPU's part of the layers."
     )
@@ -40,47 +50,71 @@ class Rank(Quantities):
     local_outer_parameters = formula(
         when(
             Row.pp > 1,
-            local_head_parameters,
+            local_head_parameters + Shape.layer_table_parameters / Row.tp,
             (Shape.parameters - Shape.block_parameters - Shape.position_parameters) / Row.tp,
         )
         + Shape.position_parameters,
         "This GPU's part of the embeddings and the head. Each end of a pipeline holds one table, tied or not.",
     )
     local_parameters = formula(local_block_parameters + local_outer_parameters, "All that this GPU works on.")
+    local_tower_parameters = formula(Shape.tower_parameters / Row.tp, "This GPU's part of the vision tower.")
+
+
+class Packed(Quantities):
+    """Bits of a weight as it is stored. Quantisation covers the layers' matrices, and of those not always all."""
+
+    as_stored = flag(
+        Recipe.own_format & (Shape.checkpoint_dense_bits > 0),
+        "Whether the checkpoint's own settings say what is quantised.",
+    )
+    usual_bits = formula(when(Format.quantised, Format.format_bits, 16.0), "A weight that the format covers; else 16.")
+    usual_dense_bits = formula(
+        when(Format.experts_only & (Shape.experts > 0), 16.0, usual_bits), "What the format makes of other matrices."
+    )
+    skips_experts = flag(
+        Format.quantised
+        & ((Row.precision == "nf4") | (Framework.quantises_linears_only & Row.precision.is_in(["int8", "int4"])))
+        & ~(as_stored & (Shape.checkpoint_method != "bitsandbytes")),
+        "Whether bitsandbytes quantises the model. It replaces linear layers, and routed experts are stacked tensors.",
+    )
+    dense_bits = formula(
+        when(as_stored, Shape.checkpoint_dense_bits, usual_dense_bits), "Of the matrices that tp splits."
+    )
+    whole_bits = formula(
+        when(as_stored, Shape.checkpoint_whole_bits, usual_dense_bits), "Of those that it leaves whole."
+    )
+    expert_bits = formula(
+        when(skips_experts, 16.0, when(as_stored, Shape.checkpoint_expert_bits, usual_bits)), "Of the routed experts."
+    )
+    head_bits = formula(when(as_stored & ~Shape.tied, Shape.checkpoint_head_bits, 16.0), "Of the head.")
 
 
 class Weights(Quantities):
-    """Quantisation covers the blocks' matrices. Embeddings, norms, routers and the head stay in 16 bits."""
-
     stored_bytes = formula(Format.compute_bytes, "One weight that is not quantised.")
-    own_format = flag(
-        (Row.precision == Shape.checkpoint_format).fill_null(False), "Whether the checkpoint is in the row's format."
+    packed_share = formula(1.0, "What is left of quantisation's saving once the weights are loaded.")
+    dense_saving_bytes = formula(
+        ((Shape.dense_linear_parameters - Shape.whole_linear_parameters) / Row.tp + Rank.repeated_parameters)
+        * (2 - Packed.dense_bits / 8)
+        + Shape.whole_linear_parameters * (2 - Packed.whole_bits / 8),
+        "What quantisation saves on one rank's layers, experts aside.",
     )
-    weight_bits = formula(
-        when(own_format & (Shape.checkpoint_bits > 0), Shape.checkpoint_bits, Format.format_bits),
-        "One quantised weight with its scales.",
+    rank_dense_bytes = formula(
+        Rank.rank_dense_parameters * stored_bytes - packed_share * dense_saving_bytes,
+        "One rank's layers, experts aside.",
     )
-    format_saving_bytes = formula(
-        when(Format.quantised, (1 - when(own_format, Shape.checkpoint_unquantised_share)) * (2 - weight_bits / 8)),
-        "What the format saves on the average weight of a matrix.",
+    all_expert_bytes = formula(
+        Shape.expert_parameters * stored_bytes
+        - packed_share * Shape.expert_linear_parameters * (2 - Packed.expert_bits / 8),
+        "All the routed experts.",
     )
-    saving_bytes = formula(format_saving_bytes, "What is saved on that weight once it is loaded.")
-    dense_weight_bytes = formula(
-        stored_bytes
-        - when(
-            Format.experts_only & (Shape.experts > 0),
-            0.0,
-            saving_bytes * Shape.dense_linear_parameters / Rank.dense_parameters,
-        ),
-        "The average weight of a layer, experts aside.",
-    )
-    expert_weight_bytes = formula(
-        stored_bytes - when(Shape.experts > 0, saving_bytes * Shape.expert_linear_parameters / Shape.expert_parameters),
-        "The average weight of an expert.",
-    )
-    rank_dense_bytes = formula(Rank.rank_dense_parameters * dense_weight_bytes, "One rank's layers, experts aside.")
-    rank_expert_bytes = formula(Rank.rank_expert_parameters * expert_weight_bytes, "One rank's experts.")
+    rank_expert_bytes = formula(all_expert_bytes * Rank.rank_expert_share, "One rank's experts.")
     block_weights_bytes = formula(Rank.weight_share * (rank_dense_bytes + rank_expert_bytes), "This GPU's layers.")
+    head_saving_bytes = formula(
+        Rank.local_head_parameters * packed_share * (2 - Packed.head_bits / 8), "What a quantised head saves this GPU."
+    )
     model_weights_bytes = formula(
-        block_weights_bytes + Rank.local_outer_parameters * stored_bytes, "This GPU's weights, before any sharding."
+        block_weights_bytes
+        + (Rank.local_outer_parameters + Rank.local_tower_parameters) * stored_bytes
+        - when(Row.pp == 1, head_saving_bytes),
+        "This GPU's weights, before any sharding.",
     )

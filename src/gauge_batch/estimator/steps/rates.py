@@ -19,6 +19,10 @@ class Rate(Quantities):
     attention_flops_per_s = formula(
         plain_flops_per_s * Gpu.matmul_ceiling * Constant.attention_share, "What the best attention kernel reaches."
     )
+    index_flops_per_s = formula(
+        attention_flops_per_s * pl.coalesce(Gpu.fp8_tflops * 1e12 / plain_flops_per_s, 1.0),
+        "What the indexer of sparse attention reaches. It works in fp8 where the GPU has that.",
+    )
     bytes_per_s = formula(
         Gpu.bandwidth_gbs * 1e9 * Constant.bandwidth_share, "The memory bandwidth that kernels reach."
     )
@@ -26,8 +30,12 @@ class Rate(Quantities):
 
 def attended_elements(length: pl.Expr) -> pl.Expr:
     """Multiply-adds of causal attention for the average token of a sequence."""
-    window = least(length, Shape.window)
-    return Shape.full_attention_width * length / 2 + Shape.sliding_attention_width * window * (1 - window / length / 2)
+    window, selected = least(length, Shape.window), least(length, Shape.selected_tokens)
+    return (
+        Shape.full_attention_width * length / 2
+        + Shape.sliding_attention_width * window * (1 - window / length / 2)
+        + Shape.selected_attention_width * selected * (1 - selected / length / 2)
+    )
 
 
 def overlapped(first: pl.Expr, second: pl.Expr) -> pl.Expr:

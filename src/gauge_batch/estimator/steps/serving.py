@@ -3,7 +3,7 @@
 import polars as pl
 
 from gauge_batch.estimator.memory.cache import Cache
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.estimator.steps.links import Link, ring
 from gauge_batch.estimator.steps.rates import Rate, attended_elements, overlapped
 from gauge_batch.estimator.support.formats import Native
@@ -16,22 +16,35 @@ from gauge_batch.schema.scenario import Row
 REPLICA = ring("replica", Row.tp, 1.0)
 
 
+def _narrow_share(bits: pl.Expr) -> pl.Expr:
+    """By the bits that they save, so that a part in a wider format counts in part."""
+    return when(Format.quantised, least((16 - bits) / (16 - Packed.usual_bits), 1.0))
+
+
 class PerToken(Quantities, only="inference"):
     weight_only = flag(
-        Format.quantised & Native.native_tflops.is_null(), "Whether weights are expanded before they are multiplied."
+        Format.quantised & (Native.native_tflops.is_null() | (Packed.as_stored & Shape.checkpoint_weights_only)),
+        "Whether weights are expanded before they are multiplied.",
     )
     format_factor = formula(
-        pl.coalesce(Native.native_tflops * 1e12 / Rate.plain_flops_per_s, 1.0) ** Constant.narrow_gain
-        * when(weight_only, Constant.weight_only_share, 1.0),
+        when(
+            weight_only,
+            Constant.weight_only_share,
+            pl.coalesce(Native.native_tflops * 1e12 / Rate.plain_flops_per_s, 1.0) ** Constant.narrow_gain,
+        ),
         "The rate of products in the weights' format, against 16 bits.",
     )
     parameter_s = formula(
         2 / (Rate.matmul_flops_per_s * Constant.engine_matmul_share), "One token against one 16-bit weight."
     )
+    narrow_dense_share = formula(_narrow_share(Packed.dense_bits), "Of the other matrices, those in the format.")
+    narrow_expert_share = formula(_narrow_share(Packed.expert_bits), "Of the experts, those in the format.")
     model_token_s = formula(
         (
-            Rank.dense_parameters / when(Format.experts_only & (Shape.experts > 0), 1.0, format_factor)
-            + Rank.active_expert_parameters / Constant.expert_matmul_share / format_factor
+            Rank.dense_parameters * (1 + narrow_dense_share * (1 / format_factor - 1))
+            + Rank.active_expert_parameters
+            / Constant.expert_matmul_share
+            * (1 + narrow_expert_share * (1 / format_factor - 1))
         )
         * parameter_s,
         "One token's products in all layers, on one GPU.",
@@ -40,12 +53,14 @@ class PerToken(Quantities, only="inference"):
     traffic_token_bytes = formula(
         Constant.token_passes
         * Format.compute_bytes
-        * (3 * Shape.hidden * Shape.blocks + Shape.summed_mlp_width / Row.tp),
+        * ((1 + 2 * Shape.streams) * Shape.hidden * Shape.blocks + Shape.summed_mlp_width / Row.tp),
         "One token's element-wise traffic. Norms and residuals are not divided by tp.",
     )
-    head_bytes = formula(Rank.local_head_parameters * Format.compute_bytes, "This GPU's part of the head.")
+    head_bytes = formula(
+        Rank.local_head_parameters * Format.compute_bytes - Weights.head_saving_bytes, "This GPU's part of the head."
+    )
     least_rows = formula(
-        when(weight_only & ~Format.experts_only, Constant.weight_only_rows, 1.0),
+        when(weight_only & (narrow_dense_share > 0.5), Constant.weight_only_rows, 1.0),
         "Weight-only kernels expand and multiply a whole tile of rows, however few are there.",
         "rows",
     )
@@ -91,13 +106,18 @@ class Decode(Quantities, only="inference"):
     )
     mean_tokens = formula(Cache.prompt_tokens + Row.output_length / 2, "In a request's cache, halfway through.")
     mean_window_tokens = formula(least(mean_tokens, Shape.window), "What a sliding layer sees of those.")
+    mean_selected_tokens = formula(least(mean_tokens, Shape.selected_tokens), "What a sparse layer attends of those.")
     decode_weights_bytes = formula(weights_read_bytes(step_batch), "The layers' weights that the step reads.")
     decode_cache_bytes = formula(
         step_batch
         * (
-            (mean_tokens * Shape.kv_elements + mean_window_tokens * Shape.sliding_kv_elements)
+            (
+                (mean_tokens * Shape.read_full_elements + mean_selected_tokens * Shape.read_selected_elements)
+                / Rank.kv_shards
+                + mean_window_tokens * Shape.read_sliding_elements / Rank.sliding_kv_shards
+                + mean_tokens * Cache.rank_index_elements
+            )
             * Format.kv_bytes
-            / Rank.kv_shards
             + 2 * Shape.state_elements * Shape.state_element_bytes / Row.tp
         )
         * Constant.cache_passes,
@@ -106,9 +126,18 @@ class Decode(Quantities, only="inference"):
     decode_attention_flops = formula(
         step_batch
         * (2 * Shape.decode_attention_factor)
-        * (mean_tokens * Shape.full_attention_width + mean_window_tokens * Shape.sliding_attention_width)
+        * (
+            mean_tokens * Shape.full_attention_width
+            + mean_window_tokens * Shape.sliding_attention_width
+            + mean_selected_tokens * Shape.selected_attention_width
+        )
         / Row.tp,
         "Each request's query against its cache.",
+    )
+    decode_attention_s = formula(
+        decode_attention_flops / Rate.attention_flops_per_s
+        + step_batch * 2 * Shape.index_attention_width * mean_tokens / Rate.index_flops_per_s,
+        "That, and the indexers, which every tensor-parallel GPU runs whole.",
     )
     read_weights_s = formula(
         (decode_weights_bytes * PerToken.read_factor + PerToken.head_bytes) / Rate.bytes_per_s,
@@ -123,7 +152,7 @@ class Decode(Quantities, only="inference"):
     decode_link_s = formula(step_batch * PerToken.link_token_s + PerToken.link_step_s, "The step's all-reduces.")
     decode_work_s = formula(
         overlapped(read_weights_s, decode_matmul_s)
-        + overlapped(read_cache_s, decode_attention_flops / Rate.attention_flops_per_s)
+        + overlapped(read_cache_s, decode_attention_s)
         + decode_link_s
         + step_batch * (Constant.request_us / 1e6 + PerToken.traffic_token_bytes / Rate.bytes_per_s),
         "The step without its fixed time.",
@@ -149,8 +178,9 @@ class Prefill(Quantities, only="inference"):
     prefill_compute_s = formula(
         prefill_tokens * PerToken.matmul_token_s
         + prefill_traffic_bytes / Rate.bytes_per_s
-        + prefill_attention_flops / Rate.attention_flops_per_s,
-        "A prefill's products, traffic and attention.",
+        + prefill_attention_flops / Rate.attention_flops_per_s
+        + prefill_tokens * Shape.index_attention_width * Cache.prompt_tokens / Rate.index_flops_per_s,
+        "A prefill's products, traffic, attention and indexers.",
     )
     prefill_link_s = formula(prefill_tokens * PerToken.link_token_s + PerToken.link_step_s, "A prefill's all-reduces.")
     prefill_work_s = formula(

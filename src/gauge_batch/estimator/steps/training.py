@@ -57,7 +57,10 @@ class Micro(Quantities, only="training"):
         "Attention. Kernels that store the scores also compute the masked half.",
     )
     activation_traffic_bytes = formula(
-        (Shape.hidden * (3 * Shape.layers + Shape.experts_per_token * Shape.expert_layers) + Shape.summed_mlp_width)
+        (
+            Shape.hidden * ((1 + 2 * Shape.streams) * Shape.layers + Shape.experts_per_token * Shape.expert_layers)
+            + Shape.summed_mlp_width
+        )
         * Format.compute_bytes
         * Constant.elementwise_passes
         + when(
@@ -91,6 +94,10 @@ class Micro(Quantities, only="training"):
         + Rank.local_block_parameters * weight_traffic_bytes,
         "All that crosses memory outside the arithmetic's shadow.",
     )
+    index_flops = formula(
+        stage_tokens * Shape.index_attention_width * Row.sequence_length * (1 + redo_attention_share),
+        "The indexers of sparse attention, which run forward only.",
+    )
     fp8_factor = formula(
         when(Native.is_fp8, 1 + (Gpu.fp8_tflops * 1e12 / Rate.plain_flops_per_s - 1) * Constant.fp8_gain, 1.0),
         "How much fp8 speeds up the layers' products.",
@@ -100,7 +107,7 @@ class Micro(Quantities, only="training"):
     )
     arithmetic_s = formula(
         (block_flops / fp8_factor + head_flops) * narrowness_factor / Rate.matmul_flops_per_s
-        + attention_flops / (Rate.attention_flops_per_s * Constant.attention_kernel_share),
+        + (attention_flops + index_flops) / (Rate.attention_flops_per_s * Constant.attention_kernel_share),
         "Matrix products and attention.",
     )
     traffic_s = formula(traffic_bytes / Rate.bytes_per_s, "Kernels that are bound by memory bandwidth.")
@@ -165,7 +172,9 @@ class Split(Quantities, only="training"):
         "Between stages. A hop stays in the node only if the whole job does.",
     )
     pp_s = formula(hop_bytes / hop_bytes_per_s + hop_s, "Pipeline parallelism.")
-    slots = formula(Row.grad_accum + Row.pp - 1, "1F1B fills and drains the pipeline once a step.", "micro-batches")
+    slots = formula(
+        State.micro_batches + Row.pp - 1, "1F1B fills and drains the pipeline once a step.", "micro-batches"
+    )
     least_step_s = formula(slots * (Micro.compute_s + group_s), "No count of GPUs makes this layout's step shorter.")
     congested_share = formula(
         Constant.training_port_share * (Row.gpus / Gpu.link_domain).clip(1) ** -Constant.congestion,
@@ -189,7 +198,7 @@ class Step(Throughput, only="training"):
     )
     updated_bytes = formula(Trained.local_trained_parameters * Each.trained_bytes, "The weights that a step changes.")
     reducing_passes = formula(
-        when(Row.pp > 1, 1.0, Row.grad_accum), "In a step. A pipeline keeps its weights gathered throughout."
+        when(Row.pp > 1, 1.0, State.micro_batches), "In a step. A pipeline keeps its weights gathered throughout."
     )
     moved_bytes = formula(
         when(
@@ -207,7 +216,7 @@ class Step(Throughput, only="training"):
         Rank.stage_layers * when(State.stage < 2, 2.0, 3 * reducing_passes), "That move them.", "collectives"
     )
     streamed_bytes = formula(
-        when(State.offloads_weights, 2 * Row.grad_accum * sent_weights_bytes),
+        when(State.offloads_weights, 2 * State.micro_batches * sent_weights_bytes),
         "Weights fetched from the host in a step.",
     )
     dp_s = formula(
@@ -217,7 +226,8 @@ class Step(Throughput, only="training"):
         "Data-parallel traffic, before any of it hides.",
     )
     hiding_passes = formula(
-        when(State.stage < 2, 2 / 3, Row.grad_accum), "Micro-batches behind which it can hide: a backward pass, or all."
+        when(State.stage < 2, 2 / 3, State.micro_batches),
+        "Micro-batches behind which it can hide: a backward pass, or all.",
     )
     exposed_s = formula(
         dp_s - Constant.overlap_share * least(dp_s, Micro.compute_s * hiding_passes), "The part that does not hide."
@@ -241,7 +251,7 @@ class Step(Throughput, only="training"):
         "A step up to the optimizer. It waits for the slowest GPU.",
     )
     step_s = formula(passes_s + optimizer_s, "One optimizer step.")
-    step_tokens = formula(Activations.rank_tokens * Row.grad_accum / Row.pp, "Consumed in a step, for each GPU.")
+    step_tokens = formula(Activations.rank_tokens * State.micro_batches / Row.pp, "Consumed in a step, for each GPU.")
     estimated_tokens_per_s_per_gpu = redefine(step_tokens / step_s)
     step_time_ms = redefine(1e3 * step_tokens / Figure.tokens_per_s_per_gpu)
     model_token_flops = formula(

@@ -31,6 +31,8 @@ def changes() -> list[Change]:
     tunable = training & (c.now_bookkeeping == "autograd")
     engine = c.now_bookkeeping == "engine"
     full = training & ~c.now_adapters
+    may_offload = tunable & full & (c.now_offload == "none")
+    in_trainer = c.now_framework == "transformers"  # which has no such setting of its own
     wide = ~c.now_quantised
     layout = dict.fromkeys(("tp", "pp", "cp", "ep", "zero"))
     held = c.now_largest_batch.fill_null(0)
@@ -76,7 +78,13 @@ def changes() -> list[Change]:
             c.now_requests_per_s.is_not_null() & c.batch_size.is_not_null(),
             {"batch_size": None},
         ),
-        Change("offload optimizer", HARMLESS, tunable & full & (c.now_offload == "none"), {"offload": "optimizer"}),
+        Change("offload optimizer", HARMLESS, may_offload & ~in_trainer, {"offload": "optimizer"}),
+        Change(
+            "offload optimizer, with framework deepspeed",
+            HARMLESS,
+            may_offload & in_trainer,
+            {"offload": "optimizer", "framework": "deepspeed"},
+        ),
         Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
         Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
         Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),

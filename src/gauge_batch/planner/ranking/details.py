@@ -7,19 +7,20 @@ from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.engine import Defaults
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import NodeDown, Owning, PerGpu
 from gauge_batch.planner.ranking.judging import Cost, Doubt, Why
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, joined, say, text, when
-from gauge_batch.schema.facts import Format, Gpu, Price, Recipe
+from gauge_batch.schema.expressions import c, joined, say, text
+from gauge_batch.schema.facts import Format, Gpu, Price, Recipe, Shape
 from gauge_batch.schema.frames import collect
 from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
 from gauge_batch.schema.quantity import Quantities, formula, names, names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
+from gauge_batch.workload.defaults import PUBLISHED_FROM, as_published
 
 
 class AtPeak(Quantities):
@@ -34,7 +35,8 @@ _JUDGED = names(Cost.passes, Cost.cost, Scored.score, Sized.time_score, Sized.ha
 # The working that the reports, the advice and the launchers read, beside the published figures.
 _WORKING = names(
     Memory.peak_moment, Memory.peak_growing_bytes, Memory.peak_activations_bytes, Rank.dp, Rank.expert_shards,
-    Rank.stage_share, Rank.local_parameters, Weights.stored_bytes, Weights.weight_bits, Weights.model_weights_bytes,
+    Rank.stage_share, Rank.local_parameters, Weights.stored_bytes, Weights.model_weights_bytes,
+    Packed.dense_bits, Packed.expert_bits, Rank.local_tower_parameters,
     Trained.local_trained_parameters, Trained.local_adapter_parameters, Each.trained_bytes,
     Each.gradient_element_bytes, Each.state_per_parameter_bytes, State.stage, State.weights_kept_share,
     State.gradients_kept_share, State.optimizer_kept_share, Activations.rank_tokens, Activations.kept_per_token_bytes,
@@ -46,6 +48,14 @@ _WORKING = names(
     Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.cost_low, Doubt.cost_high, Why.option_reason, Row.gpu,
     Scored.meets_targets,
     Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned, PerGpu.owned_usd_per_gpu_hour,
+)  # fmt: skip
+_LAUNCHED = (
+    *names(
+        Shape.layers, Shape.hidden, Shape.heads, Shape.kv_heads, Shape.head_width, Shape.vocab, Shape.gated, Shape.tied,
+        Shape.dense_width, Shape.experts, Shape.experts_per_token, Shape.expert_width, Shape.checkpoint_format,
+        Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
+    ),
+    "family", "traits",
 )  # fmt: skip
 
 
@@ -70,9 +80,9 @@ def _status() -> pl.Expr:
 
 def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
     # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
-    wanted = (*_JUDGED, *names_in(Verdict, Figure, Size, AtPeak, NodeDown), *_WORKING)
+    wanted = (*_JUDGED, *names_in(Verdict, Figure, Size, AtPeak, NodeDown), *_WORKING, *_LAUNCHED, *PUBLISHED_FROM)
     figures = market.evaluate(options.drop(*_JUDGED, "total_gpus"), wanted)
     rows = market.work.described(figures).with_columns(
-        reason=c.option_reason, layout=layout(), status=_status(), zero=when(c.trains, c.zero, None)
+        reason=c.option_reason, layout=layout(), status=_status(), **as_published()
     )
     return collect(rows, options.height)

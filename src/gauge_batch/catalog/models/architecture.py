@@ -1,4 +1,4 @@
-"""One decoder model, in the project's own terms, and the parts that its layers are made of."""
+"""One decoder model, in the project's own terms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,24 +10,9 @@ from gauge_batch.schema.problems import CellError
 
 Spec = Mapping[str, Any]  # the fields of an Architecture that differ from its family's
 
-ATTENTION_KINDS = "FSL"  # full, sliding, latent; M is Mamba-2, D Gated DeltaNet, - nothing
-
-
-class Linear(NamedTuple):
-    role: str  # q, k, v, qkv, o, mixer, mlp, expert or router
-    inputs: int
-    outputs: int
-    bias: bool = False
-    copies: int = 1
-    split: bool = True  # whether tensor parallelism divides it
-
-    @property
-    def weights(self) -> int:
-        return self.inputs * self.outputs * self.copies
-
 
 class Layer(NamedTuple):
-    mixer: str
+    mixer: str  # a letter of `mixers.MIXERS`
     ffn: str  # D dense, E experts, - nothing
     kv_heads: int
     mlp_width: int
@@ -53,6 +38,13 @@ class Architecture:
     dense_first: int = 0
     window: int = 0
     layer_runs: tuple[tuple[int, int, int], ...] = ()  # (layers, KV heads, MLP width) where layers differ
+    # Where full attention differs from sliding attention.
+    full_kv_heads: int = 0
+    full_head_dim: int = 0
+    keys_are_values: bool = False
+    # The last layers may read an earlier layer's cache, and spend what that saves on a wider MLP.
+    borrowing_layers: int = 0
+    borrowers_widen: bool = False
     # Experts.
     experts: int = 0
     experts_per_token: int = 0
@@ -61,13 +53,21 @@ class Architecture:
     shared_experts: int = 0
     shared_width: int = 0
     shared_gate: bool = False
+    router_bias: bool = False
+    latent_norm: bool = False
     # Latent attention.
     kv_rank: int = 0
     q_rank: int = 0
     nope_dim: int = 0
     rope_dim: int = 0
     value_dim: int = 0
-    # Mamba-2 and Gated DeltaNet.
+    # Sparse and compressed attention.
+    index_heads: int = 0
+    index_dim: int = 0
+    selected: int = 0  # entries of the cache that a query attends
+    output_groups: int = 0
+    output_rank: int = 0
+    # Recurrent layers.
     state_heads: int = 0
     state_head_dim: int = 0
     state_size: int = 0
@@ -76,6 +76,8 @@ class Architecture:
     delta_key_heads: int = 0
     delta_key_dim: int = 0
     conv_kernel: int = 4
+    step_rank: int = 0
+    state_norm: bool = True
     # How a block is built.
     norm: str = "rms"
     norms_per_layer: int = 2
@@ -85,7 +87,7 @@ class Architecture:
     fused_qkv: bool = False
     fused_gate_up: bool = False
     gated_attention: bool = False
-    attention_sinks: bool = False
+    attention_sinks: str = ""  # the mixers that have them
     qkv_bias: bool = False
     output_bias: bool = False
     mlp_bias: bool = False
@@ -96,11 +98,28 @@ class Architecture:
     extra_positions: int = 0
     embedding_norm: bool = False
     embedding_width: int = 0
-    # A quantised checkpoint.
+    extra_tokens: int = 0  # rows of the embedding that the head lacks
+    extra_norms: int = 0  # in each layer
+    layer_scalars: int = 0
+    streams: int = 1  # copies of the residual stream
+    branch_rank: int = 0  # of a low-rank branch beside attention; the streams are then mixed as AltUp does
+    layer_input_width: int = 0  # of an embedding that each layer has of its own
+    layer_input_vocab: int = 0
+    tower_parameters: float = 0  # of the vision and audio encoders
+    # A quantised checkpoint. Bits are means with scales, over matrices that may in part be left in 16 bits.
     quantised: str = ""
-    quantised_bits: float = 0
-    unquantised_share: float = 0  # of the weights that its format would cover
+    quantised_by: str = ""
+    dense_bits: float = 0
+    whole_bits: float = 0  # of the matrices that tensor parallelism does not split
+    expert_bits: float = 0
+    head_bits: float = 0
+    expert_format: str = ""  # where it is not `quantised`
+    scale_block: int = 0  # inputs that share a scale, and so a GPU
+    weights_only: bool = False  # activations stay in 16 bits, though the GPU could multiply in the format
+    cache_format: str = ""
+    grouped_mlp_step: int = 1  # to which its publisher pads the MLP of an AWQ or GPTQ checkpoint
     stated_parameters: float = 0
+    remark: str = ""  # what had to be assumed in reading it
 
     @property
     def head_width(self) -> int:
@@ -138,74 +157,16 @@ class Architecture:
                 mixer = "F"
             if n < self.dense_first:
                 ffn = "D"
+            if mixer == "F" and kv:
+                kv = self.full_kv_heads or kv
+            if n >= self.layers - self.borrowing_layers and mixer in "FS":
+                mixer, width = mixer.lower(), width * (1 + self.borrowers_widen)
             stack.append(Layer(mixer if kv else "-", "-" if ffn == "D" and not width else ffn, kv, width))
         return stack
-
-    def mixer_linears(self, layer: Layer) -> list[Linear]:
-        h, a = self.hidden, self.heads
-        q, k = a * self.head_width, layer.kv_heads * self.head_width
-        if layer.mixer in "FS":
-            out = Linear("o", q, h, self.output_bias)
-            if self.fused_qkv:
-                return [Linear("qkv", h, q + 2 * k, self.qkv_bias), out]
-            widths = {"q": q * (1 + self.gated_attention), "k": k, "v": k}
-            return [*(Linear(role, h, width, self.qkv_bias) for role, width in widths.items()), out]
-        if layer.mixer == "L":
-            return [
-                *([Linear("q", h, self.q_rank, split=False)] if self.q_rank else []),
-                Linear("q", self.q_rank or h, q),
-                Linear("k", h, self.kv_rank + self.rope_dim, split=False),
-                Linear("v", self.kv_rank, a * (self.nope_dim + self.value_dim)),
-                Linear("o", a * self.value_dim, h),
-            ]
-        if layer.mixer in "MD":
-            gates = self.state_heads * (2 if layer.mixer == "D" else 1)
-            return [
-                Linear("mixer", h, self.state_width + self.conv_width + gates),
-                Linear("mixer", self.state_width, h),
-            ]
-        return []
-
-    def ffn_linears(self, layer: Layer) -> list[Linear]:
-        h = self.hidden
-        if layer.ffn == "D":
-            return self._mlp("mlp", h, layer.mlp_width)
-        if layer.ffn == "-":
-            return []
-        linears = [Linear("router", h, self.experts + self.shared_gate, self.mlp_bias, split=False)]
-        linears += self._mlp("expert", self.expert_latent or h, self.routed_width, self.experts)
-        if self.shared_mlp_width:
-            linears += self._mlp("mlp", h, self.shared_mlp_width)
-        if latent := self.expert_latent:
-            linears += [Linear("mlp", h, latent, split=False), Linear("mlp", latent, h, split=False)]
-        return linears
-
-    def _mlp(self, role: str, outer: int, inner: int, copies: int = 1) -> list[Linear]:
-        ups = [2 * inner] if self.fused_gate_up else [inner] * (1 + self.gated)
-        up = [Linear(role, outer, width, self.mlp_bias, copies) for width in ups]
-        return [*up, Linear(role, inner, outer, self.mlp_bias, copies)]
-
-    def linears(self, layer: Layer) -> list[Linear]:
-        return self.mixer_linears(layer) + self.ffn_linears(layer)
 
     @property
     def norm_parameters(self) -> int:
         return self.hidden * {"layer": 2, "layer_16bit": 2, "weightless": 0}.get(self.norm, 1)
-
-    def vector_parameters(self, layer: Layer) -> int:
-        """Everything in a layer that is neither a matrix nor its bias."""
-        halves = (layer.mixer != "-") + (layer.ffn != "-")
-        total = self.norm_parameters * self.norms_per_layer * halves // 2
-        if layer.mixer in "FS":
-            normed_heads = {"head": 2, "all_heads": self.heads + layer.kv_heads}.get(self.qk_norm, 0)
-            total += normed_heads * self.head_width + self.heads * self.attention_sinks
-        elif layer.mixer == "L":
-            total += self.q_rank + self.kv_rank
-        elif layer.mixer == "M":
-            total += self.conv_width * (self.conv_kernel + 1) + 3 * self.state_heads + self.state_width
-        elif layer.mixer == "D":
-            total += self.conv_width * self.conv_kernel + 2 * self.state_heads + self.state_head_dim
-        return total
 
 
 def model_types() -> list[str]:
@@ -227,6 +188,7 @@ def family(model_type: str) -> dict[str, Any]:
 
 def build(spec: Spec) -> Architecture:
     stated = family(spec["model_type"]) | dict(spec)
-    stated.pop("reads", None)
+    for key in ("reads", "modules", "omitted"):  # these say how to read its files
+        stated.pop(key, None)
     stated["layer_runs"] = tuple(tuple(run) for run in stated.get("layer_runs", ()))
     return Architecture(**stated)

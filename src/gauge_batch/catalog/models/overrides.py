@@ -1,76 +1,17 @@
-"""Presets by name, and a row's model with its overrides applied."""
+"""A row's model with its shape columns applied, or a model made of those alone."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
-from gauge_batch.catalog import data_toml
-from gauge_batch.catalog.architecture import Architecture, Spec, build, family
-from gauge_batch.catalog.shape import flat_shape
-from gauge_batch.schema.column import nearest
+from gauge_batch.catalog.models.architecture import Architecture, Spec, build, family
+from gauge_batch.catalog.models.layers import linears
+from gauge_batch.catalog.models.shape import flat_shape
 from gauge_batch.schema.problems import CellError
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 
 OVERRIDES = {name: column.sets for name, column in SCENARIO_COLUMNS.items() if column.sets}
-_SAME_SHAPE = r"instruct|chat|it|base|hf|bf16"
-_FORMAT_SUFFIX = {"fp8": "fp8", "nvfp4": "nvfp4", "awq": "awq", "gptqint4": "gptq", "gptqint8": "int8"}
-
-
-def presets() -> dict[str, Spec]:
-    return data_toml("models.toml")
-
-
-def _key(name: str) -> str:
-    """Dots between digits stay, or Qwen3-1.7B would be Qwen3-17B."""
-    name = re.sub(r"(?<=\d)[._](?=\d)", ".", name.casefold().rpartition("/")[2])
-    return re.sub(r"[^a-z0-9.]+", "-", re.sub(r"^(meta|nvidia)[-_ ]", "", name))
-
-
-def _joined(key: str) -> str:
-    return re.sub(r"(?<!\d)-|-(?!\d)", "", key)
-
-
-def _plain(key: str) -> str:
-    return re.sub(rf"-({_SAME_SHAPE})(?=-|$)", "", key)
-
-
-@cache
-def _spellings() -> dict[str, str]:
-    """From the most exact form to the loosest. A loose form must name one shape."""
-    spellings: dict[str, str] = {}
-    unversioned = re.compile(r"-(v[\d.]+|2[45]\d\d|8k|\d+e|a[\d.]+b)(?=-|$)")
-    for form in (str, _plain, lambda key: unversioned.sub("", _plain(key))):
-        found: dict[str, list[str]] = {}
-        for name in presets():
-            found.setdefault(_joined(form(_key(name))), []).append(name)
-        for spelling, names in found.items():
-            if all(presets()[name] == presets()[names[0]] for name in names):
-                spellings.setdefault(spelling, names[0])
-    return spellings | data_toml("model_aliases.toml")
-
-
-def find_preset(text: str) -> tuple[str, Spec]:
-    """The preset's name and spec. A suffix such as -FP8 on a known base names a quantised checkpoint."""
-    key = _key(text)
-    for spelling in (_joined(key), _joined(_plain(key))):
-        if name := _spellings().get(spelling):
-            return name, presets()[name]
-    for suffix, precision in _FORMAT_SUFFIX.items():
-        spelling = _joined(_plain(key))
-        if spelling.endswith(suffix) and (name := _spellings().get(spelling.removesuffix(suffix))):
-            return f"{name}-{suffix.upper()}", {
-                **presets()[name],
-                "quantised": precision,
-                "quantised_bits": 0,
-            }
-    near = nearest(text.rpartition("/")[2], _spellings(), cutoff=0.6)
-    raise CellError(
-        f"is not a preset.{f' Did you mean {near}?' if near else ''} Run `gauge-batch models` for the "
-        "list, or give the path of a config.json, or the shape columns"
-    )
 
 
 def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architecture, list[str]]:
@@ -86,6 +27,7 @@ def with_overrides(spec: Spec | None, row: Mapping[str, Any]) -> tuple[Architect
         model = build({**spec, **stated})
         _refuse_idle_overrides(model, row)
     _check(model)
+    notes += filter(None, [model.remark])
     if size:
         counted = flat_shape(model)
         if size <= counted["parameters"] - counted["block_parameters"]:
@@ -164,5 +106,5 @@ def _check(model: Architecture) -> None:
         )
     if any(layer.ffn == "E" for layer in model.stack) and not 0 < model.experts_per_token <= model.experts:
         raise CellError(f"routes each token to {model.experts_per_token} of {model.experts} experts", "model")
-    if not any(model.linears(layer) for layer in set(model.stack)):
+    if not any(linears(model, layer) for layer in set(model.stack)):
         raise CellError("has no layer with weights", "model")

@@ -8,8 +8,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gauge_batch.catalog.architecture import ATTENTION_KINDS, Architecture, Layer, Linear
-from gauge_batch.catalog.shape import ADAPTED_ROLES, layer_parameters
+from gauge_batch.catalog.models.architecture import Architecture, Layer
+from gauge_batch.catalog.models.layers import ffn_linears, layer_parameters, linears
+from gauge_batch.catalog.models.mixers import Linear, Mixer, mixers
+from gauge_batch.catalog.models.shape import ADAPTED_ROLES
 
 
 class Activation(NamedTuple):
@@ -59,7 +61,7 @@ class Part(NamedTuple):
 def inventory(model: Architecture, use: Usage) -> dict[str, float]:
     layers = Counter(model.stack)
     e, r, h = use.compute_bytes, use.stream_bytes, model.hidden
-    mixers = {layer: _mixer(model, use, layer) for layer in layers}
+    mixing = {layer: _mixers(model, use, layer) for layer in layers}
     ffns = {layer: _ffn(model, use, layer) for layer in layers}
     # A norm that keeps its input as it is shares that tensor with the checkpoint.
     shared_input = r * h * (_norm_input_bytes(model, use, r) == r)
@@ -67,26 +69,26 @@ def inventory(model: Architecture, use: Usage) -> dict[str, float]:
     last_norm = _norm(model, use, h, r) * (model.norms_per_layer == 4)
     roles = ADAPTED_ROLES.get(use.adapters, set())
     heaviest = max(layers, key=lambda layer: layer_parameters(model, layer))
-    ffn_weights = [x.weights for x in model.ffn_linears(heaviest)] or [0]
+    ffn_weights = [x.weights for x in ffn_linears(model, heaviest)] or [0]
     return {
-        "stream_bytes": r * h,
-        "saved_bytes": sum((mixers[x].saved + ffns[x].saved) * n for x, n in layers.items()),
+        "stream_bytes": r * h * model.streams,
+        "saved_bytes": sum((mixing[x].saved + ffns[x].saved) * n for x, n in layers.items()),
         "per_op_saved_bytes": sum(_per_op(model, use, x) * n for x, n in layers.items()),
-        "layer_saved_bytes": max(mixers[x].saved + ffns[x].saved for x in layers),
-        "ffn_backward_bytes": max(mixers[x].saved + ffns[x].backward for x in layers) + gradient - last_norm,
-        "mixer_backward_bytes": max(mixers[x].backward for x in layers) + gradient,
+        "layer_saved_bytes": max(mixing[x].saved + ffns[x].saved for x in layers),
+        "ffn_backward_bytes": max(mixing[x].saved + ffns[x].backward for x in layers) + gradient - last_norm,
+        "mixer_backward_bytes": max(mixing[x].backward for x in layers) + gradient,
         "shared_input_bytes": shared_input,
         "outside_bytes": (_norm(model, use, h, r) + e * h + h * model.dropout) * use.trains,
         "adapted_linears": sum(
             n * (model.experts_per_token if linear.copies > 1 else 1)
             for x, n in layers.items()
-            for linear in model.linears(x)
+            for linear in linears(model, x)
             if linear.role in roles
         ),
         "down_parameters": ffn_weights[-1],
         "ffn_parameters": sum(ffn_weights),
         "ffn_forward_bytes": max(ffns[x].forward for x in layers),
-        "mixer_forward_bytes": max(mixers[x].forward for x in layers),
+        "mixer_forward_bytes": max(mixing[x].forward for x in layers),
         **_scores(model, use),
     }
 
@@ -103,34 +105,38 @@ def _norm(model: Architecture, use: Usage, width: int, given_bytes: int) -> floa
     return width * (_norm_input_bytes(model, use, given_bytes) + unscaled)
 
 
-def _inputs(use: Usage, linears: list[Linear], wide: bool = False, kept: bool = False) -> float:
+def _inputs(use: Usage, readers: list[Linear], wide: bool = False, kept: bool = False) -> float:
     """What linears that read one tensor keep of it. Under autocast each casts its own copy."""
-    readers = sum(use.trains or x.role in ADAPTED_ROLES[use.adapters] for x in linears)
-    copies = readers if use.autocast and (wide or not use.trains) else min(readers, 1) * (not kept)
-    return copies * use.compute_bytes * linears[0].inputs
+    keepers = sum(use.trains or x.role in ADAPTED_ROLES[use.adapters] for x in readers)
+    copies = keepers if use.autocast and (wide or not use.trains) else min(keepers, 1) * (not kept)
+    return copies * use.compute_bytes * readers[0].inputs
 
 
-def _entry(model: Architecture, use: Usage, linears: list[Linear]) -> float:
+def _entry(model: Architecture, use: Usage, readers: list[Linear]) -> float:
     """The norms of half a layer, and the input of the linears behind them."""
     wide = model.norm != "layer_16bit" and not use.fused
     norms = _norm(model, use, model.hidden, use.stream_bytes) * model.norms_per_layer / 2
-    return norms + _inputs(use, linears, wide) + model.hidden * model.dropout
+    return norms + _inputs(use, readers, wide) + model.hidden * model.dropout
 
 
-def _mixer(model: Architecture, use: Usage, layer: Layer) -> Part:
-    linears = model.mixer_linears(layer)
-    if not linears:
-        return Part()
-    e, h = use.compute_bytes, model.hidden
-    entry = _entry(model, use, [x for x in linears[:-1] if x.inputs == h])
-    if layer.mixer not in ATTENTION_KINDS:
+def _mixers(model: Architecture, use: Usage, layer: Layer) -> Part:
+    parts = [_mixer(model, use, mixer) for mixer in mixers(model, layer)]
+    # Mixing several streams keeps them in float32 around both halves of a layer; not traced.
+    streams = model.hidden * model.streams * (model.streams > 1)
+    parts.append(Part(2 * (4 + use.stream_bytes) * streams, 16 * streams, 8 * streams))
+    return Part(*map(sum, zip(*parts, strict=True)))
+
+
+def _mixer(model: Architecture, use: Usage, mixer: Mixer) -> Part:
+    e, h, (*firsts, last) = use.compute_bytes, model.hidden, mixer.linears
+    entry = _entry(model, use, [x for x in firsts if x.inputs == h])
+    entry += e * sum(x.outputs for x in mixer.side if x.role != "index")
+    if mixer.state:
         # The scan kernels keep the projection, the convolution and the gated output; not traced.
-        inner = e * (linears[0].outputs + model.conv_width + 2 * model.state_width)
-        saved = entry + inner + _inputs(use, linears[-1:])
+        inner = e * (firsts[0].outputs + max(model.conv_width, last.inputs) + 2 * last.inputs)
+        saved = entry + inner + _inputs(use, [last])
         return Part(saved, saved + inner, 3 * e * h + inner)
-    q, out = model.heads * model.head_width, linears[-1].inputs
-    k = q if layer.mixer == "L" else layer.kv_heads * model.head_width
-    v = linears[-2].outputs if layer.mixer == "L" else k  # a view of the whole up-projection
+    (q, k, v), out = mixer.qkv, last.inputs
     saved = entry + (_norm(model, use, q + k, e) if model.qk_norm else 0) + 2 * e * q * model.gated_attention
     saved += _norm(model, use, model.q_rank + model.kv_rank, e) + e * (model.q_rank + model.kv_rank) * use.trains
     packed = e * (q + 2 * k) * model.fused_qkv
@@ -138,11 +144,11 @@ def _mixer(model: Architecture, use: Usage, layer: Layer) -> Part:
         saved += e * (q + k + v + out) + 4 * model.heads
         if model.fused_qkv and model.rotary != "none" and not use.fused:
             saved += e * (q + k)  # v is a view, and keeps the unrotated q and k alive
-        output = _inputs(use, linears[-1:], kept=use.fused or model.rotary != "partial")
+        output = _inputs(use, [last], kept=use.fused or model.rotary != "partial")
         backward, forward = saved + e * (4 * q + 2 * k) + 4 * q, e * (4 * q + k)
     else:
         saved += (4 if use.attention == "math" else e) * (2 * q + out)  # k and v repeated for every head
-        output = _inputs(use, linears[-1:])
+        output = _inputs(use, [last])
         repeated = 2 * e * q * (k < q)
         backward = saved
         forward = e * q + repeated if use.attention == "eager" else 6 * q + 8 * k + 12 * q * (k < q)
@@ -161,12 +167,12 @@ def _mlp(model: Architecture, use: Usage, down: Linear, element_bytes: int, cast
 
 
 def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
-    linears = model.ffn_linears(layer)
-    if not linears:
+    matrices = ffn_linears(model, layer)
+    if not matrices:
         return Part()
     e, h = use.compute_bytes, model.hidden
-    dense = [x for x in linears if x.role == "mlp" and x.split]
-    entry = _entry(model, use, [x for x in linears if x.role == "router"] + dense[:-1])
+    dense = [x for x in matrices if x.role == "mlp" and x.split]
+    entry = _entry(model, use, [x for x in matrices if x.role == "router"] + dense[:-1])
     part = _mlp(model, use, dense[-1], e, use.autocast) if dense else Part()
     if use.autocast and use.adapters == "all" and dense and model.gated:
         part = part._replace(backward=part.backward + e * (dense[-1].inputs + 4 * h))  # float32 round trips
@@ -175,7 +181,7 @@ def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
         return Part(entry + part.saved, entry + part.backward, stream + part.forward)
     # Autocast leaves grouped products alone, so experts run in the type of the stream.
     size, k = e if use.fused else use.stream_bytes, model.experts_per_token
-    routed = _mlp(model, use, [x for x in linears if x.role == "expert"][-1], size, False)
+    routed = _mlp(model, use, [x for x in matrices if x.role == "expert"][-1], size, False)
     copy = size * k * (model.expert_latent or h)
     gathered = copy * (use.trains or use.adapters == "all")
     routing = 4 * model.experts + 32 * k
@@ -186,7 +192,7 @@ def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
 
 def _per_op(model: Architecture, use: Usage, layer: Layer) -> float:
     """torchtitan's selective policy: the input, attention's output and every second matrix product."""
-    products = model.linears(layer)[::2]
+    products = linears(model, layer)[::2]
     outputs = sum(x.outputs * (model.experts_per_token if x.copies > 1 else 1) for x in products)
     return use.stream_bytes * model.hidden + use.compute_bytes * (outputs + model.heads * model.head_width)
 
@@ -194,7 +200,8 @@ def _per_op(model: Architecture, use: Usage, layer: Layer) -> float:
 def _scores(model: Architecture, use: Usage) -> dict[str, float]:
     """Bytes for each element of the score matrix; a mask has one element for all the heads."""
     e = use.compute_bytes
-    masks = len({x.mixer for x in model.stack} & set(ATTENTION_KINDS))
+    views = [part.views for layer in set(model.stack) for part in mixers(model, layer)]
+    masks = len({first.reach for first, *_ in filter(None, views)})
     dropped = (e + 1) * model.dropout
     if use.attention == "flash":
         saved = backward = forward = masks = 0

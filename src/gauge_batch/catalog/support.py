@@ -1,0 +1,77 @@
+"""The table of what starts where, applied to one recipe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from gauge_batch.catalog import data_toml
+
+MAKERS = ("nvidia", "amd", "intel")
+
+
+class Case(NamedTuple):
+    """What a rule can ask about."""
+
+    mode: str
+    framework: str
+    precision: str
+    kv_precision: str
+    mixed_precision: str
+    optimizer: str
+    method: str
+    offload: str
+    attention: str
+    family: str
+    stored_by: str  # the method of a checkpoint that is run as it is stored
+    traits: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    """support.toml says what each field is for."""
+
+    kind: str
+    source: str
+    when: Mapping[str, str]
+    unless: Mapping[str, str] = field(default_factory=dict)
+    says: str = ""
+    least: Mapping[str, float] = field(default_factory=dict)
+    check: str = ""
+    note: bool = False
+    attention: str = ""
+
+    def holds(self, case: Case) -> bool:
+        def meets(name: str, words: str) -> bool:
+            return not set(words.split()).isdisjoint(getattr(case, name).split())
+
+        return all(meets(*pair) for pair in self.when.items()) and not any(meets(*pair) for pair in self.unless.items())
+
+
+@cache
+def rules() -> list[Rule]:
+    return [Rule(**entry) for entry in data_toml("support.toml")["rule"]]
+
+
+@lru_cache(maxsize=4096)
+def applied(case: Case) -> dict[str, str | float | None]:
+    """The facts of `Rules`, the words of each check, `rule_notes`, and the attention that really runs."""
+    found: dict[str, str | float | None] = {f"{rule.check}_rule": None for rule in rules() if rule.check}
+    found |= {"refusal": None, "attention": case.attention} | {f"{maker}_refusal": None for maker in MAKERS}
+    levels, notes = dict.fromkeys(MAKERS, 0.0), []
+    for rule in (rule for rule in rules() if rule.holds(case)):
+        words = rule.says.format(**case._asdict())
+        for maker, level in rule.least.items():
+            if level > levels[maker]:
+                levels[maker], found[f"{maker}_refusal"] = float(level), words
+        if rule.note:
+            notes.append(words)
+            found["attention"] = rule.attention or found["attention"]
+        elif not rule.least:
+            name = f"{rule.check}_rule" if rule.check else "refusal"
+            found[name] = found[name] or words
+    return (
+        found
+        | {f"least_{maker}_level": level for maker, level in levels.items()}
+        | {"rule_notes": "; ".join(notes) or None}
+    )

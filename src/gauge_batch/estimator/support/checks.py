@@ -1,0 +1,153 @@
+"""Conditions that only some frameworks or models are held to. support.toml says which, and on what source."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.memory.weights import Packed, Rank
+from gauge_batch.estimator.support.formats import Native
+from gauge_batch.schema.expressions import say, when
+from gauge_batch.schema.facts import Framework, Gpu, Rules, Shape
+from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
+from gauge_batch.schema.scenario import Row
+
+USUAL_GROUP = 128  # of an AWQ or GPTQ checkpoint whose own settings are not known
+LEAST_EXPERT_GROUP = 32  # engines narrow the experts' groups as far as this, to suit a shard
+VOCAB_PADDING = 64
+
+
+def rule(broken: pl.Expr, meaning: str, sentence: str, *values: pl.Expr) -> pl.Expr:
+    """A condition, its meaning, and the sentence that shows its values."""
+    return formula(broken.fill_null(False), meaning, FLAG, detail=say(sentence, *values))
+
+
+def check(name: str, broken: pl.Expr, meaning: str, sentence: str, *values: pl.Expr) -> pl.Expr:
+    """A rule that holds where the table names it. The table's words fill the sentence's last gap."""
+    words = Quantity(f"What the rule that checks `{name}` says.", TEXT, origin="support.toml", name=f"{name}_rule")
+    # A flag of its own, so that no text is carried to the search's many rows.
+    holds = Quantity(f"Whether a rule checks `{name}`.", FLAG, pl.col(words.name).is_not_null(), name=f"checks_{name}")
+    for quantity in (words, holds):
+        declare(replace(quantity, owner=Rules))
+    return rule(pl.col(holds.name) & broken, meaning, sentence, *values, pl.col(words.name))
+
+
+class Scaled(Quantities):
+    block_width = formula(
+        when(Packed.as_stored, Shape.checkpoint_block_width, when(Row.precision.is_in(["awq", "gptq"]), USUAL_GROUP)),
+        "Inputs that share a scale. A format that is made at loading suits any layout, and has 0.",
+    )
+    scaled_width = formula(
+        when(Packed.as_stored, Shape.split_width, Shape.padded_split_width),
+        "What those groups must divide, once tp has.",
+    )
+
+
+# fmt: off
+class ScenarioChecks(Quantities):
+    past_context = check(
+        "context", (Shape.context > 0) & (Row.sequence_length > Shape.context),
+        "The sequence is longer than the model takes.",
+        "sequence_length {} is past the model's context limit of {} tokens; {}", Row.sequence_length, Shape.context)
+
+
+class LayoutChecks(Quantities):
+    has_pipeline = check("pipeline", Row.pp > 1, "A pipeline cannot take the model.", "pp={}: {}", Row.pp)
+    has_context = check("split_context", Row.cp > 1, "The model's context cannot be split.", "cp={}: {}", Row.cp)
+    repeats_kv_heads = check(
+        "kv_heads", Shape.kv_heads % Row.tp != 0, "KV heads would have to repeat.",
+        "tp={} does not divide the {} KV heads; {}", Row.tp, Shape.kv_heads)
+    uneven_widths = check(
+        "widths", (Shape.split_width % Row.tp != 0) | (Rank.rank_expert_width % 1 != 0),
+        "A matrix does not split evenly.", "tp={} does not divide the width of each MLP; {}", Row.tp)
+    uneven_state = check(
+        "state_heads", Shape.state_parts % Row.tp != 0, "The recurrent state does not split evenly.",
+        "tp={} does not divide the {} heads or groups of the recurrent layers; {}", Row.tp, Shape.state_parts)
+    uneven_experts = check(
+        "experts", Shape.experts % Row.ep != 0, "The experts do not split evenly.",
+        "ep={} does not divide the {} experts; {}", Row.ep, Shape.experts)
+
+
+class ServingChecks(Quantities, only="inference"):
+    uneven_vocab = check(
+        "vocab", (Shape.vocab / VOCAB_PADDING).ceil() * VOCAB_PADDING % Row.tp != 0,
+        "The padded vocabulary does not split evenly.",
+        "tp={} does not divide the vocabulary of {}; {}", Row.tp, Shape.vocab)
+    splits_blocks = check(
+        "blocks",
+        (Row.tp > 1) & (Packed.dense_bits < 16) & (Scaled.block_width > 0)
+        & (Scaled.scaled_width / Row.tp % Scaled.block_width != 0),
+        "Weights that share a scale would straddle two ranks.",
+        "tp={} would split the {} weights' groups of {}; {}", Row.tp, Row.precision, Scaled.block_width)
+    splits_expert_blocks = check(
+        "expert_blocks",
+        (Rank.expert_shards > Row.ep) & (Scaled.block_width > 0) & (Rank.rank_expert_width % LEAST_EXPERT_GROUP != 0),
+        "The experts' groups cannot be narrowed to suit a shard.",
+        "tp={} would split the experts' {} groups; {}", Row.tp, Row.precision)
+    partial_ep = check(
+        "partial_ep", (Row.ep > 1) & (Row.ep < Row.tp), "Experts are spread over only some of the ranks.",
+        "ep={} is less than tp={}; {}", Row.ep, Row.tp)
+    partial_attention = check(
+        "partial_attention", (Row.tp > 1) & (Row.ep > Row.tp), "Attention is split over only some of the ranks.",
+        "ep={} is more than tp={}; {}", Row.ep, Row.tp)
+    small_budget = check(
+        "token_budget", Row.max_batched_tokens < Row.batch_size, "A step has no token for each request.",
+        "max_batched_tokens {} is less than the batch of {}; {}", Row.max_batched_tokens, Row.batch_size)
+
+
+class TrainingChecks(Quantities, only="training"):
+    few_micro_batches = check(
+        "micro_batches", State.micro_batches < Row.pp - Framework.idle_stages,
+        "The pipeline's schedule lacks micro-batches.",
+        "pp={} needs a grad_accum of {} or more; {}", Row.pp, Row.pp - Framework.idle_stages)
+    uneven_state_context = check(
+        "state_context", Shape.state_parts % (Row.tp * Row.cp) != 0,
+        "The recurrent state does not split with the context.",
+        "tp × cp = {} does not divide the {} heads of the recurrent layers; {}", Row.tp * Row.cp, Shape.state_parts)
+    unsharded_experts = check(
+        "expert_ranks", (State.stage == 0) & (Row.tp * Row.cp % Row.ep != 0), "Copies of the model lend ep no ranks.",
+        "ep={} needs zero 2 or 3; {}", Row.ep)
+    splits_experts = check(
+        "whole_experts", Row.tp > Row.ep, "An expert would be split.", "tp={} needs an ep as large; {}", Row.tp)
+    uneven_micro_batch = check(
+        "micro_batch", Row.batch_size * Row.sequence_length % (Row.tp * when(Row.cp > 1, 2 * Row.cp, 1.0)) != 0,
+        "A micro-batch's tokens do not split evenly.",
+        "a micro-batch of {} tokens does not split over tp={} and cp={}; {}",
+        Row.batch_size * Row.sequence_length, Row.tp, Row.cp)
+    uneven_sequence = check(
+        "sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence does not split evenly.",
+        "a sequence of {} tokens does not split over tp={}; {}", Row.sequence_length, Row.tp)
+    shards_weights = check("zero_3", State.stage == 3, "The weights cannot be sharded.", "zero=3: {}")
+
+
+class DeviceChecks(Quantities):
+    lacks_native = check(
+        "native", ~Native.native_format, "The framework needs a GPU that multiplies in the weights' format.",
+        "{} cannot multiply in {}, {}", Row.gpu, Row.precision)
+    is_gaudi = check("gaudi", Gpu.generation == "gaudi", "The GPU is a Gaudi.", "on {}, {}", Row.gpu)
+
+
+class Caveats(Quantities):
+    """These start, and the reader is told what it takes."""
+
+    on_volta = check("volta", Native.is_nvidia & (Gpu.feature_level < 75), "The GPU is a Volta.", "on {}, {}", Row.gpu)
+    on_blackwell = check(
+        "blackwell", Native.is_nvidia & (Gpu.feature_level >= 100), "The GPU is a Blackwell.", "on {}, {}", Row.gpu)
+    on_small_chip = check(
+        "small_chip", Gpu.feature_level.is_in([89.0, 120.0]), "The GPU is an Ada, or a Blackwell of its kind.",
+        "on {}, {}", Row.gpu)
+    asks_pipeline = check("asked_pipeline", Row.pp > 1, "There is a pipeline.", "pp={} {}", Row.pp)
+
+
+class TrainingCaveats(Quantities, only="training"):
+    asks_zero_1 = check("zero_1", State.stage == 1, "The optimizer alone is sharded.", "zero=1 {}")
+    asks_selective = check(
+        "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
+    pads_sequence = check(
+        "padded_sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence must be padded.",
+        "with tp={}, {}", Row.tp)
+    raises_grad_accum = rule(
+        State.micro_batches > Row.grad_accum, "A blank `grad_accum` is raised.",
+        "grad_accum is {}, the least that a pipeline of {} stages takes in {}",
+        State.micro_batches, Row.pp, Row.framework)
+# fmt: on
