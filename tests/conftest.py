@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -26,6 +27,8 @@ DATA = Path(__file__).parent / "data"
 GIB = 2**30
 SMALL = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 1}
 TIGHT_GIB = 17.7  # of a GPU on which vLLM's share is inside the error band of that model
+TINY = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
+        "intermediate_size": 96, "vocab_size": 100, "max_position_embeddings": 4096}  # fmt: skip
 # Stated throughputs make these two rows arithmetic. A replica serves 465 × 2 ÷ 300 = 3.1 requests a second.
 CHAT = {
     "id": "chat", "model": "llama-3.1-70b", "precision": "fp8", "gpu": "h100", "gpus": 2, "batch_size": 32,
@@ -99,6 +102,15 @@ def sheet(tmp_path):
                 writer.writeheader()
                 writer.writerows(rows)
         return path
+
+    return write
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(**fields):
+        (tmp_path / "config.json").write_text(json.dumps(fields))
+        return "config.json"
 
     return write
 

@@ -1,9 +1,12 @@
 """Holds the estimator to its limits, against measured runs."""
 
+import csv
 from functools import cache
 
 import pytest
 from conftest import DATA, rows_of, run
+
+REPORTED = DATA / "measured/reported.csv"
 
 
 @cache
@@ -43,8 +46,9 @@ def test_no_run_that_failed_at_the_edge_is_called_a_fit():
     assert len(failed) > 20 and [row["id"] for row in failed if row["verdict"] == "fits"] == []
 
 
-def test_each_reported_mistake_is_within_its_tolerance():
-    assert [row["id"] for row in scored("reported") if row["within_tolerance"] != "true"] == []
+@pytest.mark.parametrize("case", [row["id"] for row in csv.DictReader(REPORTED.read_text().splitlines())])
+def test_each_reported_mistake_is_within_its_tolerance(case):
+    assert [row["within_tolerance"] for row in scored("reported") if row["id"] == case] == ["true"]
 
 
 def test_validate_reports_the_error_of_a_users_runs(sheet):

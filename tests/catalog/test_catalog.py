@@ -2,23 +2,12 @@ import csv
 import json
 
 import pytest
-from conftest import DATA, GIB, rows_of, run
+from conftest import DATA, GIB, TINY, rows_of, run
 
 COUNTED = list(csv.DictReader((DATA / "parameters.csv").read_text().splitlines()))
-TINY = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
-        "intermediate_size": 96, "vocab_size": 100, "max_position_embeddings": 4096}  # fmt: skip
 ATTENTION = 2 * 64 * 64 + 2 * 64 * 32
 MLP = 3 * 64 * 96
 OUTSIDE = 2 * 100 * 64 + 64
-
-
-@pytest.fixture
-def config(tmp_path):
-    def write(**fields):
-        (tmp_path / "config.json").write_text(json.dumps(fields))
-        return "config.json"
-
-    return write
 
 
 def test_every_preset_has_the_parameters_and_cache_that_transformers_counts(estimate):
@@ -60,7 +49,7 @@ def test_a_config_is_counted_as_by_hand(estimate, config, fields, layer):
     assert estimate(model=config(**TINY | fields))["parameters"] == 2 * layer + OUTSIDE
 
 
-def test_a_nested_config_ignores_the_vision_tower(estimate, config):
+def test_parameters_are_those_of_the_text_model(estimate, config):
     model = config(model_type="gemma3", text_config=TINY | {"head_dim": 16}, vision_config={"hidden_size": 999})
     assert estimate(model=model)["parameters"] == 2 * (ATTENTION + MLP + 4 * 64 + 32) + 100 * 64 + 64
 

@@ -80,7 +80,7 @@ def test_config_files_alone_are_fetched_and_each_failure_names_its_cell_and_caus
     tiny, packed, _ = rows_of(result)
     assert (tiny["model"], tiny["parameters"], packed["precision"]) == ("acme/tiny", TINY_PARAMETERS, "nvfp4")
     causes = {"A4": "'rwkv9' is not known", "A5": "HF_TOKEN", "A6": "no config.json", "A7": "no such model"}
-    lines = result.stderr.splitlines()
+    lines = [line for line in result.stderr.splitlines() if line.startswith("error")]
     assert result.returncode == 1 and len(lines) == len(causes)
     assert all(cell in line and cause in line for line, (cell, cause) in zip(lines, causes.items(), strict=True))
     assert all(path.endswith(".json") for path in hub.asked if "/resolve/" in path)

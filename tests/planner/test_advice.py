@@ -153,3 +153,15 @@ def test_what_would_put_a_scenario_on_the_gpus_that_you_own(demand):
     assert found.advice.fixes.select("change", "target", "gpu", "total_gpus", "on_owned").rows() == [
         (f"precision {name}", "Alpha", "Alpha", 1, True) for name in ("fp8", "int4")
     ]
+
+
+def test_twenty_scenarios_are_advised_and_a_jobs_comes_first():
+    crowded = {"model": "llama-3.1-8b", "gpu": "l4", "gpus": 1, "sequence_length": 16384}
+    sizes = ", ".join(map(str, range(4, 26)))
+    found = planned([crowded | {"batch_size": sizes}, crowded | {"batch_size": 4, "requests_per_s": 1}])
+    assert found.advice.fixes["base"].unique().sort().to_list() == [*range(19), 22]
+
+
+def test_looser_limits_are_sixty_percent_looser_to_a_tenth():
+    found = planned([{"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 5, "max_tpot_ms": 20.33}])
+    assert found.advice.what_ifs["change"].to_list() == ["looser limits: max_tpot_ms 32.5", "twice the load"]

@@ -107,3 +107,33 @@ def test_depth_limits_the_levels(sheet):
 def test_what_cannot_be_explained_says_why(sheet, arguments, told):
     result = run("explain", sheet(*ROWS), *arguments)
     assert (result.exit_code, result.stdout) == (2, "") and told in result.stderr
+
+
+def test_an_input_says_where_its_value_came_from(sheet):
+    def origin(name, figure="needed_bytes", *options, **cells):
+        text = explained(sheet({"model": "llama-3.2-1b"} | cells), figure, *options)
+        return next(line for line in text.splitlines() if line.split()[:1] == [name]).rpartition("[")[2][:-1]
+
+    assert origin("sequence_length", prompt_length=100, output_length=10) == "follows from cell B2"
+    assert origin("gpus", "usd_per_hour", gpu="2x h100") == "follows from cell B2"
+    assert origin("batch_size", "needed_bytes", "--rank", 1) == "the default for a blank"
+    assert origin("batch_size", "needed_bytes", "--rank", 1, requests_per_s=5) == "chosen by the search"
+    assert origin("tp", "needed_bytes", "--rank", 1) == "chosen by the search"
+    assert origin("tp") == "the default for a blank"
+    assert origin("max_batched_tokens", gpu="h100") == "blank"
+    assert origin("kv_bytes", "kv_cache_bytes", kv_precision="fp8").endswith(": fp8")
+    assert origin("hidden", hidden_size=1024).endswith("from cell A2, cell B2")
+    assert origin("life_years", "owned_usd_per_year") == "the setting's default"
+
+
+def test_an_unknown_id_is_answered_with_the_first_ten_in_their_order(sheet):
+    ids = list("qwertyuiopas")
+    result = run("explain", sheet("id,model", *(f"{name},gpt2" for name in ids)), "verdict", "--id", "z")
+    assert result.stderr.rstrip().endswith("the first are " + ", ".join(ids[:10]))
+
+
+def test_a_plans_reason_and_a_rank_are_explained_by_what_decides_them(sheet):
+    path = sheet("model,gpu,gpus,max_tpot_ms", "llama-3.1-8b,l4,1,1")
+    assert "over the limit of 1" in explained(path, "reason", "--rank", 1).splitlines()[0]
+    assert "over the limit" not in explained(path, "reason").splitlines()[0]
+    assert "the place of this cost" in explained(sheet("model", "llama-3.1-8b"), "rank", "--rank", 2, "--depth", 1)

@@ -210,3 +210,37 @@ def test_the_words_for_any_set_are_true_of_it():
             left = left & ~matches(pattern)
         assert (cover.size, cover.rest) == (chosen.sum(), left.sum()) and not (left & ~matches(cover.shared)).any()
         assert len(cover.patterns) == 2 or not cover.rest
+
+
+def test_no_pattern_has_a_needless_condition():
+    chance, describer, checked = random.Random(2), Describer(AXES), 0
+    for _ in range(200):
+        chosen = pl.Series([chance.random() < 0.7 for _ in range(AXES.height)])
+        for pattern in describer.cover(*as_bits(AXES, [pl.lit(chosen)])).patterns:
+            single = [(axis, values[:1], or_more) for axis, values, or_more in pattern]
+            for needed in single:
+                checked += 1
+                assert (matches([each for each in single if each != needed]) & ~chosen).any()
+    assert checked > 200
+
+
+@pytest.mark.parametrize(("count", "is_told"), [(24, True), (25, False)])
+def test_words_are_used_for_up_to_24_values_of_an_axis(count, is_told):
+    axes = pl.DataFrame({"model": [f"m{n}" for n in range(count)]})
+    cover = Describer(axes).cover(*as_bits(axes, [pl.col("model") == "m3"]))
+    assert cover.patterns == [(("model", ("m3",), False),)] * is_told
+
+
+@pytest.mark.parametrize(("count", "is_told"), [(5, True), (6, False)])
+def test_a_pattern_has_at_most_five_conditions(count, is_told):
+    axes = pl.DataFrame({f"axis{n}": [str(row >> n & 1) for row in range(2**count)] for n in range(count)})
+    cover = Describer(axes).cover(1)
+    assert ([len(pattern) for pattern in cover.patterns], len(cover.shared)) == (([5], 0) if is_told else ([], 5))
+
+
+def test_what_one_gpu_one_node_and_the_owned_gpus_run():
+    found = market(MODELS, [GPUS[0] | {"owned": 2}, GPUS[1]]).grid
+    reach = found.by_gpu.select("gpu", "gpus", "on_one_gpu", "on_one_node", "on_owned").rows()
+    assert reach == [("Bravo", 2, 2, 3, 0), ("Alpha", 8, 1, 3, 2)]
+    assert found.not_on_owned.to_list() == [2] and found.beyond is None
+    assert [rung.row["gpus"] for rung in found.ladders["Alpha"]] == [1, 2, 8]

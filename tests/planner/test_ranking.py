@@ -5,6 +5,8 @@ import math
 import pytest
 from conftest import CHAT, SMALL, TIGHT_GIB, market, planned, quote
 
+from gauge_batch.planner import plan as planning
+
 
 @pytest.mark.parametrize(
     ("rank_by", "column"),
@@ -152,3 +154,32 @@ def test_the_runner_up_wins_just_below_its_stated_price():
         close = planned(rows, quote).picks.row(0, named=True)
         assert close["gpu"] == winner and close["too_close"] and "32 requests in flight" in close["benchmark"]
     assert not planned(rows, [{"gpu": "h100", "usd_per_hour": 0.1}]).picks["too_close"][0]
+
+
+def test_doubt_about_either_option_makes_a_close_call():
+    """Ten replicas of a known speed, beside a rival whose estimated speed may take more or fewer."""
+    row = {"model": "llama-3.1-8b", "gpus": 1, "batch_size": 8, "output_length": 100, "requests_per_s": 400}
+    rate = market([row], [quote("Alpha", 1)]).picks["tokens_per_s_per_gpu"][0]
+    for known, estimated in (("Alpha", "Bravo"), ("Bravo", "Alpha")):
+        rows = [row | {"gpu": known, "measured_tokens_per_s_per_gpu": rate}, row | {"gpu": estimated}]
+        found = market([each | {"group": "chat"} for each in rows], [quote("Alpha", 1), quote("Bravo", 1.02)])
+        assert found.job_picks.select("gpu", "too_close").row(0) == ("Alpha", True)
+
+
+def test_of_a_large_sheet_the_scenarios_that_jobs_count_are_opened_first(monkeypatch):
+    monkeypatch.setattr(planning, "OPENED_SCENARIOS", 3)
+    job = SMALL | {"precision": "bfloat16, float32, fp8", "requests_per_s": 500}
+    assert planned([SMALL | {"batch_size": "1, 2, 4"}, job]).opened.to_list() == [0, 1, 5]
+
+
+def test_options_are_the_same_in_slices(monkeypatch):
+    whole = market([ANYWHERE], PRICED).options
+    monkeypatch.setattr(planning, "DETAILED_AT_ONCE", 2)
+    assert whole.height == 3 and market([ANYWHERE], PRICED).options.equals(whole)
+
+
+def test_with_no_purchase_price_options_are_ordered_by_their_work_alone():
+    gpus = [quote("Alpha", 1, None), quote("Bravo", 1, None, bandwidth_gbs=4000)]
+    rows = [{"model": "llama-3.1-8b", "gpus": 16, "tp": 8, "pp": 2}]
+    owning, renting = (market(rows, gpus, rank_by=way).ranking for way in ("ownership", "rent"))
+    assert owning["score"].to_list() == renting["score"].to_list() and owning["rank"].null_count() == 2

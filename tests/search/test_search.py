@@ -263,3 +263,25 @@ def test_the_same_input_gives_the_same_bytes_in_either_twin():
         for name in ("scenarios.csv", "scenarios.xlsx") * 2
     ]
     assert len({result.stdout for result in outputs}) == 1 and len(rows_of(outputs[0])) > 1000
+
+
+def test_a_gpu_that_cannot_start_the_scenario_keeps_one_row_that_never_passes():
+    market = Market(Workload(load(pl.DataFrame({"model": ["llama-3.2-1b"]}), settings={"only_gpus": "t4, l4"})))
+    options = search(market.work, market.searched_gpus())
+    named = options.with_columns(gpu=pl.lit(market.gpus["gpu"]).gather("gpu_index"))
+    assert named.filter(gpu="t4").select("meets_targets", "listed", "distance").rows() == [(False, True, math.inf)]
+    assert named.filter(gpu="l4")["meets_targets"].all()
+
+
+@pytest.mark.parametrize(("row", "weight"), [
+    ({"gpus": 1}, 3 * 6), ({"gpus": 1, "gpu": "l4"}, 8 * 6),
+    ({"gpus": 1, "optimizer": "sgd", "framework": "transformers", "zero": 0, "checkpointing": "none"}, 3 * 33),
+])  # fmt: skip
+def test_a_chunk_holds_a_bounded_number_of_candidates(monkeypatch, row, weight):
+    """Each scenario has one layout here, on three GPUs or on its own."""
+    rows = pl.DataFrame([{"model": "llama-3.2-1b", "batch_size": "1, 2, 3, 4, 5, 6"} | row])
+    for limit, sizes in ((3 * weight, [2, 3, 1]), (3 * weight + 1, [3, 3])):
+        monkeypatch.setattr(searching, "CHUNK_CANDIDATES", limit)
+        done = []
+        searched(rows, monkeypatch, progress=done.append)
+        assert done == sizes

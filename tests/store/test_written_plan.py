@@ -1,4 +1,7 @@
+import json
+
 import openpyxl
+import pytest
 from conftest import DATA, rows_of, run
 
 
@@ -11,3 +14,24 @@ def test_a_format_1_plan_still_opens_and_a_later_format_is_refused():
     book["Assumptions"]["B2"] = 99
     book.save("later.xlsx")
     assert "format 99" in run("plan", "later.xlsx").stderr
+
+
+def test_a_format_2_plan_opens_with_its_shapes():
+    rows = rows_of(run("plan", DATA / "format-2.xlsx", "--format", "csv", "--no-report", "--top", 1))
+    found = {row["id"]: row for row in rows}
+    assert found["hub"]["parameters"] == 81_912_576 and found["chat"]["model"] == "Qwen/Qwen3-VL-8B-Instruct"
+    # Of its 24 layers, each with 47,185,920 weights in matrices, the first is excluded.
+    stored = 2 * found["packed"]["parameters"] - 23 * 47_185_920 * (16 - 4.5) / 8
+    assert (found["packed"]["precision"], found["packed"]["weights_bytes"]) == ("nvfp4", pytest.approx(stored, 1e-4))
+
+
+def test_a_quantised_shape_of_format_1_keeps_its_weight():
+    book = openpyxl.load_workbook(DATA / "format-1.xlsx")
+    cell = book["Models"]["B2"]
+    packed = {"quantised": "awq", "quantised_bits": 4, "unquantised_share": 0.25}
+    cell.value = json.dumps(json.loads(cell.value) | packed)
+    for name, value in {"C": "inference", "D": None, "E": None, "H": None, "I": None, "J": None, "K": None}.items():
+        book["Scenarios"][f"{name}5"] = value
+    book.save("packed.xlsx")
+    row = rows_of(run("estimate", "packed.xlsx", "--format", "csv"))[-1]
+    assert row["weights_bytes"] == pytest.approx(2 * row["parameters"] - 0.75 * 24 * 47_185_920 * 12 / 8, rel=1e-4)

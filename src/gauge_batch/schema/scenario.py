@@ -51,7 +51,7 @@ class Labels(Quantities, origin="sheet"):
 
 
 class Model(Quantities, origin="sheet"):
-    model = cell("model", "A preset, a Hugging Face id that a preset covers, or the path of a config.json.",
+    model = cell("model", "A preset, a Hugging Face id, or the path of a config.json or its folder.",
                  aliases="model_name model_id model_name_or_path llm base_model hf_model", starter=True, label="Model")
     model_size = cell("billions", "Billions of parameters, for a model known by size and shape alone.",
                       "counted from the shape", "params model_params billion_parameters", unit="billions", low=1e-4,
@@ -98,7 +98,7 @@ class Work(Quantities, origin="sheet"):
                       "batch bs micro_batch micro_batch_size mbs per_device_train_batch_size concurrency "
                       "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True, starter=True,
                       label="Batch size")
-    sequence_length = cell("count", "Tokens in a sequence, prompt and output together.", "2048",
+    sequence_length = cell("count", "Tokens in a sequence: prompt, images and output together.", "2048",
                            "seq_len seq seq_length sequence sequence_len context context_length context_len ctx "
                            "ctx_len context_window max_seq_len max_seq_length max_model_len",
                            fill=DEFAULT_SEQUENCE_TOKENS, case=True, starter=True, label="Sequence length (tokens)",
@@ -110,7 +110,8 @@ class Work(Quantities, origin="sheet"):
                          "256, or half of a shorter sequence",
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
                          case=True, only="inference", starter=True, **_LENGTH)
-    grad_accum = cell("count", "Micro-batches per optimizer step.", "1",
+    grad_accum = cell("count", "Micro-batches per optimizer step.",
+                      "1, or the least that the framework's pipeline takes",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
                       unit="micro-batches", high=2**20, fill=1, only="training")
     optimizer = cell("choice", "The optimizer; none for inference.", "adamw in training", "optimiser optim",
@@ -143,7 +144,8 @@ class Work(Quantities, origin="sheet"):
     allocator = cell("allocator", "PyTorch allocator options, joined by + or pasted as key:value,key:value.",
                      "the framework's", "pytorch_cuda_alloc_conf pytorch_alloc_conf",
                      {"default": "", "expandable_segments": "", "roundup_power2_divisions": ""})
-    kv_precision = cell("choice", "Number format of the KV cache.", "16-bit, or float32 for a float32 model",
+    kv_precision = cell("choice", "Number format of the KV cache.",
+                        "the one that a checkpoint names; otherwise 16-bit, or float32 for a float32 model",
                         "kv_dtype kv_cache_dtype kv_cache_precision",
                         _FLOATS | {"int8": "8bit", "int4": "4bit", "nvfp4": ""}, only="inference")
     gpu_memory_utilization = cell("share", "The serving engine's share of memory.", "the framework's",

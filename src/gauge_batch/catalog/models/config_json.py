@@ -69,8 +69,9 @@ def _read(top: Config, quantisation: Config) -> Spec:
             spec["state_bytes"] = 4 if dtype == "float32" else 2
     if "window" in defaults or defaults.get("mixers") == "S":
         spec |= counts(config, {"window": "attention_chunk_size sliding_window_size sliding_window"})
-    if config.get("tie_word_embeddings") is not None:
-        spec["tied"] = bool(config["tie_word_embeddings"])
+    # Where a wrapper and its text model disagree, there may be a head, so one is counted.
+    if ties := [part["tie_word_embeddings"] for part in (top, config) if part.get("tie_word_embeddings") is not None]:
+        spec["tied"] = all(ties)
     if spec.get("layers", 0) > MAX_LAYERS:
         raise CellError(f"has more than {MAX_LAYERS} layers")
     for name in defaults.get("reads", ()):

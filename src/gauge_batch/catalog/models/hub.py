@@ -23,7 +23,7 @@ class Hub:
         """The model's config, and its `QUANTISATION_FILE` if it has one."""
         config = self._file(repo, "config.json") or self._file(repo, "params.json")
         if config is None:
-            raise Unavailable(self._cut_off or "it has no config.json on the Hugging Face Hub")
+            raise Unavailable(self._cut_off or "the Hugging Face Hub has no config.json under that name")
         return config, self._file(repo, QUANTISATION_FILE)
 
     def _file(self, repo: str, name: str) -> Path | None:
@@ -36,8 +36,6 @@ class Hub:
                 # A download with no connection would try again for half a minute, and this does not.
                 get_hf_file_metadata(hf_hub_url(repo, name), timeout=WAIT_S)
                 return Path(hf_hub_download(repo, name, etag_timeout=WAIT_S))
-        except errors.RemoteEntryNotFoundError:
-            return None
         except errors.GatedRepoError:
             raise Unavailable("it is gated on the Hugging Face Hub; accept its terms there and set HF_TOKEN") from None
         except (errors.RepositoryNotFoundError, errors.HFValidationError):
@@ -45,8 +43,11 @@ class Hub:
         except errors.OfflineModeIsEnabled:
             self._cut_off = "it is not in the Hugging Face cache, and HF_HUB_OFFLINE is set"
         except (HTTPError, OSError) as error:
-            if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (400, 401, 403, 404):
-                raise Unavailable(f"the Hugging Face Hub refused it ({error.response.status_code})") from None
+            status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+            if status == 404:  # a mirror does not say whether it lacks the file or the model
+                return None
+            if status in (400, 401, 403):
+                raise Unavailable(f"the Hugging Face Hub refused it ({status})") from None
             self._cut_off = f"it could not be fetched from the Hugging Face Hub ({type(error).__name__})"
         cached = try_to_load_from_cache(repo, name)
         return Path(cached) if isinstance(cached, str) else None

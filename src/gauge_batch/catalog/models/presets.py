@@ -97,7 +97,7 @@ def suggestion(text: str) -> str | None:
     def near() -> Iterator[str]:
         for name in presets():
             own = _NUMBER.findall(_plain(_key(name)))
-            needed = [number for number in own if re.fullmatch(r"[\d.]+[bmt]", number)][:1] or own
+            needed = [number for number in own if re.fullmatch(r"x?[\d.]+[bmt]", number)][:1] or own
             if set(needed) <= numbers <= set(own):
                 others = _words(_unversioned(_key(name)))
                 if len(words) == len(others) and all(map(_is_slip, words, others)):

@@ -1,0 +1,51 @@
+"""What starts where. Each row of support.csv was read in a framework's source."""
+
+import csv
+from functools import cache
+
+import pytest
+from conftest import DATA, planned, rows_of, run
+
+from gauge_batch.catalog import data_toml
+from gauge_batch.catalog.support import Case, rules
+from gauge_batch.schema.quantity import DECLARED
+
+TABLE = DATA / "measured/support.csv"
+CASES = list(csv.DictReader(TABLE.read_text().splitlines()))
+OUT_OF_MEMORY = ("bnb_experts", "eager_only", "amd_fraction")  # these start, and then fail
+
+
+@cache
+def verdicts():
+    return {row["id"]: row for row in rows_of(run("estimate", TABLE, "--format", "csv"))}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['id']}-{case['family']}")
+def test_a_placement_starts_as_the_source_says(case):
+    row = verdicts()[case["id"]]
+    if case["value"] == "1":
+        assert row["verdict"] in ("fits", "tight"), row["reason"]
+    else:
+        assert row["verdict"] == ("no" if case["family"] in OUT_OF_MEMORY else "unsupported") and row["reason"]
+
+
+def test_each_rule_has_a_release_a_cause_and_known_keys():
+    releases = data_toml("support.toml")["releases"]
+    for rule in rules():
+        assert rule.source.split()[0] in releases and rule.says, rule
+        assert {*rule.when, *rule.unless} <= set(Case._fields), rule
+
+
+def test_each_check_that_the_table_names_is_a_formula():
+    declared = {name.removeprefix("checks_") for name in DECLARED if name.startswith("checks_")}
+    assert {rule.check for rule in rules() if rule.check} == declared
+
+
+def test_the_search_ranks_only_what_starts():
+    row = {"model": "llama-3.2-1b", "precision": "float16", "sequence_length": 512}
+    ranked = {
+        engine: set(planned([row | {"framework": engine}], top=100).options.drop_nulls("rank")["gpu"])
+        for engine in ("sglang", "tensorrt-llm")
+    }
+    assert {"t4", "mi300x"} <= ranked["sglang"] and "v100-sxm-32gb" not in ranked["sglang"]
+    assert "l4" in ranked["tensorrt-llm"] and ranked["tensorrt-llm"].isdisjoint({"t4", "mi300x"})
