@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "workload": {"schema", "catalog", "estimator"},
     "calibration": {"schema", "catalog", "estimator", "workload"},
     "search": {"schema", "estimator", "workload"},
-    "planner": {"schema", "catalog", "estimator", "workload", "search"},
+    "planner": {"schema", "catalog", "estimator", "workload", "calibration", "search"},
     "report": {"schema", "planner"},
     "store": {"schema", "catalog", "sheets"},
 }

@@ -31,6 +31,16 @@ TRAINED = [
     {"model": LLAMA, "gpus": 8, "precision": "float32, float16, fp8", "mixed_precision": "pure, master, autocast"},
     {"model": LLAMA, "gpus": 8, "method": "lora, qlora", "attention": "flash, eager"},
     {"model": LLAMA, "gpus": 32, "tp": 2, "pp": 4, "cp": "1, 2", "sequence_length": "1024, 1021"},
+    {
+        "model": LLAMA,
+        "gpus": 16,
+        "tp": 2,
+        "pp": 4,
+        "virtual_stages": "2, 3",
+        "global_batch_size": 64,
+        "tuning": "tuned",
+    },
+    {"model": LLAMA, "gpus": 8, "precision": "fp8", "tuning": "tuned", "sequence_length": 32768},
     {"model": "llama-3.1-70b", "gpus": 192, "tp": 8, "pp": "3, 6, 24", "cp": 1},
     {"model": f"{EXPERTS}, gpt-oss-20b, deepseek-v2-lite", "gpus": 16, "tp": "1, 2", "ep": 8, "pp": "1, 2", "cp": 1},
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner import plan as planning
 from gauge_batch.report.files import output_paths, write_reports
@@ -55,24 +56,30 @@ def plan(
     *,
     sheet: str | None = None,
     catalog: Table | None = None,
+    measured: Table | None = None,
     top: int = planning.DEFAULT_TOP,
     **settings: object,
 ) -> Plan:
     """Try every GPU, count and layout for each scenario, and rank them.
 
     `top` is how many options to keep for each scenario; 0 keeps all. `settings` are those of a Settings sheet.
+    `measured` holds your own runs, which correct the estimates.
     Refused rows warn with `RowsRefused`. An input with nothing to plan raises `InputError`.
     """
     if top < 0:
         raise InputError("top must be 0 or more")
-    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, settings=settings, limits=PLAN_LIMITS))
-    inputs = [Path(given).resolve() for given in (scenarios, catalog) if isinstance(given, str | os.PathLike)]
+    loaded = _checked(
+        load(scenarios, sheet=sheet, catalog=catalog, runs=measured, settings=settings, limits=PLAN_LIMITS)
+    )
+    inputs = [Path(given).resolve() for given in (scenarios, catalog, measured) if isinstance(given, str | os.PathLike)]
     return Plan(planning.make_plan(loaded, top), inputs)
 
 
-def estimate(scenarios: Table, *, sheet: str | None = None, catalog: Table | None = None) -> pl.DataFrame:
+def estimate(
+    scenarios: Table, *, sheet: str | None = None, catalog: Table | None = None, measured: Table | None = None
+) -> pl.DataFrame:
     """One row per scenario, in input order, for the placement that the row states. Errors are as in `plan`."""
-    return estimates.estimate(_checked(load(scenarios, sheet=sheet, catalog=catalog)))
+    return estimates.estimate(calibrated(_checked(load(scenarios, sheet=sheet, catalog=catalog, runs=measured))))
 
 
 def _checked(loaded: Inputs) -> Inputs:

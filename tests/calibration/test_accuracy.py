@@ -3,8 +3,12 @@
 import csv
 from functools import cache
 
+import polars as pl
 import pytest
 from conftest import DATA, rows_of, run
+
+import gauge_batch
+from gauge_batch.calibration import contests
 
 REPORTED = DATA / "measured/reported.csv"
 
@@ -24,13 +28,44 @@ def scored(table):
     ("training", "tokens_per_s_per_gpu", 0.12, 0.35), ("inference", "tpot_ms", 0.12, 0.35),
     ("inference", "ttft_ms", 0.30, 0.70), ("inference", "tokens_per_s_per_gpu", 0.15, 0.40),
     ("single_gpu", "peak_allocated_bytes", 0.05, 0.15), ("single_gpu", "peak_reserved_bytes", 0.08, 0.20),
-    ("single_gpu", "device_used_bytes", 0.10, 0.25),
+    ("single_gpu", "device_used_bytes", 0.10, 0.25), ("dpo_traces", "peak_allocated_bytes", 0.01, 0.03),
+    ("training_contests", "tokens_per_s_per_gpu", 0.12, 0.35), ("serving_contests", "tpot_ms", 0.20, 0.50),
+    ("serving_contests", "tokens_per_s_per_gpu", 0.20, 0.50), ("training_contests", "peak_allocated_bytes", 0.05, 0.15),
 ])  # fmt: skip
 def test_error_against_measurement(table, metric, median, p90):
     """The limits are the targets of docs/accuracy.md."""
     errors = sorted(abs(row["error"]) for row in scored(table) if row["metric"] == metric)
     assert errors[len(errors) // 2] <= median
     assert errors[int(0.9 * len(errors))] <= p90
+
+
+@pytest.mark.parametrize(("table", "metric", "ratio", "wrong", "band"), [
+    ("training_contests", "tokens_per_s_per_gpu", 0.10, 0.03, 0.25), ("serving_contests", "tpot_ms", 0.15, 0.08, 0.40),
+    ("serving_contests", "tokens_per_s_per_gpu", 0.15, 0.08, 0.40),
+])  # fmt: skip
+def test_gpus_are_ranked_as_they_measure(table, metric, ratio, wrong, band):
+    runs = pl.read_csv(DATA / f"measured/{table}.csv", infer_schema_length=None).filter(metric=metric)
+    found = gauge_batch.estimate(runs)
+    pairs = contests.pairs(runs.with_columns(found["rival_band"], error=found[metric] / pl.col("value") - 1))
+    assert contests.quantile(pairs, pl.col("error"), 0.5) <= ratio
+    assert contests.mean(pairs, pl.col("wrong_winner")) <= wrong
+    assert contests.quantile(pairs, pl.col("band"), 0.5) <= band
+    assert contests.mean(pairs, pl.col("miss") <= pl.col("band")) >= 0.7
+
+
+def test_each_study_counts_equally_and_a_tie_has_no_wrong_winner():
+    runs = pl.DataFrame(
+        {"family": list("aaabb"), "value": [100, 105, 200, 10, 20], "error": [0.1, 0, 0, 0, -0.6], "rival_band": 0.3}
+    ).with_columns(pl.lit("same").alias(name) for name in ("mode", "contest", "metric"))
+    pairs = contests.pairs(runs).sort("family", "error")
+    assert pairs["error"].to_list() == pytest.approx([0, 0.1, 0.1, 1.5])
+    assert pairs["wrong_winner"].null_count() == 1 and contests.mean(pairs, pl.col("wrong_winner")) == 0.5
+    assert [contests.quantile(pairs, pl.col("error"), share) for share in (0.5, 0.6)] == pytest.approx([0.1, 1.5])
+
+
+def test_few_fine_tunes_that_ran_are_said_to_lack_memory():
+    verdicts = [row["verdict"] for row in scored("training_contests") if row["metric"] != "fits"]
+    assert verdicts.count("no") <= 0.1 * len(verdicts)
 
 
 def test_no_run_that_failed_is_called_a_fit():

@@ -104,11 +104,9 @@ def test_with_jobs_alone_the_grid_is_every_scenario_as_one_replica():
 
 def test_evidence_is_that_of_the_weakest_mode():
     rows = [{"model": "llama-3.2-1b", "optimizer": "none"}, {"model": "llama-3.1-70b", "optimizer": "sgd"}]
-    table = planned(rows, only_gpus="mi300x, h100").grid.table().sort("gpu", "gpus")
-    assert table.select("gpu", "evidence").rows() == [("h100-sxm-80gb", "measured")] * 2 + [
-        ("mi300x", "measured"),
-        ("mi300x", "spec"),
-    ]
+    table = planned(rows, only_gpus="h20, h100").grid.table().sort("gpu", "gpus")
+    found = table.select("gpu", "evidence").rows()
+    assert found == [("h100-sxm-80gb", "measured")] * 2 + [("h20", "measured"), ("h20", "related")]
 
 
 def test_the_table_is_a_count_of_the_options(sheet):

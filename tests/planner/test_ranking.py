@@ -1,7 +1,5 @@
 """The order of options, on made-up GPUs that differ only in price or in memory."""
 
-import math
-
 import pytest
 from conftest import CHAT, SMALL, TIGHT_GIB, market, planned, quote
 
@@ -84,14 +82,6 @@ def test_eight_types_are_listed_before_any_second_layout():
     assert listed["gpu"].to_list() == [gpu["gpu"] for gpu in gpus[:8]]
 
 
-def test_a_run_of_a_fixed_count_has_no_doubt_about_its_hourly_bill():
-    row = {"model": "llama-3.2-1b", "train_tokens": "1B", "gpus": 1}
-    pick = market([row], [quote("Alpha", 1), quote("Bravo", 1.01)], rank_by="hourly").picks.row(0, named=True)
-    assert (pick["cost_low"], pick["cost_high"], pick["too_close"]) == (1, 1, False)
-    tied = market([row], [quote("Alpha", 1), quote("Bravo", 1)], rank_by="hourly").picks.row(0, named=True)
-    assert tied["too_close"] and "20 steps of 1 × 2048 tokens on 1 × Alpha (one GPU) and 1 × Bravo" in tied["benchmark"]
-
-
 def test_a_layout_is_named_by_what_it_splits():
     row = {"model": "llama-3.2-1b", "gpu": "h100", "optimizer": "adamw", "gpus": 8, "checkpointing": "none"}
     usual = {"framework": "transformers"}
@@ -116,26 +106,6 @@ def test_top_keeps_so_many_of_each_scenario():
     assert (first["rank"].to_list(), count) == ([1, 2, 1], 4)
 
 
-@pytest.mark.parametrize("row", [ANYWHERE, ANYWHERE | {"model": "llama-3.2-1b", "train_tokens": "1B"}])
-def test_options_are_too_close_while_their_cost_bands_overlap(estimate, row):
-    """At speeds of 1 ± band, equal GPUs overlap up to a ratio of prices of (1 + band) / (1 − band)."""
-    band = market([row], PRICED).options["speed_band"][0]
-    for factor, is_close in ((0.99, True), (1.01, False)):
-        rent = factor * (1 + band) / (1 - band)
-        pick = market([row], [quote("Alpha", 1), quote("Bravo", rent)]).picks.row(0, named=True)
-        assert (pick["too_close"], pick["runner_up_gap"]) == (is_close, pytest.approx(rent - 1))
-        assert pick["runner_up_price_to_win"] == pytest.approx(1)
-
-
-@pytest.mark.parametrize("rank_by", ["rent", "hourly"])
-def test_under_a_load_the_band_moves_the_cost_by_whole_replicas(rank_by):
-    row = SMALL | {"batch_size": 8, "output_length": 100, "requests_per_s": 200}
-    pick = planned([row], [{"gpu": "h100", "usd_per_hour": 2}], headroom=0, rank_by=rank_by).picks.row(0, named=True)
-    each, band = pick["tokens_per_s_per_gpu"] / 100, pick["speed_band"]
-    replicas = [math.ceil(200 / (each * speed)) for speed in (1 + band, 1, 1 - band)]
-    assert [pick["cost_low"], pick["cost"], pick["cost_high"]] == pytest.approx([2 * count for count in replicas])
-
-
 def test_the_runner_up_may_be_another_alternative_of_the_job():
     """Bravo holds the model only in int4, so it never competes with the bfloat16 row alone."""
     rows = [
@@ -152,18 +122,7 @@ def test_the_runner_up_wins_just_below_its_stated_price():
     for factor, winner in ((0.99, pick["runner_up_gpu"]), (1.01, pick["gpu"])):
         quote = [{"gpu": pick["runner_up_gpu"], "usd_per_hour": factor * pick["runner_up_price_to_win"]}]
         close = planned(rows, quote).picks.row(0, named=True)
-        assert close["gpu"] == winner and close["too_close"] and "32 requests in flight" in close["benchmark"]
-    assert not planned(rows, [{"gpu": "h100", "usd_per_hour": 0.1}]).picks["too_close"][0]
-
-
-def test_doubt_about_either_option_makes_a_close_call():
-    """Ten replicas of a known speed, beside a rival whose estimated speed may take more or fewer."""
-    row = {"model": "llama-3.1-8b", "gpus": 1, "batch_size": 8, "output_length": 100, "requests_per_s": 400}
-    rate = market([row], [quote("Alpha", 1)]).picks["tokens_per_s_per_gpu"][0]
-    for known, estimated in (("Alpha", "Bravo"), ("Bravo", "Alpha")):
-        rows = [row | {"gpu": known, "measured_tokens_per_s_per_gpu": rate}, row | {"gpu": estimated}]
-        found = market([each | {"group": "chat"} for each in rows], [quote("Alpha", 1), quote("Bravo", 1.02)])
-        assert found.job_picks.select("gpu", "too_close").row(0) == ("Alpha", True)
+        assert close["gpu"] == winner and close["chance"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_of_a_large_sheet_the_scenarios_that_jobs_count_are_opened_first(monkeypatch):

@@ -12,15 +12,16 @@ from gauge_batch.report.labels import Namer
 
 GPUS = [quote("Alpha", 1, 9_000, memory_gib=12), quote("Bravo", 3, 5_000)]
 NODE = [{"gpu": "h100", "node_usd": 200_000, "usd_per_hour": 2}]
+PAPER = " (speed from the data sheet alone)"
 MODELS = {"model": "llama-3.2-1b, llama-3.1-8b, qwen2.5-32b"}
 
 
 def test_a_grid_concludes_with_what_runs_it_all_and_what_less_buys():
     found = market([MODELS], GPUS)
     assert conclusion(found) == [
-        "The cheapest set of GPUs to rent that runs all 3 scenarios, one at a time, is 1 × Bravo, at $3.00 an hour to "
-        "rent or $5,000 to buy.",
-        "For less, 1 × Alpha runs 1 of them for $1.00 an hour.",
+        "The cheapest set of GPUs to rent that runs all 3 scenarios, one at a time, is 1 × Bravo"
+        f"{PAPER}, at $3.00 an hour to rent or $5,000 to buy.",
+        f"For less, 1 × Alpha runs 1 of them for $1.00 an hour{PAPER}.",
     ]
     printed = terminal.summary(found)
     assert printed.index("Ladder") < printed.index("By GPU type") and "Order:" not in printed and "job" not in printed
@@ -34,7 +35,7 @@ def test_a_grid_concludes_with_what_runs_it_all_and_what_less_buys():
     ([GPUS[0] | {"owned": 2}, GPUS[1]], "The 2 × Alpha that you own run 1 of them."),
 ])  # fmt: skip
 def test_a_grid_says_what_falls_short(gpus, said):
-    assert said in " ".join(conclusion(market([MODELS | {"gpus": 1}], gpus)))
+    assert said in " ".join(conclusion(market([MODELS | {"gpus": 1}], gpus))).replace(PAPER, "")
 
 
 def test_jobs_conclude_with_the_order_and_whether_to_buy():

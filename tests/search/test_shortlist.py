@@ -11,6 +11,7 @@ from gauge_batch.search.parallel import offered, worth_trying
 from gauge_batch.search.shortlist import front, kept, listed
 
 PLAIN = dict.fromkeys(("tp", "pp", "cp", "ep", "zero", "batch_size", "time_score", "recipe", "checkpointing"), 1)
+PLAIN |= {"virtual_stages": 1}
 PLAIN |= {"pair": 0, "near_enough": 1.0, "distance": 0.0, "spans_nodes": False, "verdict_code": FITS}
 
 
@@ -106,19 +107,20 @@ def test_what_is_on_a_front_is_kept_though_not_listed():
         assert kept(frame, False, serving, frame.height).filter(~c.listed)["name"].to_list() == spare
 
 
-def test_the_parallel_framework_must_be_smaller_or_a_fifth_cheaper():
+def test_the_parallel_framework_must_be_smaller_or_clearly_cheaper():
     usual = options(a=(8, 10), b=(4, 12, {"verdict_code": TIGHT}), c=(1, 10, {"pair": 1}), d=(8, 1, miss(1, pair=2)))
     tight = {"verdict_code": TIGHT}
     parallel = options(
-        smaller=(4, 99), cheaper=(8, 7.9), alike=(8, 8.1), tight_alike=(4, 11, tight), tight_smaller=(2, 99, tight),
+        smaller=(4, 99), cheaper=(8, 6.6), alike=(8, 6.7), tight_alike=(4, 11, tight), tight_smaller=(2, 99, tight),
         beside_one=(1, 1, {"pair": 1}), needless_miss=(2, 1, miss(1)), only=(8, 99, {"pair": 2}),
         its_miss=(4, 1, miss(1, pair=2)), unable=(2, 1, {"pair": 2, "verdict_code": UNSUPPORTED}),
         none=(8, 1, miss(1, pair=3)),
     )  # fmt: skip
     assert offered(parallel, usual)["name"].to_list() == ["smaller", "cheaper", "tight_smaller", "only", "its_miss"]
+    assert offered(options(cheaper=(9, 7.9), alike=(9, 8.1)), options(a=(9, 10)))["name"].to_list() == ["cheaper"]
 
 
 def test_adapters_are_tried_with_it_only_where_nothing_runs():
-    twins = pl.DataFrame({"scenario": [0, 1, 2], "adapters": [False, True, True]})
+    twins = pl.DataFrame({"scenario": [0, 1, 2], "last_resort": [False, True, True]})
     usual = pl.DataFrame({"scenario": [0, 1, 2], "verdict_code": [FITS, TIGHT, NO]})
     assert worth_trying(twins, usual)["scenario"].to_list() == [0, 2]

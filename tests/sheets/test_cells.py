@@ -202,3 +202,17 @@ def test_check_shows_how_a_sheet_was_understood(sheet, tmp_path):
         "Row 3: refused",
     ):
         assert told in result.stdout
+
+
+@pytest.mark.parametrize("own", [
+    {"objective": "cut support costs"}, {"Objectives": "dpo"}, {"tuning": "by the platform team"}, {"VP": "Sales"},
+    {"gpus_per_node": "ask the vendor"}, {"global batch (avg)": 12},
+])  # fmt: skip
+def test_a_column_of_your_own_stays_yours_though_a_later_release_has_its_name(sheet, own):
+    plain, with_own = (run("estimate", sheet({"model": "gpt2"} | more), "--format", "csv") for more in ({}, own))
+    assert (with_own.exit_code, with_own.stdout) == (0, plain.stdout) and "of your own" in with_own.stderr
+
+
+def test_where_some_of_its_values_fit_the_others_are_refused(sheet):
+    result = run("estimate", sheet("model,objective", "gpt2,DPO", "gpt2,ppo"), "--format", "csv")
+    assert result.exit_code == 1 and "B3" in result.stderr and rows_of(result)[0]["objective"] == "dpo"

@@ -9,11 +9,13 @@ import polars as pl
 
 from gauge_batch.catalog import data_toml
 from gauge_batch.schema.constants import Constant
-from gauge_batch.schema.facts import Gpu
+from gauge_batch.schema.expressions import text, when
+from gauge_batch.schema.facts import Gpu, Recipe
 from gauge_batch.schema.quantity import DeclarationError, names_in
 from gauge_batch.schema.scenario import Row
 
 BY_GENERATION = "GPU generation"
+ROLLOUT_ENGINE = "vllm"
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,21 @@ class Entry:
     own_prior: Mapping[str, float] = field(default_factory=dict)
     spread: float = 0
     at_most: float = math.inf
+    tuned: float = 1
+    tuned_prior: float = 1
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.own) or self.tuned_prior != 1
 
     @property
     def owner(self) -> pl.Expr:
         """The column that says whose value a row takes."""
-        return Gpu.generation if self.belongs_to == BY_GENERATION else Row.framework
+        if self.belongs_to == BY_GENERATION:
+            return Gpu.generation
+        if self.belongs_to == "inference framework":  # in training, that of GRPO's engine
+            return text(Recipe.trains, ROLLOUT_ENGINE, Row.framework)
+        return Row.framework
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,7 @@ class Constants:
 
     def shared(self) -> dict[str, float]:
         """Those that are the same for every framework and GPU."""
-        return {name: entry.value for name, entry in self.entries.items() if not entry.own}
+        return {name: entry.value for name, entry in self.entries.items() if not entry.varies}
 
     def of_frameworks(self) -> list[pl.Expr]:
         return self._owned(by_generation=False)
@@ -58,17 +70,22 @@ class Constants:
             runs = Row.gpu.replace_strict(counts, default=0, return_dtype=pl.Int64)
             columns += [
                 runs.alias(f"{mode}_speed_runs"),
-                runs.sum().over(Gpu.architecture).alias(f"{mode}_related_runs"),
+                runs.sum().over(Gpu.generation).alias(f"{mode}_related_runs"),
             ]
         return columns
 
     def _owned(self, by_generation: bool) -> list[pl.Expr]:
         return [
-            entry.owner.replace_strict(
-                {owner: float(value) for owner, value in entry.own.items()}, default=float(entry.value)
+            (
+                entry.owner.replace_strict(
+                    {owner: float(value) for owner, value in entry.own.items()},
+                    default=float(entry.value),
+                    return_dtype=pl.Float64,
+                )
+                * (1.0 if by_generation else when(Recipe.is_tuned, entry.tuned, 1.0))
             ).alias(name)
             for name, entry in self.entries.items()
-            if entry.own and (entry.belongs_to == BY_GENERATION) == by_generation
+            if entry.varies and (entry.belongs_to == BY_GENERATION) == by_generation
         ]
 
 

@@ -81,6 +81,7 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @click.option("--no-report", is_flag=True, help="Skip the workbook and the report.")
 @common.sheet_option
 @common.catalog_option
+@common.measured_option
 @settings_option
 @rank_by_option
 @click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
@@ -92,7 +93,7 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 def plan(
     file: Path, out: Path, form: str, table: str, output: Path | None, top: int | None, no_report: bool,
     sheet: str | None, catalog: Path | None, settings_file: Path | None, vendor: tuple[str, ...], gpu: tuple[str, ...],
-    budget: str | None, assignments: tuple[str, ...], **named: object,
+    measured: Path | None, budget: str | None, assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
     from gauge_batch.planner.plan import DEFAULT_TOP, make_plan
@@ -102,7 +103,7 @@ def plan(
     from gauge_batch.store.written_plan import load
 
     settings = _assigned(assignments, **named, vendors=",".join(vendor), only_gpus=",".join(gpu), budget_usd=budget)
-    inputs = [path for path in (file, catalog, settings_file) if path]
+    inputs = [path for path in (file, catalog, settings_file, measured) if path]
     of_options = table == "options"
     output = _output(output, form, out / f"{file.stem}{'' if of_options else f'-{table}'}.parquet", inputs)
     loaded = load(
@@ -111,6 +112,7 @@ def plan(
         catalog=catalog,
         settings_file=settings_file,
         settings=settings,
+        runs=measured,
         limits=PLAN_LIMITS,
     )
     common.tell(loaded.source.problems)
@@ -146,11 +148,19 @@ def plan(
 @common.output_option
 @common.sheet_option
 @common.catalog_option
+@common.measured_option
 @common.units_option
 def estimate(
-    file: Path, form: str, output: Path | None, sheet: str | None, catalog: Path | None, units: str | None
+    file: Path,
+    form: str,
+    output: Path | None,
+    sheet: str | None,
+    catalog: Path | None,
+    measured: Path | None,
+    units: str | None,
 ) -> None:
     """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
+    from gauge_batch.calibration.corrections import calibrated
     from gauge_batch.store.written_plan import load
     from gauge_batch.workload import estimates
 
@@ -158,10 +168,14 @@ def estimate(
         output,
         form,
         Path("reports", f"{file.stem}-estimates.parquet"),
-        [path for path in (file, catalog) if path],
+        [path for path in (file, catalog, measured) if path],
     )
-    loaded = load(file, sheet=sheet, catalog=catalog, settings={"units": units})
+    loaded = calibrated(load(file, sheet=sheet, catalog=catalog, runs=measured, settings={"units": units}))
     common.tell(loaded.source.problems)
+    if loaded.corrections:
+        from gauge_batch.planner.measured import doubts, runs_compared
+
+        common.tell(f"warning: {doubt}" for doubt in doubts(runs_compared(loaded)))
     frame = estimates.estimate(loaded)
     common.tell(_notes(frame.lazy()))
     if form == "table":
@@ -182,13 +196,15 @@ def estimate(
 @click.option("--depth", type=click.IntRange(0, 10**9), metavar="N", help="Levels below the figure.  [default: all]")
 @common.sheet_option
 @common.catalog_option
+@common.measured_option
 @settings_option
 @rank_by_option
 @set_option
 @common.units_option
 def explain(
     file: Path, column: str, row_id: str | None, variant: str | None, rank: int | None, depth: int | None,
-    sheet: str | None, catalog: Path | None, settings_file: Path | None, assignments: tuple[str, ...], **named: object,
+    sheet: str | None, catalog: Path | None, measured: Path | None, settings_file: Path | None,
+    assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Derive COLUMN, an output figure or any quantity behind one, for one scenario of FILE.
 
@@ -200,7 +216,7 @@ def explain(
     from gauge_batch.store.written_plan import load
 
     settings = _assigned(assignments, **named)
-    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file, settings=settings)
+    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, settings_file=settings_file, settings=settings)
     common.tell(loaded.source.problems)
     scenario, matches = chosen_scenario(loaded, row_id, variant)
     if matches > 1:
@@ -213,14 +229,17 @@ def explain(
 @common.file_argument
 @common.sheet_option
 @common.catalog_option
+@common.measured_option
 @settings_option
-def check(file: Path, sheet: str | None, catalog: Path | None, settings_file: Path | None) -> None:
+def check(
+    file: Path, sheet: str | None, catalog: Path | None, measured: Path | None, settings_file: Path | None
+) -> None:
     """Show how each column and row of FILE was understood, and the defaults that it takes."""
     from gauge_batch.report import understood
     from gauge_batch.store.written_plan import load
     from gauge_batch.workload.workload import Workload
 
-    loaded = load(file, sheet=sheet, catalog=catalog, settings_file=settings_file)
+    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, settings_file=settings_file)
     click.echo(understood.describe(loaded.source, Workload(loaded).scenarios if loaded.scenarios.height else None))
     common.tell(loaded.source.problems)
     common.finish(loaded.source.problems)

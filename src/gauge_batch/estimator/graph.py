@@ -12,10 +12,12 @@ from gauge_batch.schema.quantity import DECLARED, DeclarationError, Quantity
 
 
 class Graph:
-    def __init__(self, tags: Iterable[str], values: Mapping[str, object]) -> None:
-        """`tags` choose among a quantity's formulas. `values` are the inputs that all rows share."""
+    def __init__(
+        self, tags: Iterable[str], values: Mapping[str, object], replaced: Mapping[str, Quantity] | None = None
+    ) -> None:
+        """`tags` choose among a quantity's formulas, unless it is `replaced`. All rows share `values`."""
         self.tags, self.values = frozenset(tags), values
-        self._chosen: dict[str, Quantity | None] = {}
+        self._chosen: dict[str, Quantity | None] = dict(replaced or {})
 
     def quantity(self, name: str) -> Quantity | None:
         """Its most particular definition for these tags; None if it belongs to other rows."""

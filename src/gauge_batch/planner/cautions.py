@@ -4,7 +4,10 @@ import datetime
 
 import polars as pl
 
+from gauge_batch.estimator.support.checks import TrainingCaveats
+from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c
+from gauge_batch.schema.quantity import names as quantities
 
 OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
@@ -39,6 +42,17 @@ def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) 
             f"{_some(names)}: the GPUs for the most demanding case do not run every other case; see each one's own."
         )
     return found
+
+
+def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
+    """Where a job's GPUs make a global batch that few would train with."""
+    counted = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario").sort("scenario")
+    if counted.is_empty():
+        return []
+    swollen = market.evaluate(counted, quantities(TrainingCaveats.swells_batch))
+    if not len(named := swollen.filter(TrainingCaveats.swells_batch.cast(pl.Boolean))["job_name"]):
+        return []
+    return [f"{_some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
 
 
 def _age_days(date: str, today: datetime.date) -> float:

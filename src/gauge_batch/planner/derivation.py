@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from gauge_batch.calibration.corrections import ORIGIN, calibrated
 from gauge_batch.catalog.constants import Entry
 from gauge_batch.catalog.gpus import catalogue
 from gauge_batch.catalog.inputs import Inputs
@@ -19,15 +20,15 @@ from gauge_batch.schema.column import nearest, squash
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.facts import Format, Framework, Gpu, Optimizer, Price, Shape, Tensors
 from gauge_batch.schema.frames import PLACEMENTS, Published
-from gauge_batch.schema.outputs import Figure, Label, Order, Size, Verdict
+from gauge_batch.schema.outputs import Figure, Label, Order, Size, Trust, Verdict
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import DECLARED, Quantity, names, names_in
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS, SHAPE_NAMES, Row
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
 from gauge_batch.workload.workload import Workload
 
-FIGURES = names_in(Verdict, Figure, Size, Order)
-_STATED = names_in(Verdict, Figure)  # those that `estimate` gives too
+FIGURES = names_in(Verdict, Figure, Trust, Size, Order)
+_STATED = names_in(Verdict, Figure, Trust)  # those that `estimate` gives too
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def chosen_scenario(inputs: Inputs, row_id: str | None, variant: str | None) -> 
 
 def derivation(inputs: Inputs, figure: str, rank: int | None = None) -> Derivation:
     """For one scenario. With no `rank`, as `estimate` has the figure; if it has none, as the plan's pick has."""
+    inputs = calibrated(inputs)
     if figure not in DECLARED:
         near = nearest(figure, {squash(name): name for name in FIGURES}, 0)
         raise InputError(f"{figure!r} is not an output column or a quantity. Did you mean {near}?")
@@ -119,10 +121,15 @@ def _behind(graph: Graph, root: str, figure: str) -> dict[str, Quantity]:
     def visit(name: str) -> None:
         if name not in found:
             if (quantity := graph.quantity(name)) is None:
-                only = " and ".join(sorted(DECLARED[name][0].only)).replace("engine", "a serving engine")
+                only = (
+                    " and ".join(sorted(DECLARED[name][0].only))
+                    .replace("engine", "a serving engine")
+                    .replace("decodes", "inference")
+                )
                 raise InputError(f"{figure} is blank for this scenario: it is a figure of {only} alone")
-            found[name] = quantity
-            for read in quantity.reads:
+            # What the user's runs correct has no formula that could be printed.
+            found[name] = replace(quantity, formula=None, reads=()) if quantity.origin == ORIGIN else quantity
+            for read in found[name].reads:
                 visit(read)
 
     visit(root)
@@ -137,6 +144,8 @@ class _Origins:
 
     def of(self, quantity: Quantity) -> str:
         name, values = quantity.name, self._values
+        if name == "gpus_per_node" and not self._address(name):
+            return f"the GPU catalogue: {values['gpu']}"
         if name in SCENARIO_COLUMNS:
             return self._of_cell(name)
         if name in self._inputs.constants.entries:
@@ -170,7 +179,8 @@ class _Origins:
         if given is not None and (implied := self._address("gpu" if name == "gpus" else "prompt_length")):
             return f"follows from {implied}"
         chosen = name == "gpu" or (
-            SCENARIO_COLUMNS[name].searched and (name != "batch_size" or self._given["requests_per_s"])
+            SCENARIO_COLUMNS[name].searched
+            and (name != "batch_size" or self._given["requests_per_s"] or self._given["global_batch_size"])
         )
         if self._values[name] is None:
             return "blank"

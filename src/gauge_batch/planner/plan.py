@@ -5,18 +5,20 @@ from functools import cached_property
 
 import polars as pl
 
+from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions, of_the_rows
+from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.jobs.order import Orders, orders
 from gauge_batch.planner.jobs.owned import Owned, on_owned
 from gauge_batch.planner.jobs.standard import standardised
+from gauge_batch.planner.measured import Measured, doubts, measured, runs_compared
 from gauge_batch.planner.ranking.contenders import contenders
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.planner.ranking.picks import picks, with_roles
+from gauge_batch.planner.ranking.picks import Picks, picks, with_roles
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.frames import OPTION_TABLE
 from gauge_batch.search.search import Progress, search
@@ -29,7 +31,7 @@ DETAILED_AT_ONCE = 100_000
 
 def make_plan(inputs: Inputs, top: int = DEFAULT_TOP, progress: Progress | None = None) -> "Plan":
     """`top` is how many options each scenario shows; 0 is all."""
-    work = Workload(inputs, parallel=True)
+    work = Workload(calibrated(inputs), parallel=True)
     market = Market(work)
     options = search(work, market.searched_gpus(), every_miss=not top, progress=progress)
     priced = market.priced(options)
@@ -71,18 +73,23 @@ class Plan:
         return grid_of(self.market, self._priced, self.jobs)
 
     @cached_property
-    def _picks(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _picks(self) -> Picks:
         return picks(self.market, self.ranking, self.jobs)
 
     @property
     def picks(self) -> pl.DataFrame:
         """One row for each scenario: its first option and its runner-up, beside what `jobs` says of it."""
-        return self._picks[0]
+        return self._picks.first
 
     @property
     def smallest(self) -> pl.DataFrame:
         """The smallest bills that are not the pick."""
-        return self._picks[1]
+        return self._picks.smallest
+
+    @property
+    def contests(self) -> pl.DataFrame:
+        """For each job that is too close to call, the two options to benchmark."""
+        return self._picks.contests.filter(c.pick.is_in(self.job_picks["scenario"].implode()))
 
     @property
     def job_picks(self) -> pl.DataFrame:
@@ -118,6 +125,18 @@ class Plan:
         return advise(self.market, self.picks, short)
 
     @cached_property
+    def _runs(self) -> pl.DataFrame | None:
+        inputs = self.market.work.inputs
+        return runs_compared(inputs) if inputs.corrections else None
+
+    @cached_property
+    def measured(self) -> Measured | None:
+        """The user's runs against the estimates, and the decisions that they change. It takes a second search."""
+        return None if self._runs is None else measured(self.market, self.ranking, self.jobs, self._runs)
+
+    @cached_property
     def cautions(self) -> list[str]:
         of_prices = cautions(self.ranking, self.gpus, datetime.date.today())
-        return of_the_rows(self.market.work.given, self.ranking, self.jobs) + of_prices
+        of_runs = [] if self._runs is None else doubts(self._runs)
+        of_rows = of_the_rows(self.market.work.given, self.ranking, self.jobs)
+        return of_rows + of_batches(self.market, self.ranking, self.jobs) + of_runs + of_prices

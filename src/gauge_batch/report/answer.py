@@ -45,7 +45,7 @@ def _of_grid(plan: Plan) -> list[str]:
     if not (top := grid.beyond or (grid.ladder and grid.ladder[-1].row)):
         none = f"any of the {size:,} scenarios{which}{_within_budget(plan)}" if size > 1 else every
         return [f"No hardware is sure to run {none}."]
-    hardware, cost = configuration(top), _prices(top["usd_per_hour"], top["purchase_usd"])
+    hardware, cost = configuration(top) + words.on_paper(top), _prices(top["usd_per_hour"], top["purchase_usd"])
     if grid.beyond:
         missing = "purchase price" if plan.settings.buys else "rent"
         share = every if top["scenarios"] == size else f"the most, {top['scenarios']:,} of {size:,} scenarios{which}"
@@ -76,13 +76,15 @@ def _beside_the_top(plan: Plan) -> list[str]:
     if lower := [top, *lower[-1:]] if grid.beyond else lower:
         unit = " to buy" if plan.settings.buys else " an hour"
         steps = (
-            f"{configuration(row)} runs {row['scenarios']:,} of them for {usd(row['price'])}{unit}" for row in lower
+            f"{configuration(row)} runs {row['scenarios']:,} of them for {usd(row['price'])}{unit}"
+            + words.on_paper(row)
+            for row in lower
         )
         return [f"{'At a known price' if grid.beyond else 'For less'}, {', and '.join(steps)}."]
     pick = plan.picks.filter("in_grid").row(0, named=True)
     if len(grid.members) > 1 or not pick["answered"] or words.hardware(pick) == configuration(top):
         return []
-    best_value = f"{words.hardware(pick)}, at {words.work_cost(pick)}"
+    best_value = f"{words.hardware(pick)}{words.on_paper(pick)}, at {words.work_cost(pick)}"
     return [f"Ranked by {RANK_BY[plan.settings.rank_by]}, the best is {best_value}."]
 
 
@@ -95,8 +97,10 @@ def _of_jobs(plan: Plan) -> list[str]:
         return [f"{hardware} meets {which}{_within_budget(plan) or ' as stated'}."]
     subject = f"The {count(answered, 'job')}" if answered > 1 else "The job"
     subject += " with an answer" if answered < jobs.height else " with a demand" * plan.grid.is_asked
-    types, gpus = plan.order.by_gpu["gpu"].to_list(), words.whole(total["total_gpus"])
+    types, gpus = plan.order.by_gpu["gpu"].unique().to_list(), words.whole(total["total_gpus"])
     hardware = f"{gpus} × {types[0]}" if len(types) == 1 else f"{gpus} GPUs of {len(types)} types"
+    if unmeasured := plan.order.lines.filter(evidence="spec")["gpu"].unique(maintain_order=True).to_list():
+        hardware += f" ({(', '.join(unmeasured) + ': ') * (len(types) > 1)}{words.ON_PAPER})"
     servers = f" as {count(total['order_nodes'], 'server')}{', spares included' * (total['spare_nodes'] > 0)}"
     cost = _prices(total["usd_per_hour"], total["order_usd"]) + servers * (total["order_usd"] is not None)
     first = f"{subject} need{'s' * (answered == 1)} {hardware}, at {cost or 'a price that is not known'}."

@@ -26,7 +26,7 @@ def _weights_step(row: Row, sized: Callable[[float], str]) -> str:
     held = whole(row["local_parameters"])
     if row["local_tower_parameters"] and row["bookkeeping"] != "textbook":
         held = f"({held} + {whole(row['local_tower_parameters'])} of the vision tower)"
-    if row["quantised"]:
+    if row["quantised"] or (row["stores_fp8"] and row["adapters"]):
         bits = f"the layers' matrices at {_exact(row['dense_bits'])} bits"
         bits += f", routed experts at {_exact(row['expert_bits'])}" * bool(row["experts"]) + " and the rest at 16"
         bits = f"all at {_exact(row['nominal_bits'])} bits" if row["bookkeeping"] == "textbook" else bits
@@ -35,6 +35,8 @@ def _weights_step(row: Row, sized: Callable[[float], str]) -> str:
         step = f"{held} × {_exact(row['stored_bytes'])} bytes = {sized(row['model_weights_bytes'])}"
     if row["local_adapter_parameters"]:
         step += f", + {whole(row['local_adapter_parameters'])} × {_exact(row['trained_bytes'])} bytes of adapters"
+    if row["reference_bytes"]:
+        step += ", and as much again for the reference model"
     if row["offload"] == "all" and row["trains"]:
         return f"Weights: {step}, which wait on the host."
     if (row["weights_kept_share"] or 1) < 1:
@@ -90,7 +92,10 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
         return []
     rate, source = (
         row["tokens_per_s_per_gpu"],
-        "measured by you" if row["measured_tokens_per_s_per_gpu"] else "estimated",
+        "measured by you"
+        if row["measured_tokens_per_s_per_gpu"]
+        else "estimated"
+        + f", with your runs' factor of {figure(row['your_time_factor'])}" * (row["your_time_factor"] != 1),
     )
     gpus = count(row["gpus"], "GPU")
     if row["mode"] == "training":
@@ -98,7 +103,7 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
             (
                 f"Batch size is the micro-batch: {whole(row['batch_size'])} × {whole(row['grad_accum'])} "
                 f"accumulated × {whole(row['dp'])} data-parallel = a global batch of "
-                f"{count(row['global_batch'], 'sequence')}."
+                f"{count(row['global_batch_size'], 'pair' if row['objective'] == 'dpo' else 'sequence')}."
             ),
             (
                 f"A step takes {figure(row['step_time_ms'] / 1e3)} s: {figure(rate, 4)} tokens/s a GPU "
@@ -110,7 +115,7 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
                 f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days."
             )
     else:
-        seconds = row["request_s"]
+        seconds = row["whole_request_s"]
         steps = [
             (
                 f"Batch size is requests in flight in one replica: {whole(row['batch_size'])}. Each takes "

@@ -41,10 +41,11 @@ def _one_line(text: str) -> str:
 
 
 @cache
-def _template(mode: str, framework: str) -> tuple[jinja2.Template, list[str]] | None:
+def _template(folder: str, framework: str) -> tuple[jinja2.Template, list[str]] | None:
     """With the columns that it reads. `textbook` is arithmetic, and has no launcher."""
-    name, templates = f"{mode}/{framework}.txt", _environment()
-    if name not in templates.list_templates():
+    templates = _environment()
+    names = (name for name in (f"{folder}/{framework}.txt", f"{folder}/any.txt") if name in templates.list_templates())
+    if not (name := next(names, None)):
         return None
     return templates.get_template(name), sorted(_read_by(name))
 
@@ -57,11 +58,11 @@ def _read_by(name: str) -> set[str]:
     return meta.find_undeclared_variables(tree).union(*included)
 
 
-def commands(options: pl.DataFrame) -> pl.Series:
+def commands(options: pl.DataFrame, folder: str = "") -> pl.Series:
     """One for each option that passes. Options that differ in nothing that it shows share one."""
     found = pl.Series("launcher", [None] * options.height, pl.String)
     for (mode, framework), rows in options.with_row_index("position").filter("passes").group_by("mode", "framework"):
-        if chosen := _template(str(mode), str(framework)):
+        if chosen := _template(f"{folder}{mode}", str(framework)):
             template, read = chosen
             distinct = rows.group_by(read).agg("position")
             texts = [_one_line(template.render(row)) for row in distinct.select(read).to_dicts()]

@@ -63,9 +63,14 @@ def method(settings: Settings) -> dict[str, str]:
             "comes from measured runs, spans the limit. GB is 10⁹ bytes and GiB 2³⁰."
         ),
         "Speed": (
-            "Latencies are means, not percentiles. The band held two in three measured runs when their study was "
-            "left out of the fit, and is wider for GPUs and layouts with few measurements or none. Options whose "
-            "cost bands overlap are too close to call."
+            "Latencies are means, not percentiles. Frameworks are taken as they come, unless a row says tuned. The "
+            "band held two in three measured runs when their study was left out of the fit, and is wider for GPUs "
+            "and work with no measurements."
+        ),
+        "Close calls": (
+            "The chance that a pick beats its runner-up comes from the errors of published comparisons of two GPUs on "
+            "the same work. A job is too close to call where that chance is under 65%, and a wrong choice is "
+            "expected to lose $500 or more."
         ),
         "Engines": (
             "Defaults are those of vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026. Other releases can "

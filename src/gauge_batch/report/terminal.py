@@ -5,7 +5,8 @@ import textwrap
 import polars as pl
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, words
+from gauge_batch.report import answer, measured, words
+from gauge_batch.report.benchmark import benchmarks
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.tables import plain
 from gauge_batch.schema.expressions import c
@@ -25,6 +26,10 @@ def summary(plan: Plan) -> str:
         parts += _grid(plan, namer)
     if plan.job_picks.height:
         parts += _jobs(plan, namer)
+    if plan.measured:
+        changes = measured.change_rows(plan.measured.changes.head(LINES_SHOWN), namer)
+        parts += [textwrap.fill(measured.summary(plan.measured), WIDTH)]
+        parts += [plain(measured.CHANGE_HEADERS, changes)] * bool(changes)
     return "\n\n".join(filter(None, parts))
 
 
@@ -34,7 +39,7 @@ def _grid(plan: Plan, namer: Namer) -> list[str]:
     if len(grid.members) > 1 and grid.ladder:
         rungs = [
             (
-                row["configuration"],
+                row["configuration"] + " †" * (row["evidence"] == "spec"),
                 words.whole(row["scenarios"]),
                 f"+{row['added']:,}" + f" −{row['dropped']:,}" * (row["dropped"] > 0),
                 words.usd(row["usd_per_hour"]),
@@ -46,7 +51,8 @@ def _grid(plan: Plan, namer: Namer) -> list[str]:
             for row in answer.ladder_rows(grid.ladder, namer)
         ]
         header = ("Ladder", f"Of {len(grid.members):,}", "Adds", "Rent an hour", "To buy", "Per token", "Leaves out")
-        parts += [plain(header, rungs, range(1, 6), wrap_last=44) + f"\nPer token: {answer.PER_TOKEN}", _types(plan)]
+        keys = f"\nPer token: {answer.PER_TOKEN}" + f"\n† {words.ON_PAPER}" * any("†" in rung[0] for rung in rungs)
+        parts += [plain(header, rungs, range(1, 6), wrap_last=44) + keys, _types(plan)]
     if picks.height <= LINES_SHOWN:
         parts.append(_picks(namer.on(picks.filter("answered")), "Scenario"))
     return [*parts, _unanswered(namer.on(picks.filter(~c.answered)))]
@@ -82,7 +88,24 @@ def _jobs(plan: Plan, namer: Namer) -> list[str]:
             f"Order: {words.count(total['order_nodes'], 'node')} with spares, "
             f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
         )
-    return [_picks(jobs.filter("answered"), "Job"), order, _unanswered(jobs.filter(~c.answered))]
+    return [_picks(jobs.filter("answered"), "Job"), order, _unanswered(jobs.filter(~c.answered)), _closest(plan, jobs)]
+
+
+def _closest(plan: Plan, jobs: pl.DataFrame) -> str:
+    """The benchmark for the close call with the most at stake."""
+    tests = benchmarks(plan)
+    close = jobs.filter(c.scenario.is_in(list(tests))).sort("at_stake_usd", descending=True, maintain_order=True)
+    if close.is_empty():
+        return ""
+    job = close.row(0, named=True)
+    lead = (
+        f"{job['label']} is too close to call: {words.chance(job['chance'])} that {job['gpu']} beats "
+        f"{job['runner_up_gpu']}. Benchmark both{'; the report has the other close calls' * (close.height > 1)}."
+    )
+    lines = [textwrap.fill(printable(lead), WIDTH)]
+    for place, command in tests[job["scenario"]].lines():
+        lines += [f"  {printable(place)}:", *(f"    {printable(line)}" for line in command.splitlines())]
+    return "\n".join(lines)
 
 
 def _picks(picks: pl.DataFrame, title: str) -> str:
@@ -92,10 +115,12 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
             words.hardware(row)
             + f" with {row['framework']}" * row["is_parallel"]
             + " (tight)" * (row["verdict"] == "tight")
+            + " †" * (row["evidence"] == "spec")
             + " ~" * row["too_close"],
-            words.work_cost(row) + " *" * (words.quoted(row) or row["measured_tokens_per_s_per_gpu"] is not None),
+            words.work_cost(row) + " *" * (words.quoted(row) or row["evidence"] == "yours"),
             f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, {words.usd(row['smallest_usd_per_hour'])}/h"
             + " with megatron" * row["smallest_is_parallel"]
+            + " †" * (row["smallest_evidence"] == "spec")
             if row["smallest_gpu"]
             else "",
         )
@@ -106,8 +131,9 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
     lines = [plain((title, "Best value", "Rent", "Smallest bill"), rows, widest=120)]
     if picks.height > LINES_SHOWN:
         lines.append(f"… and {picks.height - LINES_SHOWN:,} more jobs")
-    keys = {" ~": "~ too close to call against the runner-up", " *": "* uses your own figures"}
-    lines += [key for mark, key in keys.items() if any(cell.endswith(mark) for row in rows for cell in row[1:])]
+    keys = {"~": "too close to call against the runner-up", "†": words.ON_PAPER, "*": "uses your own figures"}
+    marks = {word for row in rows for cell in row[1:] for word in cell.split()[-2:]}
+    lines += [f"{mark} {key}" for mark, key in keys.items() if mark in marks]
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ from gauge_batch.schema.settings import UNIT_BYTES
 
 Row = Mapping[str, Any]
 MISSING = "–"
+ON_PAPER = "speed from the data sheet alone"
 RENT_CREDIT = "GPU rental price data by gpurentalprices.com, CC BY 4.0"
 
 
@@ -67,6 +68,18 @@ def name(row: Row) -> str:
 def hardware(row: Row) -> str:
     """Replicas of something that cannot run would mean nothing."""
     return f"{row['total_gpus' if row['verdict'] in ('fits', 'tight') else 'gpus']:,.0f} × {row['gpu']}"
+
+
+def on_paper(row: Row, key: str = "evidence") -> str:
+    """What follows a pick whose speed nobody has measured."""
+    return f" ({ON_PAPER})" if row[key] == "spec" else ""
+
+
+def chance(value: float) -> str:
+    """That the pick is really the better of two."""
+    if not 0.05 < value < 0.95:
+        return "almost certain" if value > 0.5 else "next to no chance"
+    return "an even chance" if (tenths := round(10 * value)) == 5 else f"about {count(tenths, 'chance')} in 10"
 
 
 def placement(row: Row) -> str:

@@ -46,6 +46,7 @@ class Column:
     searched: bool = False  # `plan` may choose it
     in_recipe: bool = False  # a number that other defaults depend on, and so is settled with the choices
     sets: str = ""  # the field of the model's shape that it overrides
+    later: bool = False  # added after the first release, so a stored sheet may have a column of its own by this name
     starter: bool = False  # in the workbook that `init` writes
     label: str = ""  # among the form's first fields, under this name
 

@@ -1,6 +1,6 @@
 """The estimator's constants. catalog/data/constants.toml holds their values, and how each was set."""
 
-from gauge_batch.schema.quantity import RATIO, Quantities, given
+from gauge_batch.schema.quantity import RATIO, Quantities, formula, given
 
 
 class Constant(Quantities, origin="constants.toml"):
@@ -27,7 +27,8 @@ class Constant(Quantities, origin="constants.toml"):
     matmul_share = given("Share of the best measured matrix product that a model's own reach.")
     attention_share = given("Share of the best measured matrix product that a flash attention kernel reaches.")
     floor_factor = given("Scales the per-layer floor of a decode step.")
-    attention_kernel_share = given("The framework's attention kernel against the generation's best.")
+    tflops_per_watt = given("What a generation sustains for each watt of a card's limit.", "TFLOP/s a watt")
+    older_attention_share = given("FlashAttention 2 against the generation's best attention kernel.")
     elementwise_passes = given("Times that each activation crosses memory in one pass, outside matrix products.")
     narrow_matmul_width = given(
         "The width at which matrix products reach half their rate; tp narrows them by its root."
@@ -35,16 +36,19 @@ class Constant(Quantities, origin="constants.toml"):
     stage_hop_ms = given("Time to hand a micro-batch to the next pipeline stage and back, beside its bytes.")
     score_passes = given("Times that stored attention scores cross memory in one pass.")
     adapter_passes = given("Times that the inputs and outputs of adapters cross memory in one pass.")
-    expert_efficiency = given("Rate of experts' matrix products against dense ones, in training.", RATIO)
+    narrow_expert_width = given("The width at which experts' products reach half the dense rate, in training.")
     fp8_gain = given("Share of fp8's extra rate that training realises.", RATIO)
     launch_ms_per_layer = given("Host time to launch one layer, forward and backward.")
     expert_launch_factor = given("Further launch time of a layer with experts, against a plain layer's.")
-    tp_launch_factor = given("Scales the launch time under tensor parallelism.")
+    ring_step_us = given("Fixed time of one step round context parallelism's ring.")
+    hop_exposed_share = given("Share of the pipeline's hops that does not hide behind computation.")
     tp_exposed_share = given("Time of tensor-parallel collectives, against an unhidden ring.")
     ep_exposed_share = given("Time of the experts' all-to-all, against sending every copy unhidden.")
     training_port_share = given("Share of the ports' large-message rate that training gets.")
     congestion = given("The network's rate falls with the number of nodes, to this power.", "exponent")
-    overlap_share = given("Share of data-parallel traffic that hides behind computation.")
+    dp_exposed_share = given("Share of data-parallel traffic that shows even where it could hide.")
+    rollout_factor = given("GRPO's generation over its steps, for the longest completion and the weights' transfer.")
+    tuned_saving_share = given("The most of its activations and gradients that a tuned recipe saves.")
     straggling = given("Slowdown for each doubling of the GPUs.", RATIO)
     engine_matmul_share = given("Rate of matrix products in inference against training.")
     narrow_gain = given("fp8 and fp4 products speed up by the ratio of the peak rates, to this power.", "exponent")
@@ -54,6 +58,7 @@ class Constant(Quantities, origin="constants.toml"):
     routing_spread = given("A batch touches as many experts as this power of it would by uniform draws.", "exponent")
     token_passes = given("Times that each activation crosses memory outside matrix products.")
     cache_passes = given("Times that a decode step reads the cache.")
+    cache_read_factor = given("Time of a generation's lesser kernels to read the cache, against its bytes.")
     layer_floor_us = given("Fixed time of one layer in a step.")
     expert_layer_floor = given("Further fixed time of a layer with experts, against a plain layer's.", RATIO)
     latent_floor = given("Further fixed time of a layer with latent attention, against a plain layer's.", RATIO)
@@ -69,12 +74,13 @@ class Constant(Quantities, origin="constants.toml"):
     admission_ms_per_layer = given(
         "A new request's further wait under load, for launching its prefill without CUDA graphs."
     )
+    prefill_launch_ms_per_layer = given("Host time to launch one layer of a prefill.")
+    expert_prefill_factor = given("Further launch time of a layer with experts in a prefill, against a plain layer's.")
     training_context_mib = given("The CUDA context and library handles, in training.")
     inference_context_mib = given("The CUDA context and library handles, in inference.")
     fp4_scale_bits = given("What a scale of the fp4 experts in an fp8 checkpoint takes, once loaded on NVIDIA's GPUs.")
     profiled_context_mib = given("The part of the context that counts within an engine's share.")
     sampler_bytes_per_logit = given("The sampler's peak, for each logit.", "bytes")
-    layers_ahead = given("Layers whose gathered inputs are held while the host runs ahead.", "layers")
     training_band_above = given(
         "How far the real need in training may lie above the estimate, as a share of it.", RATIO
     )
@@ -90,7 +96,10 @@ class Constant(Quantities, origin="constants.toml"):
     )
     training_speed_band = given("Half-width of the error band on training speed.", RATIO)
     inference_speed_band = given("Half-width of the error band on serving speed.", RATIO)
-    speed_band_factor = given("Widens the speed band of a GPU with few measured runs or none.")
+    training_rival_band = given("A measured GPU's share of the error in a comparison of training speeds.", RATIO)
+    inference_rival_band = given("A measured GPU's share of the error in a comparison of serving speeds.", RATIO)
+    related_factor = given("Widens the bands of a GPU of which only relatives are measured.")
+    spec_factor = given("Widens the bands of a GPU known by its data sheet alone.")
     expandable_cache_share = given("What expandable_segments leaves of the allocator's cache.")
     roundup_cache_share = given("What roundup_power2_divisions leaves of the allocator's cache.")
     host_pinning_factor = given("Host memory for offload, against the tensors that it holds.")
@@ -104,7 +113,7 @@ class Constant(Quantities, origin="constants.toml"):
     pipeline_busy_share = given(
         "Share of the time that a serving pipeline's stages work, since they seldom have equal shares."
     )
-    unmeasured_layout_factor = given("Widens the speed band of serving through a pipeline or across nodes.")
+    untimed_factor = given("Widens the bands of offload, DPO, GRPO, and serving through a pipeline or across nodes.")
     fast_link_share = given("Share of a fast link's nominal rate that large ring collectives reach.")
     pcie_pair_share = given("Share of PCIe's nominal rate that two GPUs reach.")
     port_share = given("Share of a network port's nominal rate that collectives reach.")
@@ -115,5 +124,14 @@ class Constant(Quantities, origin="constants.toml"):
 class Evidence(Quantities, origin="constants.toml"):
     training_speed_runs = given("Measured figures of training speed on this GPU.", "runs")
     inference_speed_runs = given("Measured figures of serving speed on this GPU.", "runs")
-    training_related_runs = given("Measured figures of training speed on GPUs of its architecture.", "runs")
-    inference_related_runs = given("Measured figures of serving speed on GPUs of its architecture.", "runs")
+    training_related_runs = given("Measured figures of training speed on GPUs of its generation.", "runs")
+    inference_related_runs = given("Measured figures of serving speed on GPUs of its generation.", "runs")
+
+
+class Yours(Quantities, prefix="your_"):
+    """What the user's runs change. `calibration/corrections.py` replaces these formulas where there are any."""
+
+    time_factor = formula(1.0, "What your runs make of the time of a training step, or of an output token.")
+    first_token_factor = formula(1.0, "What they make of the time to first token.")
+    doubt_share = formula(1.0, "What they leave of the doubt about the speed.")
+    memory_factor = formula(1.0, "How far they raise the top of the memory's error band.")

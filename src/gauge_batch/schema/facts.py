@@ -7,6 +7,7 @@ from typing import cast
 import polars as pl
 
 from gauge_batch.schema.quantity import FLAG, RATIO, TEXT, Quantities, Quantity, declare, given
+from gauge_batch.schema.scenario import Row
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
 
 
@@ -148,7 +149,8 @@ class Gpu(Quantities, origin="the GPU catalogue"):
     mesh = given("Whether each pair has its own link, with no switch.", FLAG)
     network_gbs = given("Between nodes, for each GPU, one direction.")
     host_link_gbs = given("To host memory.")
-    gpus_per_node = given("GPUs in a node.", "GPUs")
+    gpus_per_node = Row.gpus_per_node  # the catalogue's, where the row leaves it blank
+    tdp_w = given("Its power limit; null if that is not known.", "W")
     group_buffer_gib = given("An engine's tensor-parallel buffers on its kind of switch.")
 
 
@@ -186,6 +188,9 @@ class Framework(Quantities, origin="frameworks.toml"):
     sharded_adapters_hold_inputs = given("Whether its hooks on frozen shards keep each layer's input.", FLAG)
     standard_logit_bytes = given("Alive for each logit with the standard loss.")
     fused_logit_bytes = given("Alive for each logit with a fused loss.")
+    loss_chunk_tokens = given("The most whose logits a chunked loss holds at once.")
+    fp8_parameters = given("Whether it can store weights in fp8 alone, with no 16-bit copy.", FLAG)
+    native_attention = given("Whether its attention kernels are written for each generation of GPU.", FLAG)
     pool_rule = given("How an engine sizes its KV pool.", TEXT)
     default_share = given("An engine's share of memory, unless the row says.")
     block_tokens = given("In one block of an engine's KV pool.")
@@ -217,6 +222,8 @@ class Recipe(Quantities, origin="the row's cells"):
     trains = given("Whether the mode is training.", FLAG)
     adapters = given("Whether adapters train over frozen weights.", FLAG)
     own_format = given("Whether the row runs a quantised checkpoint in that checkpoint's format.", FLAG)
+    is_tuned = given("Whether the row is set up as in a vendor's best recipe.", FLAG)
+    stores_fp8 = given("Whether training keeps the layers' weights in fp8 alone.", FLAG)
     states_grad_accum = given("Whether the row gives `grad_accum`.", FLAG)
     max_gpus = given("The most GPUs that the job may take, where advice looks for room on those you own.")
 

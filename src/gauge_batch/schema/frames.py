@@ -7,7 +7,7 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.facts import Gpu, Price
-from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Order, Size, Verdict
+from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import DECLARED, FLAG, TEXT, names, names_in
 from gauge_batch.schema.scenario import LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Row
 
@@ -26,6 +26,7 @@ _COUNTED = [
     "replicas",
     "sequences",
     "micro-batches",
+    "chunks",
     "place",
     "scenarios",
 ]
@@ -128,10 +129,10 @@ _REPEATED = names(
     Row.sequence_length, Row.output_length, Row.grad_accum, Row.checkpointing,
 )  # fmt: skip
 _JUDGED = (*names(Row.gpu), *LAYOUT_NAMES, *names_in(Verdict))
-ESTIMATE_TABLE = Published(*_LABELS, *_REPEATED, *_JUDGED, *names_in(Figure), *names(Label.notes))
-OPTION_TABLE = Published(
-    *_LABELS, *names(Label.rank), *_JUDGED, *names_in(Size), *_REPEATED, *names_in(Figure), *names(Label.notes)
-)
+# Later columns go last, so that a program that reads by position keeps working.
+_LAST = (*names(Label.notes, Row.tuning, Row.objective, Row.global_batch_size, Row.virtual_stages), *names_in(Trust))
+ESTIMATE_TABLE = Published(*_LABELS, *_REPEATED, *_JUDGED, *names_in(Figure), *_LAST)
+OPTION_TABLE = Published(*_LABELS, *names(Label.rank), *_JUDGED, *names_in(Size), *_REPEATED, *names_in(Figure), *_LAST)
 METRICS = ("fits", *(name for name in names_in(Figure) if DECLARED[name][0].unit != TEXT))  # of a measured run
 CONFIGURATION_TABLE = Published(
     *names(Label.rank, Row.gpu, Row.gpus, Size.nodes, Size.usd_per_hour, Size.purchase_usd), *names_in(Configuration)

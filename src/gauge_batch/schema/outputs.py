@@ -55,6 +55,19 @@ class Figure(Quantities):
     speed_band = varies("Half-width of the error band on speed; wider for hardware with few measurements.", RATIO)
 
 
+class Trust(Quantities):
+    evidence = varies(
+        "What the speed rests on: `yours` (your runs), `measured` (published runs of this GPU in this mode), `related` "
+        "(of its generation) or `spec` (the data sheet alone). For a configuration, in the weakest mode that it runs.",
+        TEXT,
+    )
+    rival_band = varies(
+        "Its share of the error in a comparison with another GPU on the same work. Four times in five, the logarithm "
+        "of two options' speed ratio is off by at most the root of the sum of their squared bands.",
+        RATIO,
+    )
+
+
 class Size(Quantities):
     """What `plan` adds."""
 
@@ -82,11 +95,7 @@ class Configuration(Quantities, origin="the grid"):
         "Its cost per token over the best that any GPU reaches, as a geometric mean over the scenarios that it runs.",
         RATIO,
     )
-    evidence = given(
-        "What its speed rests on, in the weakest mode that it runs: `yours` (your measurement), `measured` (published "
-        "runs of this GPU), `related` (of its architecture) or `spec` (the data sheet alone).",
-        TEXT,
-    )
+    evidence = Trust.evidence
 
 
 class Order(Quantities):

@@ -134,7 +134,7 @@ class _Declaring(type):
     ) -> "_Declaring":
         made = super().__new__(cls, name, bases, dict(body))
         for new in body.pending:
-            if new.redefines and not any(hasattr(base, new.name) for base in bases):
+            if new.redefines and not any(hasattr(base, new.name.removeprefix(prefix)) for base in bases):
                 raise DeclarationError(f"{name} inherits no {new.name} to redefine")
         made.declared = tuple(
             declare(replace(new, owner=made, origin=origin, only=new.only | set(only.split()))) for new in body.pending

@@ -76,7 +76,8 @@ class Model(Quantities, origin="sheet"):
 
 
 class Work(Quantities, origin="sheet"):
-    mode = cell("choice", "Training or inference.", "training if the row names an optimizer, a method or train_tokens",
+    mode = cell("choice", "Training or inference.",
+                "training if the row names an optimizer, a method, an objective, a global batch or train_tokens",
                 "workload_type", {"training": "train finetune finetuning pretraining pretrain",
                                   "inference": "infer serving serve"}, starter=True)
     framework = cell("choice", "A named bundle of defaults and bookkeeping.",
@@ -84,6 +85,13 @@ class Work(Quantities, origin="sheet"):
                      {"transformers": "hf huggingface trainer hftransformers", "deepspeed": "", "torchtitan": "",
                       "megatron": "megatronlm megatroncore", "nanotron": "", "llm-foundry": "", "llm.c": "",
                       "vllm": "", "sglang": "", "tensorrt-llm": "trtllm tensorrt", "textbook": ""}, starter=True)
+    tuning = cell("choice", "default: the framework as it comes. tuned: set up as in a vendor's best recipe.",
+                  "default", choices={"default": "defaults untuned stock", "tuned": "optimised optimized"},
+                  fill="default", later=True)
+    objective = cell("choice", "sft: any next-token training. dpo: batch_size counts pairs. grpo: it counts "
+                     "completions of output_length.", "sft", "training_objective",
+                     {"sft": "supervised pretraining pretrain nexttoken", "dpo": "", "grpo": ""}, fill="sft",
+                     only="training", case=True, later=True)
     precision = cell("choice", "Number format of the weights.",
                      "a quantised checkpoint's own in inference, otherwise bfloat16",
                      "dtype torch_dtype data_type weight_dtype weight_precision",
@@ -94,7 +102,7 @@ class Work(Quantities, origin="sheet"):
                            "weights beside a float32 copy.", "master with adapters, otherwise the framework's",
                            choices={"pure": "", "autocast": "amp", "master": "masterweights"}, only="training")
     batch_size = cell("count", "Sequences in one replica at once: the micro-batch, or concurrent requests.",
-                      "1; searched where a load is stated",
+                      "1; searched where a load or a global batch is stated",
                       "batch bs micro_batch micro_batch_size mbs per_device_train_batch_size concurrency "
                       "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True, starter=True,
                       label="Batch size")
@@ -106,14 +114,22 @@ class Work(Quantities, origin="sheet"):
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", **_LENGTH)
-    output_length = cell("count", "How many of the tokens are generated (inference).",
-                         "256, or half of a shorter sequence",
+    output_length = cell("count", "How many of the tokens are generated (inference and grpo).",
+                         "256, or half of a shorter sequence; in grpo, three quarters",
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
                          case=True, only="inference", starter=True, **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.",
-                      "1, or the least that the framework's pipeline takes",
+                      "what global_batch_size leaves; else 1, or the least that the framework's pipeline takes",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
                       unit="micro-batches", high=2**20, fill=1, only="training")
+    global_batch_size = cell("count", "Sequences in one optimizer step, over all GPUs.", "follows from the layout",
+                             "global_batch gbs effective_batch_size total_batch_size global_train_batch_size",
+                             unit="sequences", high=2**24, only="training", later=True, starter=True)
+    virtual_stages = cell("count", "Interleaved pipeline chunks in each stage.", "searched; 1 in estimate",
+                          "vp vpp virtual_pipeline virtual_pipeline_model_parallel_size", unit="chunks", high=2**12,
+                          only="training", searched=True, later=True)
+    gpus_per_node = cell("count", "GPUs in a node, for this row only.", "the catalogue's", unit="GPUs", high=128,
+                         later=True)
     optimizer = cell("choice", "The optimizer; none for inference.", "adamw in training", "optimiser optim",
                      {"adamw": "adam adamwfused fusedadam fusedadamw adamwtorchfused", "adamw_foreach": "adamwtorch",
                       "adamw_8bit": "quantizedadamw quantisedadamw qadamw adamwbnb8bit pagedadamw8bit adam8bit "

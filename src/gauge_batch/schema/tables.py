@@ -35,5 +35,8 @@ MEASURED_COLUMNS = by_name((
     Column("metric", "label", "The output column that was measured, or fits."),
     Column("value", "number", "The measured figure; for fits, 1 or 0.", low=0, high=1e20),
     Column("family", "label", "The study that the run comes from."),
+    Column("contest", "label", "Shared by the runs of a study that did the same work on different GPUs.", later=True),
+    Column("result", "label", "In place of metric and value: a benchmark's own output file, relative to the sheet.",
+           later=True),
     Column("tolerance", "share", "Relative error within which the row counts as met.", low=0, high=10),
 ))  # fmt: skip

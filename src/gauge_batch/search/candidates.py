@@ -10,7 +10,7 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.frames import PLACEMENTS, collect
 from gauge_batch.schema.quantity import names, names_in
-from gauge_batch.search.layouts import can_be_bought, on_fast_link
+from gauge_batch.search.layouts import can_be_bought, on_fast_link, with_fixed_batch
 from gauge_batch.search.sizing import Floor, Scored, Sized
 from gauge_batch.workload.workload import Kind, Workload
 
@@ -33,19 +33,19 @@ class Candidates:
         named = own.select("scenario", "recipe", "gpu_index")
         anywhere = named.filter(c.gpu_index.is_null()).drop("gpu_index").join(open_gpus.to_frame().lazy(), how="cross")
         pairs = pl.concat([anywhere, named.drop_nulls()]).with_columns(pair=pair_number(work.gpus.height))
-        rows = kind.rows(pairs).join(work.gpus.lazy(), on="gpu_index")
+        rows = kind.on_gpus(kind.rows(pairs), work.gpus)
         keep = ["pair", "scenario", "recipe", "gpu_index", *_OF_GPU]
         unable = names(Support.bad_scenario, Support.bad_device)
         self._pair_facts = collect(self.graph.stage(rows, [*self.wanted, *unable], [*keep, *unable]))
         self.pairs = self._pair_facts.select(*keep, able=~pl.any_horizontal(unable))
-        laid = own.select("scenario", "recipe", "family", own_batch=c.batch_size.fill_null(1.0)).join(
+        sizes = ("global_batch_size", "grad_accum")
+        laid = own.select("scenario", "recipe", "family", *sizes, own_batch=c.batch_size.fill_null(1.0)).join(
             families.lazy(), on="family", maintain_order="left_right"
         )
-        self.layouts = (
-            laid.with_columns(batch_size=when(c.searches_batch, c.batch_size, c.own_batch))
-            .with_row_index("layout")
-            .collect()
-        )
+        laid = laid.with_columns(batch_size=when(c.searches_batch, c.batch_size, c.own_batch))
+        if kind.training:
+            laid = with_fixed_batch(laid)
+        self.layouts = laid.drop(sizes).with_row_index("layout").collect()
 
     def staged(self, layouts: pl.DataFrame, wanted: Collection[str]) -> pl.DataFrame:
         """What depends on the scenario and the layout alone, before the rows multiply by GPUs and counts."""

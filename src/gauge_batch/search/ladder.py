@@ -9,10 +9,10 @@ from gauge_batch.schema.frames import collect
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import names
 from gauge_batch.search.candidates import Candidates
-from gauge_batch.search.layouts import count_ladder, is_useful_stage
+from gauge_batch.search.layouts import count_ladder, is_useful_stage, takes_whole_steps
 
 PROBED_RUNGS = 3  # most lines fit by then, or never
-_SHAPE = ["ranks", "pinned_ranks", "gpus", "tp", "pp", "zero", "zero_pinned", "has_zero_1", "offloads"]
+_SHAPE = ["ranks", "pinned_ranks", "gpus", "tp", "pp", "zero", "zero_pinned", "has_zero_1", "offloads", "widest_gpus"]
 _NEEDS = names(Figure.needed_low_bytes, Figure.needed_high_bytes)
 
 
@@ -33,7 +33,9 @@ class Ladder:
             how="diagonal",
         )
         self._rungs = (
-            rungs.filter(is_useful_stage(every_stage)).sort("shape", "gpus_per_node", "gpus").with_row_index("rung")
+            rungs.filter(is_useful_stage(every_stage), takes_whole_steps())
+            .sort("shape", "gpus_per_node", "gpus")
+            .with_row_index("rung")
         )
         self._spans = self._rungs.group_by("shape", "gpus_per_node").agg(
             start=c.rung.min(), end=c.rung.max() + 1, in_node=(c.gpus <= c.gpus_per_node).sum()

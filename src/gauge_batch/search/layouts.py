@@ -17,12 +17,14 @@ NODE_COUNTS = (*range(1, 8), *(n << k for k in range(1, 11) for n in (4, 5, 6, 7
 PIPELINE_SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64)
 DOUBLINGS = tuple(2**k for k in range(9))
 CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+MOST_CHUNKS = 12  # of an interleaved stage
 LONG_SHARD_TOKENS = 4096  # cp goes past 8 only while each GPU keeps this many tokens
 # The parallel framework, where the row does not name it, is tried in the usual ways alone.
 USUAL_WIDEST_TP = 8
+USUAL_MICRO_BATCH = 4
 USUAL_EXPERT_SIZES = (8, 64)
 USUAL_SHARD_TOKENS = 8192  # cp comes after tp, unless each GPU keeps this many tokens of a sequence
-AXES = (*LAYOUT_NAMES, "checkpointing", "batch_size")
+AXES = (*LAYOUT_NAMES, "checkpointing", "virtual_stages", "batch_size")
 _FACTS = (
     "heads",
     "kv_heads",
@@ -30,6 +32,8 @@ _FACTS = (
     "experts",
     "has_tp",
     "searches_pp",
+    "searches_vp",
+    "states_grad_accum",
     "has_cp",
     "has_ep",
     "searched_zero",
@@ -37,6 +41,7 @@ _FACTS = (
     "offload",
     "is_parallel",
     "adapters",
+    "objective",
 )
 
 
@@ -54,15 +59,19 @@ def _numbers(values: Iterable[int]) -> pl.Series:
 def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each scenario's `family`, and each family's layouts. Scenarios that differ only in size share one."""
     facts = scenarios.lazy().join(kind.recipes.lazy().select("recipe", *_FACTS), on="recipe", maintain_order="left")
-    searches_batch = c.batch_size.is_null() & c.requests_per_s.is_not_null() & c.measured_tokens_per_s_per_gpu.is_null()
+    is_open = c.requests_per_s.is_not_null() | c.global_batch_size.is_not_null()
+    searches_batch = c.batch_size.is_null() & is_open & c.measured_tokens_per_s_per_gpu.is_null()
+    accumulation = when(c.states_grad_accum, c.grad_accum, None)
     described = facts.select(
-        "scenario", "recipe", "gpu_index", *_FACTS, *LAYOUT_NAMES, "checkpointing", searches_batch=searches_batch,
-        cp_tokens=when(c.has_cp, c.sequence_length),
+        "scenario", "recipe", "gpu_index", *_FACTS, *LAYOUT_NAMES, "checkpointing", "virtual_stages",
+        searches_batch=searches_batch, cp_tokens=when(c.has_cp, c.sequence_length),
+        step_batch=c.global_batch_size / accumulation.fill_null(1.0),
+        rounds=when(c.searches_vp, pl.coalesce(accumulation, c.global_batch_size), None),
     ).collect(engine="in-memory")  # fmt: skip
     keys = described.columns[3:]
     families = described.select(keys).unique(maintain_order=True).with_row_index("family")
     members = described.join(families, on=keys, nulls_equal=True, maintain_order="left").select(
-        "scenario", "recipe", "gpu_index", "family", "is_parallel", "adapters"
+        "scenario", "recipe", "gpu_index", "family", "is_parallel", last_resort=c.adapters | (c.objective != "sft")
     )
 
     pinned = families["gpus"].drop_nulls().unique().cast(pl.Int64)
@@ -109,16 +118,26 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
         frame = _axis(
             frame, "checkpointing", pl.Series(["none", "full"], dtype=PLACEMENTS.columns["checkpointing"]), pl.lit(True)
         )
+        # Interleaving takes micro-batches in rounds of one for each stage, and chunks of equal size.
+        interleaves = (c.pp > 1) & (c.rounds % c.pp == 0) & ((c.layers / c.pp).ceil() % value == 0)
+        chunks = (value == 1) | (interleaves & (c.pp * value <= c.layers))
+        frame = _axis(frame, "virtual_stages", _numbers(range(1, MOST_CHUNKS + 1)), chunks)
+        # Where the accumulation is stated, only one micro-batch may suit a count, and it need be no power of two.
+        usual = value.is_in(_numbers(DOUBLINGS).implode()) & (~c.is_parallel | (value <= USUAL_MICRO_BATCH))
+        fills = c.searches_batch & (c.step_batch % value == 0) & (usual | c.states_grad_accum)
+        largest = DOUBLINGS[-1] if families["searches_batch"].any() else 1
+        frame = _axis(frame, "batch_size", _numbers(range(1, largest + 1)), (value == 1) | fills)
+        frame = frame.with_columns(has_zero_1=c.searched_zero.str.contains("1"), offloads=c.offload != "none")
     else:
-        frame = frame.with_columns(c.zero.fill_null(0.0), gpus_pinned=~free, gpus=c.gpus.fill_null(c.ranks))
+        frame = frame.with_columns(
+            c.zero.fill_null(0.0), virtual_stages=1.0, gpus_pinned=~free, gpus=c.gpus.fill_null(c.ranks)
+        )
         # Pinned GPUs make one replica, unless the row's own sizes leave room for copies of the model.
         frame = frame.filter(
             c.ranks == c.ranks.max().over("family").clip(upper_bound=when(c.gpus_pinned, c.gpus, c.ranks))
         )
-    frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
-    if kind.training:
-        frame = frame.with_columns(has_zero_1=c.searched_zero.str.contains("1"), offloads=c.offload != "none")
-    extra = ("has_zero_1", "offloads") if kind.training else ("gpus_pinned",)
+        frame = _axis(frame, "batch_size", _numbers(CONCURRENCIES), c.searches_batch | (value == 1))
+    extra = ("has_zero_1", "offloads", "states_grad_accum") if kind.training else ("gpus_pinned",)
     found = frame.select("family", *AXES, "ranks", "pinned_ranks", "tp_pinned", "zero_pinned", "searches_batch", *extra)
     return members, found.sort("family", *AXES).collect(engine="in-memory")
 
@@ -127,6 +146,21 @@ def is_useful_stage(every_stage: bool) -> pl.Expr:
     """For a layout at a count. ZeRO-1 is never larger or slower than stage 0, once there is anything to shard over."""
     alone = c.gpus == c.tp * c.pp
     return c.zero_pinned | when(alone, (c.zero == 0) | c.offloads, (c.zero > 0) | ~c.has_zero_1 | every_stage)
+
+
+def with_fixed_batch(layouts: pl.LazyFrame) -> pl.LazyFrame:
+    """Under a global batch, a layout's count divides `widest_gpus`, and a stated accumulation leaves it no choice."""
+    copy, passes = c.tp * c.pp * c.cp, c.global_batch_size / c.batch_size
+    only = when(c.states_grad_accum, copy * passes / c.grad_accum, None)
+    return (
+        layouts.filter(only.is_null() | ((only % c.ranks == 0) & c.gpus.fill_null(only).eq(only)))
+        .with_columns(c.gpus.fill_null(only), widest_gpus=copy * passes / when(c.virtual_stages > 1, c.pp, 1.0))
+        .drop("states_grad_accum")
+    )
+
+
+def takes_whole_steps() -> pl.Expr:
+    return (c.widest_gpus % c.gpus == 0).fill_null(True)
 
 
 def on_fast_link() -> pl.Expr:

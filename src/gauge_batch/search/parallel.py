@@ -9,19 +9,26 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.outputs import FITS, TIGHT, UNSUPPORTED
 from gauge_batch.search.bar import Bar
 
-CLEARLY_CHEAPER = 0.8  # about the error band on training speed
+SMALL_RUN_GPUS = 8
+
+
+def clearly_cheaper(usual_gpus: pl.Expr) -> pl.Expr:
+    """The share of the usual option's cost to get under. A small run repays the work only by a larger saving.
+
+    Nothing beats an option on one GPU, where there is nothing to split. 0.8 is about the error band on speed.
+    """
+    return when(usual_gpus > SMALL_RUN_GPUS, 0.8, when(usual_gpus > 1, 2 / 3))
 
 
 def worth_trying(twins: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
-    """Megatron-LM takes adapters only through another library, so for those it is the last resort."""
+    """Megatron-LM takes adapters, DPO and GRPO only through other libraries, so for those it is the last resort."""
     runs = usual.filter(c.verdict_code <= TIGHT)["scenario"].unique().implode()
-    return twins.filter(~c.adapters | ~c.scenario.is_in(runs))
+    return twins.filter(~c.last_resort | ~c.scenario.is_in(runs))
 
 
 def to_beat(usual: pl.DataFrame, verdict_code: int = FITS) -> pl.DataFrame:
-    """Nothing beats an option on one GPU, where there is nothing to split."""
     sure = usual.filter(c.meets_targets, c.verdict_code <= verdict_code)
-    return sure.select("pair", "gpus", merit=when(c.gpus > 1, c.merit * CLEARLY_CHEAPER, 0.0))
+    return sure.select("pair", "gpus", merit=c.merit * clearly_cheaper(c.gpus))
 
 
 def offered(parallel: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:

@@ -85,7 +85,7 @@ def _chunks(work: Workload, gpu_count: int) -> Iterator[_Chunk]:
             .partition_by("chunk")
         ):
             own = families.filter(c.family.is_in(chunk["family"].implode()))
-            yield _Chunk(kind, chunk.select("scenario", "recipe", "family", "is_parallel", "adapters"), own)
+            yield _Chunk(kind, chunk.select("scenario", "recipe", "family", "is_parallel", "last_resort"), own)
 
 
 def _left_out(work: Workload, pairs: pl.DataFrame) -> list[pl.DataFrame]:

@@ -8,7 +8,19 @@ from gauge_batch.search.bar import undominated
 
 LAYOUTS_PER_GPU = 3
 # Ties go to fewer GPUs, then to the quicker, then to the simpler.
-TIES = ["total_gpus", "time_score", "pp", "cp", "tp", "ep", "zero", "checkpointing", "batch_size", "recipe"]
+TIES = [
+    "total_gpus",
+    "time_score",
+    "pp",
+    "cp",
+    "tp",
+    "ep",
+    "zero",
+    "checkpointing",
+    "virtual_stages",
+    "batch_size",
+    "recipe",
+]
 
 
 def _tier() -> pl.Expr:

@@ -2,12 +2,14 @@
 
 import polars as pl
 
+from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.state import State
-from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.queue.closed_loop import Loop
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.steps.training import Split, Step
+from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
+from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import most, when
 from gauge_batch.schema.facts import SETTING, Framework, Gpu, Recipe
 from gauge_batch.schema.outputs import TIGHT, Figure, Size
@@ -40,9 +42,9 @@ class SizedRun(Sized, only="training"):
     has_demand = redefine(Row.train_tokens.is_not_null())
     paid_tokens_per_s = redefine(Sized.busy_tokens_per_s)
     days = redefine(Row.train_tokens / Sized.busy_tokens_per_s / SECONDS_PER_DAY)
-    global_batch = formula(Row.batch_size * State.micro_batches * Rank.dp, "In one optimizer step.", "sequences")
+    step_use = formula(Batch.global_tokens / Row.train_tokens, "One optimizer step's tokens over the whole run's.")
     deadline_use = formula(days / Row.deadline_days, "The run's days over its deadline.")
-    target_use = redefine(most(Sized.count_use, deadline_use, 0.0))
+    target_use = redefine(most(Sized.count_use, deadline_use, step_use, 0.0))
     work_score = redefine(Sized.mtok_gpu_hours * (Row.train_tokens / 1e6).fill_null(1.0))
     time_score = redefine(work_score / Row.gpus)
 
@@ -67,9 +69,9 @@ class SizedService(Sized, only="inference"):
     ttft_use = formula(Figure.ttft_ms / Row.max_ttft_ms, "The time to first token over its limit.")
     tpot_use = formula(Figure.tpot_ms / Row.max_tpot_ms, "The time per output token over its limit.")
     target_use = redefine(most(Sized.count_use, ttft_use, tpot_use, 0.0))
-    request_s = formula(Loop.cycle_s * Loop.stretch_factor, "One whole request.")
+    whole_request_s = formula(Loop.request_s * Loop.stretch_factor, "One whole request.")
     work_score = redefine(when(has_demand, Sized.total_gpus, Sized.mtok_gpu_hours))
-    time_score = redefine(request_s)
+    time_score = redefine(whole_request_s)
 
 
 class Scored(Quantities):
@@ -77,7 +79,7 @@ class Scored(Quantities):
 
     meets_targets = flag(
         (Judged.verdict_code <= TIGHT) & (Sized.target_use <= 1) & Throughput.timed,
-        "Whether it runs, has a speed, and is within its latency limits or its deadline.",
+        "Whether it runs, has a speed, and is within its latency limits, or its deadline and its run's size.",
     )
     distance = formula(
         when(
@@ -114,20 +116,24 @@ class Floor(Quantities, only="training"):
     fills_pipeline = flag(
         ~Recipe.states_grad_accum & Framework.idle_stages.is_finite(), "Whether a pipeline raises `grad_accum`."
     )
-    step_work = formula(
+    slot_work = formula(
         when(
             Row.measured_tokens_per_s_per_gpu.is_null(),
-            Row.train_tokens.fill_null(1e6) / Step.step_tokens / 3600 * (1 - 1e-9),
+            Row.train_tokens.fill_null(1e6) * Row.pp / Activations.rank_tokens / 3600 * (1 - 1e-9) * Yours.time_factor,
         ),
-        "The work score for each second of a step, less rounding error. A measured speed allows no bound.",
+        "The work score for each second of a micro-batch, less rounding error. A measured speed allows no bound.",
         "score",
     )
-    ideal_work = formula(step_work * Split.least_step_s, "No count of this layout takes less.", "score")
+    ideal_work = formula(
+        slot_work * Split.least_micro_s * (1 + Split.bubble_slots / State.most_micro_batches),
+        "No count of this layout takes less.",
+        "score",
+    )
     # Traffic grows with the count, except while a mesh still has idle links or weights come from the host in shards.
     work_floor = formula(
         when(
             (~Gpu.mesh | (State.shard_ranks * Row.tp >= Gpu.link_domain)) & ~State.offloads_weights,
-            step_work * Step.passes_s,
+            slot_work * Step.passes_s / State.micro_batches,
             ideal_work,
         ),
         "No larger count of this layout takes less.",

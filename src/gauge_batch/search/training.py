@@ -9,21 +9,21 @@ import math
 
 import polars as pl
 
+from gauge_batch.estimator.memory.state import State
 from gauge_batch.schema.expressions import c, least, most, when
 from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names
-from gauge_batch.schema.scenario import Row
 from gauge_batch.search.bar import Bar
 from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.ladder import Ladder, rungs_between
-from gauge_batch.search.layouts import on_fast_link
+from gauge_batch.search.layouts import on_fast_link, takes_whole_steps
 from gauge_batch.search.sizing import NEAR_ENOUGH, Floor
 
 # Layouts are taken in waves by their size, so that the small ones set the bar for the many large ones.
 WAVE_RANKS = (8, 64, math.inf)
 _LINE = ["pair", "layout"]
-_BASE = ["scenario", "tp", "cp", "ep", "checkpointing"]  # layouts that differ only in their pipeline and ZeRO stage
+_BASE = ["scenario", "tp", "cp", "ep", "checkpointing", "batch_size"]  # of layouts alike but for pipeline and ZeRO
 
 
 def _leanest(rungs: pl.LazyFrame) -> pl.LazyFrame:
@@ -89,7 +89,7 @@ class Training:
         layouts = self._step.layouts
         if not self._has_rivals and (layouts["ranks"] == 1).all():
             return None
-        bases = layouts.unique(_BASE, keep="first").drop("gpus").with_columns(pp=1.0)
+        bases = layouts.unique(_BASE, keep="first").drop("gpus").with_columns(pp=1.0, virtual_stages=1.0)
         keys = (
             bases.lazy()
             .join(self._pairs.lazy(), on="scenario")
@@ -97,24 +97,27 @@ class Training:
             .select(_LINE)
             .collect(engine="in-memory")
         )
-        wanted = names(Floor.ideal_work, Floor.allowed_hours, Floor.fills_pipeline, Row.grad_accum)
+        wanted = names(Floor.ideal_work, Floor.allowed_hours, Floor.fills_pipeline, State.most_micro_batches)
         return self._step.evaluated(keys, self._step.staged(bases, wanted), wanted).rename({"layout": "base"})
 
     def _lines(self, layouts: pl.DataFrame, floors: pl.DataFrame | None) -> pl.DataFrame:
-        own = layouts.lazy().select("layout", "scenario", "shape", "tp", "pp", "ranks", "tp_pinned")
+        own = layouts.lazy().select("layout", "scenario", "shape", "tp", "pp", "virtual_stages", "ranks", "tp_pinned")
         pairs = self._pairs.lazy().select("pair", "scenario", "gpus_per_node", "link_domain", "capacity_bytes")
         if floors is None:
             lines = own.join(pairs, on="scenario").filter(on_fast_link()).with_columns(floor=0.0)
         else:
             bases = self._step.layouts.lazy().select("layout", base=c.layout.min().over(_BASE))
             own = own.drop("scenario").join(bases, on="layout")
-            passes = when(c.fills_pipeline, most(c.grad_accum, c.pp), c.grad_accum)
-            floor = c.ideal_work * (passes + c.pp - 1) / passes
+            fills = c.fills_pipeline | (c.virtual_stages > 1)
+            passes = when(fills, most(c.most_micro_batches, c.pp), c.most_micro_batches)
+            floor = c.ideal_work * (1 + (c.pp - 1) / c.virtual_stages / passes)
             # No fewer GPUs can meet the deadline. By time, enough GPUs can make up for any floor.
             could_matter = (floor < self._bar.at(most(c.ranks, floor / c.allowed_hours))) | self._by_time
-            shortest = floors.lazy().join(own.group_by("base").agg(c("pp", "ranks").min()), on="base")
+            shortest = floors.lazy().join(
+                own.group_by("base").agg(c("pp", "ranks").min(), c.virtual_stages.max()), on="base"
+            )
             hopeful = shortest.filter(floor < self._bar.at(c.ranks) if not self._by_time else pl.lit(True))
-            lines = own.join(hopeful.drop("pp", "ranks"), on="base").filter(could_matter)
+            lines = own.join(hopeful.drop("pp", "virtual_stages", "ranks"), on="base").filter(could_matter)
             lines = lines.with_columns(floor=floor).join(pairs, on="pair")
         columns = (*_LINE, "start", "end", "in_node", "reach", "capacity_bytes", "floor")
         return self._ladder.with_spans(lines).select(columns).collect(engine="in-memory")
@@ -187,7 +190,9 @@ class Training:
         counts = first.with_columns(self._ladder.of_rung("unit")).select(*_LINE, "unit", steps=below)
         return (
             counts.explode("steps", empty_as_null=False)
-            .select(*_LINE, gpus=c.steps * c.unit)
+            .with_columns(gpus=c.steps * c.unit, widest_gpus=pl.lit(self._step.layouts["widest_gpus"]).gather(c.layout))
+            .filter(takes_whole_steps())
+            .select(*_LINE, "gpus")
             .unique()
             .collect(engine="in-memory")
         )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 
 from gauge_batch.schema.column import Column, nearest, squash
+from gauge_batch.schema.tables import MEASURED_COLUMNS
 from gauge_batch.sheets.numbers import unit_factor
 
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
@@ -39,7 +40,7 @@ class Headers:
     def misspelt(self, header: str) -> str | None:
         """The known column that an unknown header is only a slip or two away from."""
         key = squash(_BRACKETS.sub("", header[:200]))
-        if len(key) < 4:
+        if len(key) < 4 or key in MEASURED_COLUMNS:  # a sheet of measured runs can be estimated as it is
             return None
         close = {spelling: name for spelling, name in self.spellings.items() if _is_slip(key, spelling, name)}
         return nearest(key, close, cutoff=0)

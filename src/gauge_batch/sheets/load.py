@@ -16,18 +16,22 @@ from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
-from gauge_batch.schema.source import OWN, SCENARIOS_SHEET, SheetColumn, Source
+from gauge_batch.schema.source import MEASURED_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
 from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
 from gauge_batch.sheets.grid import Grid, from_frame, letter
 from gauge_batch.sheets.measured import measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
+from gauge_batch.sheets.results import read_results
 from gauge_batch.sheets.scenarios import KEYS, read_scenarios
 from gauge_batch.sheets.table import has_table, known_columns, read_table
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
+
+RUN_COLUMNS = SCENARIO_COLUMNS | MEASURED_COLUMNS
+RUN_KEYS = (*KEYS, "result")
 
 
 class Upload(NamedTuple):
@@ -57,6 +61,10 @@ class _Facts:
     settings: dict[str, Any] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
     notes: list[Problem] = field(default_factory=list)
+    runs: Grid | None = None
+
+    def add_runs(self, grid: Grid) -> None:
+        self.runs = grid
 
     def add_catalog(self, grid: Grid) -> None:
         overrides, notes = read_catalog(grid, self.overrides)
@@ -78,13 +86,14 @@ def load_inputs(
     settings: Mapping[str, object] | None = None,
     limits: Limits = Limits(),  # noqa: B008 (frozen)
     measured: bool = False,
+    runs: Input | None = None,
     recall: Recall = lambda book: None,
 ) -> Inputs:
     """Later sources win: the workbook's own sheets, then the files, then `settings`.
 
-    With `measured`, each scenario is a measured run.
+    With `measured`, each scenario is a measured run. `runs` are measured runs that go with the scenarios.
     """
-    columns = SCENARIO_COLUMNS | MEASURED_COLUMNS if measured else SCENARIO_COLUMNS
+    columns = RUN_COLUMNS if measured else SCENARIO_COLUMNS
     name, folder = _name_and_folder(given)
     facts = _Facts()
     with naming(name):
@@ -96,29 +105,68 @@ def load_inputs(
         else:
             grid = _choose(opened, sheet, columns, facts.notes)
             _workbook_facts(opened, grid.name, facts, recall(opened))
+            if not measured:
+                _runs_sheet(opened, grid.name, facts)
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)
     _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
     gpus = catalogue(facts.overrides)
     chosen = _settings(facts.settings, settings or {}, gpus)
-    finder = ModelFinder(folder, facts.specs)
+    inputs = _read(name, folder, grid, facts, gpus, chosen, limits, measured)
+    if runs is not None:
+        if facts.runs:
+            facts.notes.append(
+                Problem("note", "is passed over for the runs that were given beside it", facts.runs.name)
+            )
+        name, folder = _name_and_folder(runs)
+        _side_file(runs, MEASURED_SHEET, RUN_COLUMNS, facts.add_runs, limits)
+    problems, specs, ran = [*inputs.source.problems, *facts.notes], inputs.source.config_specs, None
+    if facts.runs:
+        ran = _read(name, folder, replace(facts.runs, name=facts.runs.name or name), facts, gpus, chosen, limits, True)
+        problems[len(inputs.source.problems) : 0] = ran.source.problems
+        specs = {**ran.source.config_specs, **specs}
+    return replace(inputs, source=replace(inputs.source, problems=tuple(problems), config_specs=specs), runs=ran)
+
+
+def _read(
+    name: str, folder: Path | None, grid: Grid, facts: _Facts, gpus: pl.DataFrame, settings: Settings, limits: Limits,
+    measured: bool,
+) -> Inputs:  # fmt: skip
+    finder, spellings = ModelFinder(folder, facts.specs), gpu_spellings(gpus)
     with naming(name):
-        table = read_table(grid, columns, KEYS)
-        scenarios = read_scenarios(table, finder, gpu_spellings(gpus), limits)
+        table = read_table(grid, *((RUN_COLUMNS, RUN_KEYS) if measured else (SCENARIO_COLUMNS, KEYS)))
+        had_rows = table.frame.height > 0
+        read_results(table, folder, spellings)
+        scenarios = read_scenarios(table, finder, spellings, limits, may_be_empty=had_rows)
         frame = measured_runs(table, scenarios.frame) if measured else scenarios.frame
-    own = tuple(column.removeprefix(OWN) for column in table.own)
-    if own and not measured:
-        facts.notes.append(
-            Problem("note", f"columns of your own, carried to the workbook: {', '.join(own)}", grid.name)
-        )
-    problems = (*sorted(table.problems, key=_in_sheet_order), *facts.notes)
+    if table.own and not measured:
+        own = ", ".join(column.removeprefix(OWN) for column in table.own)
+        facts.notes.append(Problem("note", f"columns of your own, carried to the workbook: {own}", grid.name))
     read = {
         name: SheetColumn(letter(n), table.headers[name], table.units.get(name, ""))
         for name, n in table.positions.items()
     }
+    problems = tuple(sorted(table.problems, key=_in_sheet_order))
     source = Source(
-        name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), chosen, problems
+        name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), settings, problems
     )
     return Inputs(frame, scenarios.models, gpus, source)
+
+
+def _runs_sheet(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
+    """A stored workbook may have a sheet of that name for something else, so it must have the columns too."""
+    if (found := book.find(MEASURED_SHEET)) and found != scenario_sheet:
+        if _holds_runs(grid := book.grid(found)):
+            facts.add_runs(grid)
+        else:
+            facts.notes.append(Problem("note", "has no rows with metric and value, or result, and is not read", found))
+
+
+def _holds_runs(grid: Grid) -> bool:
+    try:
+        table = read_table(grid, RUN_COLUMNS, RUN_KEYS)
+    except InputError:
+        return has_table(grid, RUN_COLUMNS, ("metric", "result")) and has_table(grid, RUN_COLUMNS, KEYS)
+    return table.frame.height > 0 and ("result" in table.positions or {"metric", "value"} <= set(table.positions))
 
 
 def _in_sheet_order(problem: Problem) -> tuple[str, int, str]:
@@ -157,9 +205,14 @@ def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], 
         if found := book.find(sheet):
             return book.grid(found)
         raise InputError(f"has no sheet {sheet!r}; it has {', '.join(book.names)}")
+    runs = book.find(MEASURED_SHEET)
+    runs = runs if runs and _holds_runs(book.grid(runs)) else None
+    if runs and "metric" in columns:
+        return book.grid(runs)
     if (usual := book.find(SCENARIOS_SHEET)) and has_table(grid := book.grid(usual), columns, KEYS):
         return grid
     grids = [grid for grid in map(book.grid, book.names) if has_table(grid, columns, KEYS)]
+    grids = [grid for grid in grids if grid.name != runs] or grids
     if not grids:
         raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
     grids.sort(key=lambda grid: -known_columns(grid, columns))

@@ -27,12 +27,14 @@ class Scenarios:
     rows: pl.LazyFrame  # the sheet's rows before expansion, in standard spellings
 
 
-def read_scenarios(table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits) -> Scenarios:
+def read_scenarios(
+    table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits, may_be_empty: bool
+) -> Scenarios:
     finders: dict[str, Callable[[str], str]] = {
         "model": finder,
         "gpu": partial(gpu_with_count, spellings=gpus),
     }
-    if table.frame.is_empty():
+    if table.frame.is_empty() and not may_be_empty:
         raise InputError("has a header but no scenarios")
     typed: dict[str, pl.Expr] = {}
     standard: dict[str, pl.Expr] = {}
@@ -145,6 +147,7 @@ def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     ranks = c.tp.fill_null(1) * c.pp.fill_null(1) * c.cp.fill_null(1)
     stated = pl.format("tp {} × pp {} × cp {}", c.tp.fill_null(1), c.pp.fill_null(1), c.cp.fill_null(1))
     too_long = length.fill_null(DEFAULT_SEQUENCE_TOKENS)
+    step = c.batch_size.fill_null(1) * c.grad_accum.fill_null(1)
     rules = [
         ("gpus", c.gpus != counted, pl.format("disagrees with the {} in the gpu cell", counted)),
         ("prompt_length", output < 1, pl.lit("leaves no room for output in sequence_length")),
@@ -158,6 +161,11 @@ def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
             "gpus" if "gpus" in table.positions else "gpu",
             gpus % ranks != 0,
             pl.format("{} GPUs are not a multiple of {}", gpus, stated),
+        ),
+        (
+            "global_batch_size",
+            c.global_batch_size % step != 0,
+            pl.format("is not a multiple of batch_size × grad_accum, {}", step),
         ),
         (
             "average_requests_per_s",

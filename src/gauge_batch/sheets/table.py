@@ -152,6 +152,8 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
         )
     table.frame = body.select(ROW, **{name: str(position) for name, position in table.positions.items()})
     table.decimal = _decimal_mark(table, grid.delimiter)
+    for name in [name for name in table.units if columns[name].later and not _any_fits(table, name)]:
+        _disown(table, name, header_row)
     if grid.hidden_rows:
         table.report(
             "note",
@@ -162,15 +164,47 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
     return table
 
 
+def _any_fits(table: Table, name: str) -> bool:
+    """Whether one of the column's values can be read with its meaning here, or all are blank."""
+    style, fits = Style(table.decimal, table.units[name], True), True
+    for text in table.frame[name].drop_nulls().unique():
+        try:
+            if parse_cell(text, table.columns[name], style):
+                return True
+        except CellError:
+            fits = False
+    return fits
+
+
+def _disown(table: Table, name: str, header_row: int) -> None:
+    """A sheet from before the column existed may use its name for something else."""
+    column, own = table.columns[name], OWN + table.headers[name][:255]
+    takes = ", ".join(column.choices) or "whole numbers"
+    table.report("note", [header_row], name, f"holds nothing that it takes ({takes}), so it is a column of your own")
+    table.frame = table.frame.rename({name: own})
+    table.positions = {own if key == name else key: position for key, position in table.positions.items()}
+    table.headers[own] = table.headers.pop(name)
+    del table.units[name]
+
+
 def _name_column(table: Table, headers: Headers, position: int, text: str, header_row: int) -> None:
+    cell = f"{letter(position)}{header_row}"
+
     def problem(message: str) -> InputError:
-        return InputError(
-            f"{table.sheet}{'!' * bool(table.sheet)}{letter(position)}{header_row}: column {text[:80]!r} {message}"
-        )
+        return InputError(f"{table.sheet}{'!' * bool(table.sheet)}{cell}: column {text[:80]!r} {message}")
 
     name, bracket = headers.meaning(text)
+    meant = name or headers.misspelt(text)
+    if (
+        meant
+        and table.columns[meant].later
+        and (not name or name in table.positions or headers.unit(name, bracket) is None)
+    ):
+        # A stored sheet that opened before must still open.
+        table.problems.append(Problem("note", f"is a column of your own, not {meant}", table.sheet, cell, text[:80]))
+        name = meant = None
     if name is None:
-        if meant := headers.misspelt(text):
+        if meant:
             raise problem(
                 f"is not known. Did you mean {meant}? Correct it, or give a column of your own a name less like it"
             )

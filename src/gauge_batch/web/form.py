@@ -24,6 +24,9 @@ STARTING_VALUES = {"model": "meta-llama/Llama-3.1-8B"}
 def _results(values: Mapping[str, str]) -> dict[str, Any]:
     scenario = {name: value for name, value in values.items() if name not in SETTINGS}
     loaded = read([scenario], PAGE_SCENARIOS, {name: values.get(name) for name in SETTINGS})
+    if unread := [name for name in loaded.source.own_columns if name in SCENARIO_COLUMNS]:
+        faults = [{"field": name, "message": f"{name}: is not a value that it takes"} for name in unread]
+        raise Refused("", faults)
     plan = plan_in_time(loaded)
     namer = Namer(plan)
     ignored = [f"{name} is not a known field, and was ignored." for name in loaded.source.own_columns]

@@ -21,7 +21,7 @@ from gauge_batch.schema.scenario import (
 from gauge_batch.workload.recipes import with_plain_default
 
 _DEMAND = columns_of(Demand)
-PUBLISHED_FROM = names(State.micro_batches, Support.caveat)
+PUBLISHED_FROM = names(State.micro_batches, State.global_batch, Support.caveat)
 
 
 def fewest_gpus(tp: pl.Expr, pp: pl.Expr, cp: pl.Expr, ep: pl.Expr) -> pl.Expr:
@@ -37,6 +37,7 @@ def unsearched() -> list[pl.Expr]:
         *(tp, pp, cp, ep),
         Row.gpus.fill_null(fewest_gpus(tp, pp, cp, ep)),
         Row.zero.fill_null(0.0),
+        Row.virtual_stages.fill_null(1.0),
         Row.batch_size.fill_null(1.0),
         Row.checkpointing.fill_null(pl.when(Recipe.trains).then(no_checkpointing)),
     ]
@@ -46,7 +47,9 @@ def as_published() -> dict[str, pl.Expr]:
     """For rows with `PUBLISHED_FROM`: the cells that the layout decides, and the notes that it adds."""
     return {
         "zero": when(Recipe.trains, Row.zero, None),
-        "grad_accum": State.micro_batches,
+        "grad_accum": when(State.micro_batches % 1 == 0, State.micro_batches, None),
+        "global_batch_size": State.global_batch,
+        "virtual_stages": when(Recipe.trains, Row.virtual_stages, None),
         "notes": joined(Label.notes, Support.caveat),
     }
 
@@ -82,13 +85,20 @@ def with_defaults(rows: pl.LazyFrame) -> pl.LazyFrame:
     """For scenarios joined to their recipes. `defaults` lists every blank that was filled."""
     half = (with_plain_default("sequence_length") // 2).clip(1)
     filled = {name: with_plain_default(name) for name in (*ROW_NUMBERS, *SEARCHED_NAMES)}
-    filled["output_length"] = when(
-        ~Recipe.trains, Row.output_length.fill_null(least(DEFAULT_OUTPUT_TOKENS, half)), None
+    generated = when(
+        Recipe.trains, (with_plain_default("sequence_length") * 3 // 4).clip(1), least(DEFAULT_OUTPUT_TOKENS, half)
     )
+    filled["output_length"] = when(
+        ~Recipe.trains | (Row.objective == "grpo"), Row.output_length.fill_null(generated), None
+    )
+    follows = {"grad_accum": Row.global_batch_size.is_not_null()}
     taken = [
-        text(c(name).is_null(), f"{name} " + plain(filled[name]))
+        text(c(name).is_null() & ~follows.get(name, pl.lit(False)), f"{name} " + plain(filled[name]))
         for name in ROW_NUMBERS
         if SCENARIO_COLUMNS[name].fill is not None or name == "output_length"
     ]
-    one = text(Row.batch_size.is_null() & (Recipe.trains | Row.requests_per_s.is_null()), "batch_size 1")
+    one = text(
+        Row.batch_size.is_null() & when(Recipe.trains, Row.global_batch_size, Row.requests_per_s).is_null(),
+        "batch_size 1",
+    )
     return rows.with_columns(**filled, notes=_notes(), defaults=joined(c.defaults, one, *taken, separator=", "))

@@ -8,7 +8,7 @@ from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.schema.expressions import joined, text
 from gauge_batch.schema.facts import Recipe
 from gauge_batch.schema.frames import ESTIMATE_TABLE, collect
-from gauge_batch.schema.outputs import Figure, Label, Verdict
+from gauge_batch.schema.outputs import Figure, Label, Trust, Verdict
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.workload.defaults import PUBLISHED_FROM, as_published, unsearched
@@ -29,10 +29,9 @@ def estimate(inputs: Inputs) -> pl.DataFrame:
 
 def _estimates(work: Workload, kind: Kind) -> pl.LazyFrame:
     rows = kind.described.with_columns(unsearched())
-    for facts, key in ((kind.recipes, "recipe"), (work.gpus, "gpu_index")):
-        new = facts.lazy().select(pl.exclude(set(rows.collect_schema()) - {key}))
-        rows = rows.join(new, on=key, how="left", maintain_order="left")
+    facts = kind.recipes.lazy().select(pl.exclude(set(rows.collect_schema()) - {"recipe"}))
+    rows = kind.on_gpus(rows.join(facts, on="recipe", how="left", maintain_order="left"), work.gpus)
     copies = ~Recipe.trains & (Row.gpus > Row.tp * Row.pp) & (Row.ep == 1)
-    rows = kind.graph.derive(rows, (*names_in(Verdict, Figure), *PUBLISHED_FROM)).with_columns(**as_published())
+    rows = kind.graph.derive(rows, (*names_in(Verdict, Figure, Trust), *PUBLISHED_FROM)).with_columns(**as_published())
     rows = rows.with_columns(notes=joined(Label.notes, text(copies, COPIES_NOTE)))
     return ESTIMATE_TABLE.of(rows, keep=["scenario"])

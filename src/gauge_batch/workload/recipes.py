@@ -31,6 +31,7 @@ def recipe_keys() -> dict[str, pl.Expr]:
     """Beside `RECIPE_NAMES` and the shape, what the defaults depend on."""
     return {
         "has_train_tokens": Row.train_tokens.is_not_null(),
+        "states_global_batch": Row.global_batch_size.is_not_null(),
         "states_grad_accum": Row.grad_accum.is_not_null(),
         "splits_model": pl.any_horizontal(size > 1 for size in (Row.tp, Row.pp, Row.cp, Row.ep)).fill_null(False),
     }
@@ -111,6 +112,7 @@ def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
 def _implied_mode() -> pl.Expr:
     never_serves = frameworks().filter(c.mode == "inference", ~c.launches)["framework"].to_list()
     trains = (c.optimizer != "none") | c.method.is_not_null() | c.has_train_tokens
+    trains |= (c.objective.is_not_null() | c.states_global_batch) & c.optimizer.is_null()
     return text(trains | (c.framework.is_in(never_serves) & c.optimizer.is_null()), "training", "inference")
 
 
@@ -131,7 +133,8 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
         .with_columns(method=c.method.fill_null(text(integer, "qlora", "full")))
         .join(frameworks().lazy(), on=["mode", "framework"])
         .join(formats().lazy(), on="precision")
-        .with_columns(adapters=c.trains & (c.method != "full"))
+        .with_columns(adapters=c.trains & (c.method != "full"), is_tuned=c.tuning.eq_missing("tuned"))
+        .with_columns(stores_fp8=c.trains & (c.precision == "fp8") & c.fp8_parameters & (c.adapters | c.is_tuned))
         .with_columns(
             optimizer=text(c.trains, c.optimizer.replace("none", None).fill_null("adamw"), "none"),
             mixed_precision=c.mixed_precision.fill_null(text(c.adapters, "master", c.default_mixed_precision)),
@@ -146,7 +149,7 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
                 text(c.precision.is_in(["float32", "bfloat16"]), c.precision, "float16"),
             ),
             compute_bytes=when(c.precision == "float32", 4.0, 2.0),
-            format_bits=bits,
+            format_bits=when(c.stores_fp8 & c.adapters, c.bits, bits),
             quantised=c.quantised & (bits < 16),
             own_format=(c.precision == c.checkpoint_format) & (bits < 16),
         )
@@ -222,6 +225,12 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
             + text(training, ", frozen", "")
             + "; image tokens are part of sequence_length",
         ),
+        text(c.stores_fp8 & c.adapters, "the frozen weights are stored in fp8"),
+        text(c.objective == "dpo", "dpo counts both sequences of a pair; no run has timed it"),
+        text(
+            c.objective == "grpo",
+            "grpo generates with vllm on the same GPUs, and keeps a reference model; its figures are rough",
+        ),
         text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
         c.rule_notes,
     )
@@ -240,6 +249,7 @@ def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.Da
         fused_norms=(c.fused_kernels | c.fused_norms).fill_null(False),
         targets=c.lora_targets.fill_null(""),
         attention=c.attention,
+        fp8_inputs=((c.precision == "fp8") & c.fused_kernels & ~c.adapters).fill_null(False),
     )
     distinct = usages.unique(maintain_order=True)
     found = [_inventory(models[shape], Usage(*usage)) for shape, *usage in distinct.rows()]

@@ -8,7 +8,7 @@ import polars as pl
 
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.estimator.graph import Graph
-from gauge_batch.schema.expressions import c
+from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Recipe
 from gauge_batch.schema.frames import HARDWARE, PLACEMENTS, collect
 from gauge_batch.schema.quantity import names
@@ -17,7 +17,10 @@ from gauge_batch.schema.settings import GOALS
 from gauge_batch.workload.defaults import unsearched, with_defaults
 from gauge_batch.workload.recipes import recipe_keys, settle
 
-_NUMBERS = (*ROW_NUMBERS, *names(Recipe.max_gpus))
+_NODE = "row_gpus_per_node"  # the row's own, until `on_gpus` lays it over the GPU's
+_NUMBERS = (*(_NODE if name == "gpus_per_node" else name for name in ROW_NUMBERS), *names(Recipe.max_gpus))
+_KIND = ("mode", "bookkeeping", "objective", "states_global_batch")
+_TAGS = {"dpo": ("dpo", "reference"), "grpo": ("grpo", "reference", "decodes"), "sft": (), None: ("decodes",)}
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Kind:
     graph: Graph
     recipes: pl.DataFrame
     described: pl.LazyFrame  # its scenarios, with their words
+    states_nodes: bool  # whether any of them has its own `gpus_per_node`
 
     @cached_property
     def scenarios(self) -> pl.DataFrame:
@@ -38,6 +42,19 @@ class Kind:
         there = placed.collect_schema()
         numbers = self.scenarios.lazy().select("scenario", *(name for name in _NUMBERS if name not in there))
         return placed.join(numbers, on="scenario").join(self.recipes.lazy(), on="recipe")
+
+    def on_gpus(self, rows: pl.LazyFrame, gpus: pl.DataFrame) -> pl.LazyFrame:
+        """Give such rows the facts of their GPU, in a node of the row's own size where it has one."""
+        facts = gpus.lazy().select(pl.exclude(set(rows.collect_schema()) - {"gpu_index"}))
+        rows = rows.join(facts, on="gpu_index", how="left", maintain_order="left")
+        if not self.states_nodes:
+            return rows
+        node = pl.coalesce(_NODE, "gpus_per_node")
+        return rows.with_columns(
+            (c(name) * node / c.gpus_per_node for name in ("node_usd", "node_kw") if name in gpus),
+            link_domain=when(c.link_domain == c.gpus_per_node, node, c.link_domain),
+            gpus_per_node=node,
+        )
 
 
 class Workload:
@@ -57,15 +74,14 @@ class Workload:
             self._rows = self._rows.with_columns(max_gpus=pl.lit(None, pl.Float64))
         # Lazy, since a caller that wants figures alone should not pay for the words.
         self.scenarios = self._described(self._rows)
-        self.kinds = [
-            self._kind(str(mode), str(bookkeeping), recipes)
-            for (mode, bookkeeping), recipes in self.recipes.group_by("mode", "bookkeeping", maintain_order=True)
-        ]
+        self.kinds = [self._kind(recipes) for recipes in self.recipes.partition_by(_KIND)]
 
     def graph(self, *tags: str) -> Graph:
         """With no tags, for the formulas that hold in any mode."""
         rank_by = self.settings.rank_by
-        return Graph((*tags, rank_by, GOALS[rank_by]), self.inputs.constants.shared() | asdict(self.settings))
+        values = self.inputs.constants.shared() | asdict(self.settings)
+        corrections = {name: new for tag in tags for name, new in self.inputs.corrections.get(tag, {}).items()}
+        return Graph((*tags, rank_by, GOALS[rank_by]), values, corrections)
 
     def _described(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         words = (
@@ -81,13 +97,17 @@ class Workload:
         )
         return with_defaults(rows.join(self.recipes.lazy().select(words), on="recipe", maintain_order="left"))
 
-    def _kind(self, mode: str, bookkeeping: str, recipes: pl.DataFrame) -> Kind:
-        graph, index = self.graph(mode, bookkeeping), dict(self.gpus.select("gpu", "gpu_index").rows())
-        own = self._described(self._rows.filter(c.recipe.is_in(recipes["recipe"].implode()))).with_columns(
-            c(*_NUMBERS, *LAYOUT_NAMES, "batch_size").cast(pl.Float64),
+    def _kind(self, recipes: pl.DataFrame) -> Kind:
+        mode, bookkeeping, objective, fixed_batch = recipes.select(_KIND).row(0)
+        graph = self.graph(mode, bookkeeping, *_TAGS[objective], *["global_batch"] * fixed_batch)
+        index = dict(self.gpus.select("gpu", "gpu_index").rows())
+        own = self._described(self._rows.filter(c.recipe.is_in(recipes["recipe"].implode())))
+        own = own.rename({"gpus_per_node": _NODE}).with_columns(
+            c(*_NUMBERS, *LAYOUT_NAMES, "batch_size", "virtual_stages").cast(pl.Float64),
             gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
         )
-        return Kind(mode == "training", graph, collect(graph.anticipate(recipes.lazy()), 0), own)
+        states_nodes = self.given["gpus_per_node"].is_not_null().any()
+        return Kind(mode == "training", graph, collect(graph.anticipate(recipes.lazy()), 0), own, states_nodes)
 
     def is_parallel(self) -> pl.Expr:
         """Whether a row's `recipe` is such a second one."""
@@ -114,11 +134,11 @@ class Workload:
         numbered = placed.with_row_index("position")
         inputs = numbered.select(name for name in ("position", *PLACEMENTS.columns, *_NUMBERS) if name in numbered)
         new = [name for name in dict.fromkeys(wanted) if name not in placed]
-        facts = (self.gpus if gpus is None else gpus).lazy()
+        facts = self.gpus if gpus is None else gpus
         parts: list[pl.DataFrame] = []
         for kind in self.kinds:
             own = inputs.filter(c.recipe.is_in(kind.recipes["recipe"].implode()))
             if own.height or (not parts and kind is self.kinds[-1]):
-                rows = kind.graph.derive(kind.rows(own.lazy()).join(facts, on="gpu_index", how="left"), new)
+                rows = kind.graph.derive(kind.on_gpus(kind.rows(own.lazy()), facts), new)
                 parts.append(collect(rows.select("position", *new), own.height))
         return placed.hstack(pl.concat(parts, how="vertical_relaxed").sort("position").drop("position"))

@@ -46,6 +46,7 @@ class Usage:
     fused_norms: bool
     adapters: str  # the targets, or nothing in full training
     attention: str
+    fp8_inputs: bool = False  # linears keep their inputs in fp8, as Transformer Engine's do
 
     @property
     def trains(self) -> bool:
@@ -107,6 +108,8 @@ def _norm(model: Architecture, use: Usage, width: int, given_bytes: int) -> floa
 
 def _inputs(use: Usage, readers: list[Linear], wide: bool = False, kept: bool = False) -> float:
     """What linears that read one tensor keep of it. Under autocast each casts its own copy."""
+    if use.fp8_inputs:
+        return readers[0].inputs
     keepers = sum(use.trains or x.role in ADAPTED_ROLES[use.adapters] for x in readers)
     copies = keepers if use.autocast and (wide or not use.trains) else min(keepers, 1) * (not kept)
     return copies * use.compute_bytes * readers[0].inputs
@@ -157,10 +160,12 @@ def _mixer(model: Architecture, use: Usage, mixer: Mixer) -> Part:
 
 def _mlp(model: Architecture, use: Usage, down: Linear, element_bytes: int, casts: bool) -> Part:
     kind, width = ACTIVATIONS[model.activation], down.inputs
+    if use.fused_norms and model.activation == "gelu_unfused":  # only transformers writes it out step by step
+        kind = ACTIVATIONS["gelu"]
     if use.fused:
         kind = Activation(1 + model.gated, 3 + 2 * model.gated, 2 + model.gated)
     keeps_input = use.trains or use.adapters == "all" or not kind.saved
-    saved = kind.saved + kind.autocast_saved * casts + keeps_input
+    saved = kind.saved + kind.autocast_saved * casts + (1 / element_bytes if use.fp8_inputs else keeps_input)
     backward = kind.backward + kind.autocast_backward * casts
     forward = kind.forward + (model.fused_gate_up or down.copies > 1) * model.gated
     return Part(*(element_bytes * width * tensors for tensors in (saved, backward, forward)))
@@ -183,9 +188,10 @@ def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
     size, k = e if use.fused else use.stream_bytes, model.experts_per_token
     routed = _mlp(model, use, [x for x in matrices if x.role == "expert"][-1], size, False)
     copy = size * k * (model.expert_latent or h)
-    gathered = copy * (use.trains or use.adapters == "all")
+    gathered = copy / size if use.fp8_inputs else copy * (use.trains or use.adapters == "all")
     routing = 4 * model.experts + 32 * k
-    saved = entry + routing + gathered + k * routed.saved + copy * (2 - use.fused)
+    # Fused kernels weigh a token inside its expert, and so need not keep what comes out.
+    saved = entry + routing + gathered + k * routed.saved + 2 * copy * (not use.fused)
     backward = max(entry + routing + gathered + k * routed.backward, saved + 2 * copy)
     return Part(saved + part.saved, backward + part.saved, stream + max(copy + k * routed.forward, 4 * copy))
 

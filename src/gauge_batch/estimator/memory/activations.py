@@ -4,7 +4,7 @@ from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.memory.weights import Rank, Weights
 from gauge_batch.schema.expressions import least, when
 from gauge_batch.schema.facts import Format, Framework, Recipe, Shape, Tensors
-from gauge_batch.schema.quantity import Quantities, flag, formula
+from gauge_batch.schema.quantity import Quantities, flag, formula, redefine
 from gauge_batch.schema.scenario import Row
 
 
@@ -67,7 +67,12 @@ class Activations(Quantities, only="training"):
         (Row.checkpointing == "selective") & Framework.per_op_selective,
         "Whether only every second matrix product is kept.",
     )
-    rank_tokens = formula(Row.batch_size * Row.sequence_length / (Row.cp * Row.tp), "One GPU's part of a micro-batch.")
+    micro_tokens = formula(Row.batch_size * Row.sequence_length, "In a micro-batch.")
+    rank_tokens = formula(micro_tokens / (Row.cp * Row.tp), "One GPU's part of a micro-batch.")
+    in_flight_passes = formula(
+        least(State.micro_batches, Row.pp + when(Row.virtual_stages > 1, (Row.pp - 1) / Row.virtual_stages)),
+        "Micro-batches that the first stage holds: one for each stage, and more when interleaved (Korthikanti et al.).",
+    )
     kept_per_token_bytes = formula(
         when(
             recomputes_all,
@@ -86,10 +91,7 @@ class Activations(Quantities, only="training"):
         rank_tokens * (kept_per_token_bytes * Rank.stage_share + Token.kept_mask_bytes),
         "What this GPU's layers keep of one micro-batch.",
     )
-    in_flight_bytes = formula(
-        one_pass_bytes * least(State.micro_batches, Row.pp),
-        "What they keep of all micro-batches in flight: with 1F1B, the first stage holds one for each stage.",
-    )
+    in_flight_bytes = formula(one_pass_bytes * in_flight_passes, "What they keep of all micro-batches in flight.")
     own_kept_bytes = formula(
         when(
             recomputes_all | recomputes_per_op,
@@ -122,7 +124,11 @@ class Activations(Quantities, only="training"):
     logits_bytes = formula(
         when(
             Row.loss == "fused",
-            logit_elements * Framework.fused_logit_bytes + rank_tokens * 4 * Shape.hidden,
+            least(
+                logit_elements * Framework.fused_logit_bytes,
+                Framework.loss_chunk_tokens * Shape.vocab / Row.tp * Framework.standard_logit_bytes,
+            )
+            + rank_tokens * 4 * Shape.hidden,
             logit_elements * (Framework.standard_logit_bytes + when(Shape.softcap, Format.compute_bytes)),
         ),
         "The logits with the loss's copies of them.",
@@ -134,3 +140,7 @@ class Activations(Quantities, only="training"):
         ),
         "One more hidden state for each layer, which FSDP's hooks on frozen weights keep.",
     )
+
+
+class Pairs(Activations, only="training dpo"):
+    micro_tokens = redefine(2 * Row.batch_size * Row.sequence_length, "In a micro-batch of pairs.")

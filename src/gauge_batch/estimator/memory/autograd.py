@@ -4,6 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations, Token
 from gauge_batch.estimator.memory.buffers import Buffers, Gradients
+from gauge_batch.estimator.memory.colocated import Colocated
 from gauge_batch.estimator.memory.device import Device
 from gauge_batch.estimator.memory.peak import Memory, moment, worst, worst_activations, worst_growing, worst_name
 from gauge_batch.estimator.memory.state import State, Trained
@@ -39,6 +40,25 @@ class Passing(Quantities, only="autograd"):
         when(Buffers.head_cast_bytes > 0, Buffers.head_cast_bytes * Trained.trained_share),
         "The head's gradient in 16 bits, before autocast widens it.",
     )
+    reference_pass_bytes = formula(0.0, "Activations alive while a reference model scores the micro-batch.")
+    reference_buffer_bytes = formula(0.0, "The copies of weights that are alive then.")
+    engine_bytes = formula(0.0, "What an engine on the same GPUs needs to generate.")
+
+
+class ReferencePass(Passing, only="autograd dpo"):
+    """It follows the model's own forward pass, whose tensors are kept meanwhile."""
+
+    reference_pass_bytes = redefine(
+        Activations.to_head_bytes
+        + Activations.logits_bytes
+        + when(Row.loss == "standard", Activations.logit_elements * (4 - Format.compute_bytes))
+        + Activations.rank_tokens * Token.used_stream_bytes
+    )
+    reference_buffer_bytes = redefine(Buffers.head_cast_bytes + Buffers.block_cast_bytes + Buffers.gathered_bytes)
+
+
+class GenerationPass(Passing, only="autograd grpo"):
+    engine_bytes = redefine(Colocated.least_engine_bytes)
 
 
 class TrainingMoments(Quantities, only="autograd"):
@@ -59,6 +79,13 @@ class TrainingMoments(Quantities, only="autograd"):
         Activations.to_head_bytes + Activations.logits_bytes,
         Passing.pass_buffer_bytes + Buffers.head_cast_bytes + Buffers.block_cast_bytes,
     )
+    reference_loss_bytes = moment(
+        "the reference model's loss",
+        Gradients.held_bytes,
+        Passing.reference_pass_bytes,
+        Passing.pass_buffer_bytes + Passing.reference_buffer_bytes,
+    )
+    generation_bytes = moment("generation", pl.lit(0.0), 0.0, Passing.engine_bytes)
     head_backward_bytes = moment(
         "backward through the head",
         Gradients.held_bytes + Gradients.head_gradient_bytes,
@@ -136,12 +163,7 @@ class Autograd(Device, only="training autograd"):
         "The allocator's idle blocks. Those that another stream has touched come back late, so sharding leaves more.",
     )
     held_gathers_bytes = formula(
-        2
-        * Activations.rank_tokens
-        * (Row.tp - 1)
-        * Shape.hidden
-        * Format.compute_bytes
-        * least(Rank.stage_layers, Constant.layers_ahead),
+        2 * Activations.rank_tokens * (Row.tp - 1) * Shape.hidden * Format.compute_bytes * Rank.stage_layers,
         "Sequence parallelism gathers two inputs a layer, which its collectives may hold while the host runs ahead.",
     )
     cached_bytes = redefine(split_cache_bytes + Constant.gather_cache_share * held_gathers_bytes * option_share)
@@ -161,13 +183,20 @@ class Autograd(Device, only="training autograd"):
         * (Row.sequence_length + 2 * Shape.heads * Shape.head_width),
         "What SDPA keeps in those layers and FlashAttention does not: a mask, and keys and values for every head.",
     )
+    spared_bytes = redefine(
+        when(
+            Recipe.is_tuned,
+            Constant.tuned_saving_share * (Memory.peak_activations_bytes + Memory.peak_growing_bytes),
+        ),
+        "Vendors' recipes recompute or offload some activations and narrow the gradients, which no column says.",
+    )
     # State is known nearly to the byte, and activations are not. The other terms have sunk some runs and spared their
     # twins, so they widen the band and leave the estimate alone.
     doubt_bytes = redefine(
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
         + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
-        + when(Row.tp > Gpu.link_domain, held_gathers_bytes)
+        + when(Row.tp > Gpu.link_domain, Constant.stranded_share * held_gathers_bytes)
         + when(
             Framework.balances_stages & (Row.pp > 1),
             (Memory.resident_bytes + Figure.gradients_bytes + Activations.in_flight_bytes) / Rank.stage_layers,

@@ -39,7 +39,7 @@ class Buffers(Quantities, only="training"):
             * Trained.trained_share
             * Format.compute_bytes,
         )
-        + when((Row.precision == "fp8") & (State.stage < 3), 2 * Rank.local_block_parameters),
+        + when((Row.precision == "fp8") & (State.stage < 3) & ~Recipe.stores_fp8, 2 * Rank.local_block_parameters),
         "16-bit gradients on their way to a float32 buffer, and fp8 weights with their transposes.",
     )
     standing_bytes = formula(

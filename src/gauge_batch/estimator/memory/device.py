@@ -4,7 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.weights import Rank
-from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.constants import Constant, Yours
 from gauge_batch.schema.expressions import least, most, when
 from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.outputs import Figure
@@ -21,13 +21,14 @@ class Device(Memory):
     cached_bytes = formula(0.0, "The allocator's idle blocks.")
     stranded_bytes = formula(0.0, "The part of the allocator's cache that it cannot give back under pressure.")
     doubt_bytes = formula(0.0, "What widens the top of the error band, beyond a share of the need.")
+    spared_bytes = formula(0.0, "What lowers the bottom of the error band, beyond a share of the need.")
     context_bytes = varies("The CUDA context and library handles.")
     overhead_bytes = varies("What the device holds outside the allocator: the context and communication buffers.")
     band_above = varies("How far the real need may lie above the estimate, as a share of it.", RATIO)
     band_below = varies("How far it may lie below.", RATIO)
     needed_bytes = redefine(Figure.peak_allocated_bytes + stranded_bytes + overhead_bytes)
-    needed_high_bytes = redefine(needed_bytes * (1 + band_above) + doubt_bytes)
-    needed_low_bytes = redefine(needed_bytes * (1 - band_below))
+    needed_high_bytes = redefine((needed_bytes * (1 + band_above) + doubt_bytes) * Yours.memory_factor)
+    needed_low_bytes = redefine(needed_bytes * (1 - band_below) - spared_bytes)
     limit_bytes = redefine(Gpu.capacity_bytes)
     # On a full device the allocator frees its cache and tries again.
     device_used_bytes = redefine(

@@ -91,10 +91,16 @@ class State(Memory, only="training"):
         "stage",
     )
     micro_batches = formula(
-        when(Recipe.states_grad_accum, Row.grad_accum, most(Row.grad_accum, Row.pp - Framework.idle_stages)),
+        when(
+            Recipe.states_grad_accum,
+            Row.grad_accum,
+            when(Row.virtual_stages > 1, Row.pp, most(Row.grad_accum, Row.pp - Framework.idle_stages)),
+        ),
         "In one optimizer step: `grad_accum`, or for a blank the fewest that the pipeline's schedule takes.",
         "micro-batches",
     )
+    most_micro_batches = formula(micro_batches, "That any count of GPUs gives this layout.", "micro-batches")
+    global_batch = formula(Row.batch_size * micro_batches * Rank.dp, "In one optimizer step.", "sequences")
     shard_ranks = formula(Rank.dp * Row.cp, "GPUs over which ZeRO shards.")
     shard_factor = formula(
         1 + Rank.weight_share * Rank.rank_expert_parameters / Rank.local_parameters * (Rank.expert_shards / Row.tp - 1),
@@ -117,7 +123,8 @@ class State(Memory, only="training"):
     stepped_parameters = formula(
         Trained.local_trained_parameters * optimizer_kept_share, "Those that this GPU's optimizer updates."
     )
-    weights_bytes = redefine(when(offloads_weights, 0.0, whole_weights_bytes * weights_kept_share))
+    reference_bytes = formula(0.0, "A frozen copy of the model, before ZeRO shards it.")
+    weights_bytes = redefine(when(offloads_weights, 0.0, (whole_weights_bytes + reference_bytes) * weights_kept_share))
     gradients_bytes = redefine(
         when(offloads_optimizer & (stage >= 2), 0.0, whole_gradients_bytes * gradients_kept_share)
     )
@@ -129,8 +136,20 @@ class State(Memory, only="training"):
             offloads_optimizer,
             stepped_parameters
             * (Each.state_per_parameter_bytes + 4 + most(Each.trained_bytes - Each.master_bytes, 0.0))
-            + when(offloads_weights, whole_weights_bytes * weights_kept_share),
+            + when(offloads_weights, (whole_weights_bytes + reference_bytes) * weights_kept_share),
             None,
         ),
         "With offload the step runs on the host, on float32 gradients and a copy of the trained weights.",
+    )
+
+
+class FixedBatch(State, only="training global_batch"):
+    most_micro_batches = redefine(Row.global_batch_size / Row.batch_size)
+    micro_batches = redefine(most_micro_batches / Rank.dp, "What `global_batch_size` leaves to each copy of the model.")
+
+
+class Compared(State, only="training reference"):
+    reference_bytes = redefine(
+        when(Recipe.adapters, 0.0, Weights.model_weights_bytes),
+        "The reference model, before ZeRO shards it. With adapters it is the same model with those switched off.",
     )

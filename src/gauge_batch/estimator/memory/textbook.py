@@ -1,8 +1,9 @@
 """The calculator arithmetic: every parameter at its format's nominal bits, and the peak as the sum of the parts."""
 
-from gauge_batch.estimator.memory.state import Each, State
+from gauge_batch.estimator.memory.activations import Activations
+from gauge_batch.estimator.memory.state import Each
 from gauge_batch.estimator.memory.weights import Rank, Weights
-from gauge_batch.schema.expressions import least, when
+from gauge_batch.schema.expressions import when
 from gauge_batch.schema.facts import Format, Optimizer, Shape
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import formula, redefine
@@ -42,9 +43,7 @@ class TextbookTraining(Figure, Each, only="training textbook"):
     """Float32 gradients and moments."""
 
     activations_bytes = redefine(
-        Rank.stage_layers
-        * (least(State.micro_batches, Row.pp) * Row.sequence_length * Row.batch_size)
-        * Textbook.textbook_layer_bytes
+        Rank.stage_layers * (Activations.in_flight_passes * Activations.micro_tokens) * Textbook.textbook_layer_bytes
     )
     gradient_element_bytes = redefine(4.0)
     state_per_parameter_bytes = redefine(

@@ -67,7 +67,7 @@ class Packed(Quantities):
         Recipe.own_format & (Shape.checkpoint_dense_bits > 0),
         "Whether the checkpoint's own settings say what is quantised.",
     )
-    usual_bits = formula(when(Format.quantised, Format.format_bits, 16.0), "A weight that the format covers; else 16.")
+    usual_bits = formula(least(Format.format_bits, 16.0), "A weight that the format covers; else 16.")
     usual_dense_bits = formula(
         when(Format.experts_only & (Shape.experts > 0), 16.0, usual_bits), "What the format makes of other matrices."
     )

@@ -3,7 +3,7 @@
 from gauge_batch.estimator.steps.rates import longest_of
 from gauge_batch.estimator.steps.serving import Decode, PerToken, Prefill
 from gauge_batch.estimator.steps.throughput import Throughput
-from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.constants import Constant, Yours
 from gauge_batch.schema.expressions import least, when
 from gauge_batch.schema.facts import Shape
 from gauge_batch.schema.outputs import Figure
@@ -14,7 +14,7 @@ from gauge_batch.schema.scenario import Row
 class Loop(Throughput, only="inference"):
     decode_steps = formula(Row.output_length - 1, "Of one request; its prefill yields the first token.", "steps")
     shared_prefill_s = formula(
-        Prefill.prefill_s - PerToken.floor_s, "A prefill that rides along with a decode step, and shares its floor."
+        Prefill.prefill_work_s, "A prefill that rides along with a decode step, and shares its floor."
     )
     other_prefills = formula(
         (Row.batch_size - 1) / (Row.pp * Constant.pipeline_busy_share).clip(1),
@@ -45,16 +45,18 @@ class Loop(Throughput, only="inference"):
         ttft_s + (other_prefills - queued_prefills) * shared_prefill_s + decode_steps * Decode.decode_s,
         "The estimated time of one whole request.",
     )
-    estimated_tokens_per_s_per_gpu = redefine(Row.batch_size * Row.output_length / cycle_s / (Row.tp * Row.pp))
+    request_s = formula(
+        ttft_s * Yours.first_token_factor + (cycle_s - ttft_s) * Yours.time_factor, "That, as your runs correct it."
+    )
+    estimated_tokens_per_s_per_gpu = redefine(Row.batch_size * Row.output_length / request_s / (Row.tp * Row.pp))
     stretch_factor = formula(
         estimated_tokens_per_s_per_gpu / Figure.tokens_per_s_per_gpu,
         "A measured throughput stretches the latencies with it.",
     )
-    ttft_ms = redefine(1e3 * ttft_s * stretch_factor)
-    tpot_ms = redefine(
-        1e3 * when(decode_steps > 0, (cycle_s - ttft_s) / decode_steps, Decode.decode_s) * stretch_factor
-    )
-    step_time_ms = redefine(1e3 * Decode.decode_s * stretch_factor)
+    later_factor = formula(stretch_factor * Yours.time_factor, "All that stretches the tokens after the first.")
+    ttft_ms = redefine(1e3 * ttft_s * Yours.first_token_factor * stretch_factor)
+    tpot_ms = redefine(1e3 * when(decode_steps > 0, (cycle_s - ttft_s) / decode_steps, Decode.decode_s) * later_factor)
+    step_time_ms = redefine(1e3 * Decode.decode_s * later_factor)
     decode_is_compute = flag(
         Decode.decode_matmul_s > Decode.read_weights_s, "Whether a step multiplies for longer than it reads."
     )

@@ -13,11 +13,17 @@ class Rate(Quantities):
         when(Format.compute_bytes == 4, Gpu.fp32_tflops, pl.coalesce(Gpu.bf16_tflops, Gpu.fp16_tflops)) * 1e12,
         "The data sheet's dense rate in the activations' format; null if it gives none.",
     )
-    matmul_flops_per_s = formula(
-        plain_flops_per_s * Gpu.matmul_ceiling * Constant.matmul_share, "What a model's matrix products reach."
+    burst_flops_per_s = formula(plain_flops_per_s * Gpu.matmul_ceiling, "Its best matrix product, while it is cool.")
+    power_use = formula(
+        (burst_flops_per_s / 1e12 / Constant.tflops_per_watt / Gpu.tdp_w).fill_null(0.0),
+        "The power that this rate would take for long, over the card's limit.",
     )
+    sustained_flops_per_s = formula(
+        burst_flops_per_s / (1 + power_use**4).sqrt().sqrt(), "That rate, once the clock has fallen to the limit."
+    )
+    matmul_flops_per_s = formula(sustained_flops_per_s * Constant.matmul_share, "What a model's matrix products reach.")
     attention_flops_per_s = formula(
-        plain_flops_per_s * Gpu.matmul_ceiling * Constant.attention_share, "What the best attention kernel reaches."
+        sustained_flops_per_s * Constant.attention_share, "What the best attention kernel reaches."
     )
     index_flops_per_s = formula(
         attention_flops_per_s * pl.coalesce(Gpu.fp8_tflops * 1e12 / plain_flops_per_s, 1.0),

@@ -1,19 +1,20 @@
-"""The throughput that counts, which is the user's where they measured one, and its error band."""
+"""The throughput that counts, which is the user's where they measured one; what it rests on; and its error bands."""
 
 import polars as pl
 
 from gauge_batch.estimator.steps.rates import Rate
-from gauge_batch.schema.constants import Constant, Evidence
+from gauge_batch.schema.constants import Constant, Evidence, Yours
 from gauge_batch.schema.expressions import most, text, when
 from gauge_batch.schema.facts import Gpu
-from gauge_batch.schema.outputs import Figure
+from gauge_batch.schema.outputs import EVIDENCE, Figure, Trust
 from gauge_batch.schema.quantity import RATIO, TEXT, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
 
-WELL_MEASURED_RUNS = 10
+YOURS_BELOW = 0.7  # of the doubt: where the user's runs leave more, the speed still rests mostly on others'
+WIDEST_BAND = 0.8
 
 
-class Throughput(Figure):
+class Throughput(Figure, Trust):
     estimated_tokens_per_s_per_gpu = varies("The throughput that the formulas give.")
     longest_part = varies("What takes most time.", TEXT)
     tokens_per_s_per_gpu = redefine(
@@ -27,32 +28,44 @@ class Throughput(Figure):
     )
     bound = redefine(text(timed, longest_part))
     speed_runs = varies("Measured figures of speed on this GPU, in this mode.", "runs")
-    related_runs = varies("Measured figures of speed on GPUs of its architecture, in this mode.", "runs")
-    evidence_code = formula(
-        when(Row.measured_tokens_per_s_per_gpu.is_not_null(), 0, when(speed_runs > 0, 1, when(related_runs > 0, 2, 3))),
-        "What the speed rests on: 0 your measurement, 1 runs of this GPU, 2 of its relatives, 3 the data sheet.",
+    related_runs = varies("Measured figures of speed on GPUs of its generation, in this mode.", "runs")
+    published_code = formula(
+        when(speed_runs > 0, 1, when(related_runs > 0, 2, 3)),
+        "What published runs there are: 1 of this GPU, 2 of its relatives, 3 none.",
         "code",
     )
-    thin_evidence_factor = formula(
-        when(speed_runs < WELL_MEASURED_RUNS, Constant.speed_band_factor, 1.0), "Widens the band of such a GPU."
+    is_stated = flag(Row.measured_tokens_per_s_per_gpu.is_not_null(), "Whether the row gives its own throughput.")
+    is_yours = flag(Yours.doubt_share < YOURS_BELOW, "Whether the user's runs on this GPU are near.")
+    evidence_code = formula(when(is_stated | is_yours, 0, published_code), "That, or 0 for the user's runs.", "code")
+    evidence = redefine(text(timed, evidence_code.replace_strict(dict(enumerate(EVIDENCE)), return_dtype=pl.String)))
+    unmeasured_factor = formula(1.0, "Widens the bands of a kind of work that no close run has timed.")
+    doubt_factor = formula(
+        most(
+            when(published_code == 1, 1.0, when(published_code == 2, Constant.related_factor, Constant.spec_factor)),
+            unmeasured_factor,
+        )
+        * Yours.doubt_share,
+        "Scales both bands, by the evidence.",
     )
-    estimate_band = varies("Half-width of the error band on the estimated speed.", RATIO)
-    speed_band = redefine(when(timed, when(Row.measured_tokens_per_s_per_gpu.is_null(), estimate_band), None))
+    usual_speed_band = varies("Half-width of the error band on the speed of a measured GPU.", RATIO)
+    usual_rival_band = varies("A measured GPU's share of the error in a comparison.", RATIO)
+    speed_band = redefine(
+        when(timed, when(is_stated, 0.0, (usual_speed_band * doubt_factor).clip(0, WIDEST_BAND)), None)
+    )
+    rival_band = redefine(when(timed, when(is_stated, 0.0, usual_rival_band * doubt_factor), None))
 
 
 class TrainingBand(Throughput, only="training"):
     speed_runs = redefine(Evidence.training_speed_runs)
     related_runs = redefine(Evidence.training_related_runs)
-    estimate_band = redefine(Constant.training_speed_band * Throughput.thin_evidence_factor)
+    usual_speed_band = redefine(Constant.training_speed_band)
+    usual_rival_band = redefine(Constant.training_rival_band)
+    unmeasured_factor = redefine(when((Row.objective != "sft") | (Row.offload != "none"), Constant.untimed_factor, 1.0))
 
 
 class ServingBand(Throughput, only="inference"):
     speed_runs = redefine(Evidence.inference_speed_runs)
     related_runs = redefine(Evidence.inference_related_runs)
-    estimate_band = redefine(
-        Constant.inference_speed_band
-        * most(
-            Throughput.thin_evidence_factor,
-            when((Row.pp > 1) | (Row.tp > Gpu.link_domain), Constant.unmeasured_layout_factor),
-        )
-    )
+    usual_speed_band = redefine(Constant.inference_speed_band)
+    usual_rival_band = redefine(Constant.inference_rival_band)
+    unmeasured_factor = redefine(when((Row.pp > 1) | (Row.tp > Gpu.link_domain), Constant.untimed_factor, 1.0))

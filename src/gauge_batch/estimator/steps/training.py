@@ -9,9 +9,9 @@ from gauge_batch.estimator.steps.links import MESH_PEERS, Link, ring
 from gauge_batch.estimator.steps.rates import Rate, attended_elements, longest_of, overlapped
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.formats import Native
-from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.constants import Constant, Yours
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Format, Gpu, Optimizer, Recipe, Shape, Tensors
+from gauge_batch.schema.facts import Format, Framework, Gpu, Optimizer, Recipe, Shape, Tensors
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
@@ -33,18 +33,27 @@ class Micro(Quantities, only="training"):
         "Share of the head's work that holds up the slowest stage; its own stage gets fewer layers, down to one.",
     )
     stage_tokens = formula(Activations.rank_tokens * Rank.stage_share, "This GPU's work, as tokens through all layers.")
+    reference_passes = formula(0.0, "Forward passes of a reference model.")
+    forward_passes = formula(1 + redo_share + reference_passes, "Through the layers, for one micro-batch.")
+    attention_passes = formula(1 + redo_attention_share + reference_passes, "Forward passes through attention.")
+    expert_cost_factor = formula(
+        1 + Constant.narrow_expert_width / most(Rank.rank_expert_width, 1.0),
+        "How much their narrow matrices slow the experts.",
+    )
     block_flops = formula(
         stage_tokens
         * (
             2
-            * (Rank.dense_parameters + Rank.active_expert_parameters / Constant.expert_efficiency)
-            * (2 + Trained.trained_share + redo_share)
+            * (Rank.dense_parameters + Rank.active_expert_parameters * expert_cost_factor)
+            * (forward_passes + 1 + Trained.trained_share)
             + when(Recipe.adapters, 8 * Figure.trainable_parameters)
         ),
         "The layers' matrix products.",
     )
     head_flops = formula(
-        Activations.rank_tokens * 2 * Shape.head_parameters * (2 + Trained.trained_share) * head_share,
+        Activations.rank_tokens
+        * (2 * Shape.head_parameters * (2 + Trained.trained_share + reference_passes))
+        * head_share,
         "The head's matrix products.",
     )
     attention_flops = formula(
@@ -52,7 +61,7 @@ class Micro(Quantities, only="training"):
         * (
             2
             * attended_elements(Row.sequence_length)
-            * when(Row.attention == "flash", 3.5 + redo_attention_share, 2 * (3 + redo_attention_share))
+            * when(Row.attention == "flash", 2.5 + attention_passes, 2 * (2 + attention_passes))
         ),
         "Attention. Kernels that store the scores also compute the masked half.",
     )
@@ -74,7 +83,7 @@ class Micro(Quantities, only="training"):
         * Shape.heads
         * Row.sequence_length
         * Shape.attention_layers
-        * (3 + redo_attention_share)
+        * (2 + attention_passes)
         * Constant.score_passes,
         "Moved for one token's stored scores.",
     )
@@ -84,18 +93,18 @@ class Micro(Quantities, only="training"):
         "Moved for one token's logits.",
     )
     weight_traffic_bytes = formula(
-        (Format.compute_bytes + when(Format.quantised, 2.5)) * (2 + redo_share)
+        (Format.compute_bytes + when(Format.quantised, 2.5)) * (1 + forward_passes)
         + 3 * Each.gradient_element_bytes * Trained.trained_share,
         "Moved for one weight: each pass reads it, after expanding it if quantised, and its gradient is added up.",
     )
     traffic_bytes = formula(
-        stage_tokens * (activation_traffic_bytes * (3 + redo_share) + score_traffic_bytes)
+        stage_tokens * (activation_traffic_bytes * (2 + forward_passes) + score_traffic_bytes)
         + Activations.rank_tokens * logit_traffic_bytes * head_share
         + Rank.local_block_parameters * weight_traffic_bytes,
         "All that crosses memory outside the arithmetic's shadow.",
     )
     index_flops = formula(
-        stage_tokens * Shape.index_attention_width * Row.sequence_length * (1 + redo_attention_share),
+        stage_tokens * Shape.index_attention_width * Row.sequence_length * attention_passes,
         "The indexers of sparse attention, which run forward only.",
     )
     fp8_factor = formula(
@@ -105,9 +114,14 @@ class Micro(Quantities, only="training"):
     narrowness_factor = formula(
         1 + Constant.narrow_matmul_width * Row.tp.sqrt() / Shape.hidden, "How much narrow matrices slow the products."
     )
+    attention_s = formula(
+        (attention_flops + index_flops)
+        / Rate.attention_flops_per_s
+        / when(Framework.native_attention | Recipe.is_tuned, 1.0, Constant.older_attention_share),
+        "Attention, and any indexers.",
+    )
     arithmetic_s = formula(
-        (block_flops / fp8_factor + head_flops) * narrowness_factor / Rate.matmul_flops_per_s
-        + (attention_flops + index_flops) / (Rate.attention_flops_per_s * Constant.attention_kernel_share),
+        (block_flops / fp8_factor + head_flops) * narrowness_factor / Rate.matmul_flops_per_s + attention_s,
         "Matrix products and attention.",
     )
     traffic_s = formula(traffic_bytes / Rate.bytes_per_s, "Kernels that are bound by memory bandwidth.")
@@ -116,12 +130,15 @@ class Micro(Quantities, only="training"):
         / 1e3
         * (Shape.blocks + Constant.expert_launch_factor * Shape.expert_layers)
         * Rank.stage_share
-        * (3 + redo_share)
-        / 3
-        * when(Row.tp > 1, Constant.tp_launch_factor, 1.0),
+        * (2 + forward_passes)
+        / 3,
         "The host's time to launch the kernels.",
     )
     compute_s = formula(overlapped(arithmetic_s + traffic_s, launch_s), "One micro-batch, collectives aside.")
+
+
+class ComparedMicro(Micro, only="training reference"):
+    reference_passes = redefine(1.0)
 
 
 TENSOR = ring("tp", Row.tp, 1.0, Constant.training_port_share)
@@ -134,10 +151,11 @@ class Split(Quantities, only="training"):
     """Collectives within one micro-batch."""
 
     layer_passes = formula(
-        (2 + Micro.redo_share) * (Shape.blocks * Rank.stage_share), "Through a layer, forward or back, on this stage."
+        (1 + Micro.forward_passes) * (Shape.blocks * Rank.stage_share),
+        "Through a layer, forward or back, on this stage.",
     )
     hidden_bytes = formula(
-        Row.batch_size * Row.sequence_length / Row.cp * Shape.hidden * Format.compute_bytes,
+        Activations.micro_tokens / Row.cp * Shape.hidden * Format.compute_bytes,
         "A micro-batch's hidden states, on one context-parallel rank.",
     )
     tp_gathers = formula(
@@ -147,15 +165,20 @@ class Split(Quantities, only="training"):
     )
     tp_s = formula(tp_gathers * (hidden_bytes * TENSOR.gather_s_per_byte + TENSOR.latency_s), "Tensor parallelism.")
     cp_bytes = formula(
-        (3 + Micro.redo_share)
-        * (Row.batch_size * Row.sequence_length * (Shape.kv_elements + Shape.sliding_kv_elements))
+        (2 + Micro.forward_passes)
+        * (Activations.micro_tokens * (Shape.kv_elements + Shape.sliding_kv_elements))
         * (Format.compute_bytes / Rank.kv_shards * Rank.stage_share),
         "The ring passes keys and values forward, and those with their gradients backward.",
     )
-    cp_hops = formula(layer_passes * Row.cp.sqrt(), "Waits on that ring.", "collectives")
-    cp_s = formula(cp_bytes * CONTEXT.gather_s_per_byte + cp_hops * CONTEXT.latency_s, "Context parallelism.")
+    cp_hops = formula(layer_passes * (Row.cp - 1), "Steps round that ring.", "collectives")
+    cp_s = formula(
+        overlapped(cp_bytes * CONTEXT.gather_s_per_byte, Micro.attention_s)
+        - Micro.attention_s
+        + cp_hops * (Constant.ring_step_us / 1e6),
+        "Context parallelism. Each block of keys travels while the one before is attended.",
+    )
     ep_exchanges = formula(
-        2 * (2 + Micro.redo_share) * Shape.expert_layers * Rank.stage_share * Constant.ep_exposed_share,
+        2 * (1 + Micro.forward_passes) * Shape.expert_layers * Rank.stage_share * Constant.ep_exposed_share,
         "Tokens go to their experts and back, in each pass.",
         "collectives",
     )
@@ -171,11 +194,15 @@ class Split(Quantities, only="training"):
         ),
         "Between stages. A hop stays in the node only if the whole job does.",
     )
-    pp_s = formula(hop_bytes / hop_bytes_per_s + hop_s, "Pipeline parallelism.")
-    slots = formula(
-        State.micro_batches + Row.pp - 1, "1F1B fills and drains the pipeline once a step.", "micro-batches"
+    pp_s = formula(
+        Row.virtual_stages * (hop_bytes / hop_bytes_per_s + hop_s) * Constant.hop_exposed_share,
+        "Pipeline parallelism: a hop for each chunk.",
     )
-    least_step_s = formula(slots * (Micro.compute_s + group_s), "No count of GPUs makes this layout's step shorter.")
+    bubble_slots = formula(
+        (Row.pp - 1) / Row.virtual_stages, "Lost while the pipeline fills and drains, once a step.", "micro-batches"
+    )
+    slots = formula(State.micro_batches + bubble_slots, "The length of a step.", "micro-batches")
+    least_micro_s = formula(Micro.compute_s + group_s, "No count of GPUs makes this layout's micro-batch shorter.")
     congested_share = formula(
         Constant.training_port_share * (Row.gpus / Gpu.link_domain).clip(1) ** -Constant.congestion,
         "Share of the ports' rate that is left with this many nodes at work.",
@@ -189,14 +216,18 @@ class Step(Throughput, only="training"):
     """ZeRO traffic hides behind computation as far as the framework overlaps it; the optimizer does not."""
 
     sent_gradients_bytes = formula(
-        Trained.local_trained_parameters * when(Token.gathers_half, Format.compute_bytes, Each.gradient_element_bytes),
+        Trained.local_trained_parameters
+        * when(Token.gathers_half | Recipe.is_tuned, Format.compute_bytes, Each.gradient_element_bytes),
         "The gradients as they are reduced.",
     )
     sent_weights_bytes = formula(
         State.whole_weights_bytes * least(Format.compute_bytes / Weights.stored_bytes, 1.0),
         "The weights as they are gathered.",
     )
-    updated_bytes = formula(Trained.local_trained_parameters * Each.trained_bytes, "The weights that a step changes.")
+    updated_bytes = formula(
+        Trained.local_trained_parameters * when(Recipe.stores_fp8 & ~Recipe.adapters, 1.0, Each.trained_bytes),
+        "The weights that a step changes.",
+    )
     reducing_passes = formula(
         when(Row.pp > 1, 1.0, State.micro_batches), "In a step. A pipeline keeps its weights gathered throughout."
     )
@@ -226,11 +257,12 @@ class Step(Throughput, only="training"):
         "Data-parallel traffic, before any of it hides.",
     )
     hiding_passes = formula(
-        when(State.stage < 2, 2 / 3, State.micro_batches),
-        "Micro-batches behind which it can hide: a backward pass, or all.",
+        when(State.stage < 2, when(Row.pp > 1, least(State.micro_batches, Row.pp), 1.0), State.micro_batches),
+        "Micro-batches behind which it can hide: the last round, or with sharded gradients all.",
     )
     exposed_s = formula(
-        dp_s - Constant.overlap_share * least(dp_s, Micro.compute_s * hiding_passes), "The part that does not hide."
+        dp_s - (1 - Constant.dp_exposed_share) * least(dp_s, Micro.compute_s * hiding_passes),
+        "The part that does not hide.",
     )
     touched_bytes = formula(
         (Each.gradient_element_bytes + 2 * (Each.trained_bytes + Each.state_per_parameter_bytes))
@@ -247,12 +279,13 @@ class Step(Throughput, only="training"):
         "The optimizer's step.",
     )
     passes_s = formula(
-        (Split.least_step_s + Split.slots * Split.pp_s + exposed_s) * (1 + Constant.straggling * Row.gpus.log(2)),
+        (Split.slots * (Split.least_micro_s + Split.pp_s) + exposed_s) * (1 + Constant.straggling * Row.gpus.log(2)),
         "A step up to the optimizer. It waits for the slowest GPU.",
     )
-    step_s = formula(passes_s + optimizer_s, "One optimizer step.")
+    rollout_s = formula(0.0, "Generating the step's completions.")
+    step_s = formula(passes_s + optimizer_s + rollout_s, "One optimizer step.")
     step_tokens = formula(Activations.rank_tokens * State.micro_batches / Row.pp, "Consumed in a step, for each GPU.")
-    estimated_tokens_per_s_per_gpu = redefine(step_tokens / step_s)
+    estimated_tokens_per_s_per_gpu = redefine(step_tokens / (step_s * Yours.time_factor))
     step_time_ms = redefine(1e3 * step_tokens / Figure.tokens_per_s_per_gpu)
     model_token_flops = formula(
         (4 + 2 * Trained.trained_share)
@@ -268,7 +301,7 @@ class Step(Throughput, only="training"):
     longest_part = redefine(
         longest_of(
             compute=Split.slots * Micro.arithmetic_s,
-            bandwidth=Split.slots * Micro.traffic_s + optimizer_s,
+            bandwidth=Split.slots * Micro.traffic_s + optimizer_s + rollout_s,
             communication=Split.slots * (Split.group_s + Split.pp_s) + exposed_s,
             overhead=Split.slots * (Micro.compute_s - Micro.arithmetic_s - Micro.traffic_s),
         )

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
+from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.support.formats import Native
-from gauge_batch.schema.expressions import say, when
+from gauge_batch.schema.expressions import figure, least, say, when
 from gauge_batch.schema.facts import Framework, Gpu, Rules, Shape
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
 from gauge_batch.schema.scenario import Row
@@ -15,6 +16,8 @@ from gauge_batch.schema.scenario import Row
 USUAL_GROUP = 128  # of an AWQ or GPTQ checkpoint whose own settings are not known
 LEAST_EXPERT_GROUP = 32  # engines narrow the experts' groups as far as this, to suit a shard
 VOCAB_PADDING = 64
+LARGEST_USUAL_BATCH_TOKENS = 2**24  # that of Llama 3.1 405B
+FEWEST_STEPS = 100
 
 
 def rule(broken: pl.Expr, meaning: str, sentence: str, *values: pl.Expr) -> pl.Expr:
@@ -41,6 +44,10 @@ class Scaled(Quantities):
         when(Packed.as_stored, Shape.split_width, Shape.padded_split_width),
         "What those groups must divide, once tp has.",
     )
+
+
+class Batch(Quantities, only="training"):
+    global_tokens = formula(Activations.micro_tokens * State.micro_batches * Rank.dp, "In one optimizer step.")
 
 
 # fmt: off
@@ -147,7 +154,14 @@ class TrainingCaveats(Quantities, only="training"):
         "padded_sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence must be padded.",
         "with tp={}, {}", Row.tp)
     raises_grad_accum = rule(
-        State.micro_batches > Row.grad_accum, "A blank `grad_accum` is raised.",
+        (State.micro_batches > Row.grad_accum) & Row.global_batch_size.is_null(), "A blank `grad_accum` is raised.",
         "grad_accum is {}, the least that a pipeline of {} stages takes in {}",
         State.micro_batches, Row.pp, Row.framework)
+    swells_batch = rule(
+        Row.global_batch_size.is_null() & (Rank.dp > 1)
+        & (Batch.global_tokens > least(LARGEST_USUAL_BATCH_TOKENS, Row.train_tokens / FEWEST_STEPS)),
+        "So many GPUs make a global batch that few would train with.",
+        "{} GPUs make a global batch of {} million tokens{}; state global_batch_size to hold it down",
+        Row.gpus, figure(Batch.global_tokens / 1e6),
+        say(", so the run is {} steps", (Row.train_tokens / Batch.global_tokens).ceil()).fill_null(""))
 # fmt: on

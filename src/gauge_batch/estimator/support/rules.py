@@ -15,7 +15,7 @@ from gauge_batch.estimator.support.checks import (
     rule,
 )
 from gauge_batch.estimator.support.formats import Native
-from gauge_batch.schema.expressions import joined, text, when
+from gauge_batch.schema.expressions import joined, say, text, when
 from gauge_batch.schema.facts import Format, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
@@ -44,6 +44,8 @@ class Has(Quantities):
     has_pp = flag(lists(Framework.parallelism, "pp"), "Whether the framework has pipeline parallelism.")
     has_cp = flag(lists(Framework.parallelism, "cp"), "Whether the framework has context parallelism.")
     has_ep = flag(lists(Framework.parallelism, "ep"), "Whether the framework has expert parallelism.")
+    has_vp = flag(lists(Framework.parallelism, "vp"), "Whether the framework can interleave a pipeline.")
+    searches_vp = flag(has_vp & ~lists(Framework.pinned_parallelism, "vp"), "Whether a search may interleave it.")
     zero_stages = formula(Framework.searched_zero + " " + Framework.pinned_zero, "The framework's ZeRO stages.", TEXT)
     searches_pp = flag(has_pp & ~lists(Framework.pinned_parallelism, "pp"), "Whether a search may choose a pipeline.")
     least_level = formula(
@@ -71,6 +73,9 @@ class ServedScenario(Quantities, only="inference"):
 class TrainedScenario(Quantities, only="training"):
     trains_frozen = rule(Format.quantised & ~Recipe.adapters, "Quantised weights are to train.",
                          "{} weights cannot take gradients; use method qlora", Row.precision)
+    lacks_objective = rule((Row.objective != "sft") & (Framework.bookkeeping != "autograd"),
+                           "The framework has next-token training alone.",
+                           "{} has no objective {}", Row.framework, Row.objective)
 
 
 class AnyLayout(Quantities):
@@ -113,6 +118,21 @@ class TrainedLayout(Quantities, only="training"):
     shards_pipeline = rule((Row.pp > 1) & (State.stage > Framework.pipeline_max_zero),
                            "The ZeRO stage is too high for a pipeline.",
                            "{} runs a pipeline only with zero 0 or 1", Row.framework)
+    lacks_vp = rule((Row.virtual_stages > 1) & (~Has.has_vp | (Row.pp == 1)), "There is no pipeline to interleave.",
+                    "virtual_stages={} needs a pp above 1, in megatron or torchtitan", Row.virtual_stages)
+    empty_chunks = rule((Row.virtual_stages > 1) & (Row.pp * Row.virtual_stages > Shape.layers + 2),
+                        "A chunk would have no layer, nor the embedding or the head.",
+                        "pp={} with virtual_stages={} is more than the {} layers",
+                        Row.pp, Row.virtual_stages, Shape.layers)
+    uneven_steps = rule(
+        (State.micro_batches % 1 != 0) | (Recipe.states_grad_accum & (State.micro_batches != Row.grad_accum)),
+        "The global batch does not multiply out.",
+        "global_batch_size {} is not batch_size {} × {} copies of the model × {}", Row.global_batch_size,
+        Row.batch_size, Rank.dp,
+        text(Recipe.states_grad_accum, say("grad_accum {}", Row.grad_accum), "a whole grad_accum"))
+    uneven_rounds = rule((Row.virtual_stages > 1) & (State.micro_batches % Row.pp != 0),
+                         "An interleaved schedule takes micro-batches in rounds.",
+                         "virtual_stages={} needs a grad_accum that is a multiple of pp={}", Row.virtual_stages, Row.pp)
     uneven_context = rule((Row.cp > 1) & (Row.sequence_length % (2 * Row.cp) != 0),
                           "The sequence does not split into two chunks a rank.",
                           "cp={} needs a sequence_length that is a multiple of twice that", Row.cp)

@@ -34,7 +34,7 @@ def changes() -> list[Change]:
     may_offload = tunable & full & (c.now_offload == "none")
     in_trainer = c.now_framework == "transformers"  # which has no such setting of its own
     wide = ~c.now_quantised
-    layout = dict.fromkeys(("tp", "pp", "cp", "ep", "zero"))
+    layout = dict.fromkeys(("tp", "pp", "cp", "ep", "zero", "virtual_stages"))
     held = c.now_largest_batch.fill_null(0)
     batch = when(held.is_between(1, c.now_batch_size - 1), held, (c.now_batch_size / 4).ceil())
     room = c.now_largest_context.fill_null(0)
@@ -70,7 +70,7 @@ def changes() -> list[Change]:
             "batch_size 1, with more grad_accum",
             HARMLESS,
             training & (c.batch_size > 1),
-            {"batch_size": 1, "grad_accum": c.now_grad_accum * c.batch_size},
+            {"batch_size": 1, "grad_accum": when(c.global_batch_size.is_null(), c.now_grad_accum * c.batch_size, None)},
         ),
         Change(
             "let the concurrency be searched",

@@ -15,6 +15,7 @@ from gauge_batch.search.shortlist import without_idle_gpus
 from gauge_batch.search.sizing import NEAR_ENOUGH
 
 _PAIR = ["scenario", "gpu_index"]
+_PLACED = [name for name in PLACEMENTS.columns if name not in _PAIR]
 
 
 def running(market: Market, priced: pl.DataFrame, members: pl.Series) -> pl.DataFrame:
@@ -30,8 +31,12 @@ def least_counts(market: Market, runs: pl.DataFrame) -> pl.DataFrame:
     """For each scenario and GPU type, the fewest GPUs that fit, are at least tight, and fit the usual framework."""
     fitting = when(c.verdict_code == FITS, c.gpus, None)
     rows = runs.with_columns(fits_gpus=fitting, usual_gpus=when(~market.work.is_parallel(), fitting, None))
-    fewest = rows.group_by(_PAIR).agg(c.recipe.first(), c("fits_gpus", "usual_gpus").min(), tight_gpus=c.gpus.min())
-    return market.evaluate(fewest, names(Throughput.evidence_code)).drop("recipe").sort(_PAIR)
+    fewest = (
+        rows.sort("verdict_code", *PLACEMENTS.columns)
+        .group_by(_PAIR)
+        .agg(c(_PLACED).first(), c("fits_gpus", "usual_gpus").min(), tight_gpus=c.gpus.min())
+    )
+    return market.evaluate(fewest, names(Throughput.evidence_code)).drop(_PLACED).sort(_PAIR)
 
 
 def _as_sold(gpus: pl.Expr) -> pl.Expr:

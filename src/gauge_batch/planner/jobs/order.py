@@ -5,16 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.planner.ranking.costs import Owning
+from gauge_batch.planner.ranking.costs import Owning, PerGpu
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.facts import Price
 from gauge_batch.schema.frames import ORDER_TABLE
 from gauge_batch.schema.outputs import Order
 from gauge_batch.schema.quantity import names, names_in
 
 SUMMED = ("total_gpus", "nodes", "spare_nodes", "order_nodes", "order_gpus", "order_kw", "order_usd",
           "usd_per_hour", "rent_usd_per_year", "owned_usd_per_year", "running_usd_per_year")  # fmt: skip
-_NODE = ("gpu_index", "node_usd", "node_kw", "nodes_per_rack")
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Orders:
         """The later lines, as a few that cost the same."""
         sums = (
             self.lines.slice(first)
-            .group_by("gpu", "spans_nodes", maintain_order=True)
+            .group_by("gpu", "gpus_per_node", "spans_nodes", maintain_order=True)
             .agg(
-                c("gpus_per_node", "node_usd", "node_kw", "user_facts").first(),
+                c("node_usd", "node_kw", "user_facts").first(),
                 *map(known_sum, ("total_gpus", "nodes", "spare_nodes", "order_nodes", "usd_per_hour")),
                 jobs=pl.len(),
             )
@@ -67,11 +67,12 @@ def _costed(market: Market, lines: pl.DataFrame) -> pl.DataFrame:
 
 def orders(market: Market, picks: pl.DataFrame) -> Orders:
     """One line for each job's counted pick, in whole nodes of its own."""
-    counted = picks.filter("counted", "answered").join(market.gpus.select(_NODE), on="gpu_index", maintain_order="left")
+    counted = picks.filter("counted", "answered")
+    counted = market.evaluate(counted, names(Price.node_usd, Price.node_kw, PerGpu.nodes_per_rack))
     counted = _costed(market, counted)
     lines, grid_lines = taking_turns(counted.filter(~c.in_grid)), taking_turns(counted.filter("in_grid"))
-    by_gpu = lines.group_by("gpu", maintain_order=True).agg(
-        c("gpus_per_node", "node_usd", "node_kw", "nodes_per_rack", "user_facts").first(),
+    by_gpu = lines.group_by("gpu", "gpus_per_node", maintain_order=True).agg(
+        c("node_usd", "node_kw", "nodes_per_rack", "user_facts").first(),
         *map(known_sum, SUMMED),
         jobs=pl.len(),
     )

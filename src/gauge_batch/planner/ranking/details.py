@@ -8,18 +8,21 @@ from gauge_batch.estimator.memory.engine import Defaults
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
+from gauge_batch.estimator.steps.rollout import Room
 from gauge_batch.estimator.steps.throughput import Throughput
+from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import NodeDown, Owning, PerGpu
 from gauge_batch.planner.ranking.judging import Cost, Doubt, Why
 from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import c, joined, say, text
-from gauge_batch.schema.facts import Format, Gpu, Price, Recipe, Shape
+from gauge_batch.schema.facts import Format, Framework, Gpu, Price, Recipe, Shape
 from gauge_batch.schema.frames import collect
-from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
+from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import Quantities, formula, names, names_in
 from gauge_batch.schema.scenario import Row
-from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
+from gauge_batch.search.sizing import Scored, Sized, SizedService
 from gauge_batch.workload.defaults import PUBLISHED_FROM, as_published
 
 
@@ -35,19 +38,19 @@ _JUDGED = names(Cost.passes, Cost.cost, Scored.score, Sized.time_score, Sized.ha
 # The working that the reports, the advice and the launchers read, beside the published figures.
 _WORKING = names(
     Memory.peak_moment, Memory.peak_growing_bytes, Memory.peak_activations_bytes, Rank.dp, Rank.expert_shards,
-    Rank.stage_share, Rank.local_parameters, Weights.stored_bytes, Weights.model_weights_bytes,
-    Packed.dense_bits, Packed.expert_bits, Rank.local_tower_parameters,
-    Trained.local_trained_parameters, Trained.local_adapter_parameters, Each.trained_bytes,
-    Each.gradient_element_bytes, Each.state_per_parameter_bytes, State.stage, State.weights_kept_share,
-    State.gradients_kept_share, State.optimizer_kept_share, Activations.rank_tokens, Activations.kept_per_token_bytes,
-    Activations.logits_bytes, Cache.sequence_kv_elements, Cache.kv_scale_bytes, Cache.state_bytes,
-    Defaults.memory_share, Defaults.chunk_tokens, Format.quantised, Format.kv_bytes, Format.compute_bytes,
-    Format.nominal_bits, Recipe.adapters, Throughput.speed_runs, Sized.spans_nodes, SizedRun.global_batch,
-    SizedService.request_s,
+    Rank.stage_share, Rank.local_parameters, Weights.stored_bytes, Weights.model_weights_bytes, Packed.dense_bits,
+    Packed.expert_bits, Rank.local_tower_parameters, Trained.local_trained_parameters, Trained.local_adapter_parameters,
+    Each.trained_bytes, Each.gradient_element_bytes, Each.state_per_parameter_bytes, State.stage,
+    State.weights_kept_share, State.gradients_kept_share, State.optimizer_kept_share, Activations.rank_tokens,
+    Activations.kept_per_token_bytes, Activations.logits_bytes, Cache.sequence_kv_elements, Cache.kv_scale_bytes,
+    Cache.state_bytes, Defaults.memory_share, Defaults.chunk_tokens, Format.quantised, Format.kv_bytes,
+    Format.compute_bytes, Format.nominal_bits, Recipe.adapters, Throughput.speed_runs, Sized.spans_nodes,
+    Recipe.stores_fp8, Recipe.is_tuned, State.reference_bytes, Room.engine_ranks, Batch.global_tokens,
+    Activations.micro_tokens, Yours.time_factor, Framework.loss_chunk_tokens, SizedService.whole_request_s,
     SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Owning.spare_policy, Order.spare_nodes,
-    Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.cost_low, Doubt.cost_high, Why.option_reason, Row.gpu,
-    Scored.meets_targets,
-    Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned, PerGpu.owned_usd_per_gpu_hour,
+    Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.follows_speed, Doubt.exact_replicas, Why.option_reason,
+    Row.gpu, Scored.meets_targets, Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned,
+    PerGpu.owned_usd_per_gpu_hour,
 )  # fmt: skip
 _LAUNCHED = (
     *names(
@@ -64,6 +67,7 @@ def layout() -> pl.Expr:
     parts = [
         text(c.is_parallel, c.framework),
         *(text(c(name) > 1, say(f"{name} {{}}", c(name))) for name in ("tp", "pp", "cp", "ep")),
+        text(c.virtual_stages > 1, say("interleaved {}", c.virtual_stages)),
         text(c.zero > 0, say("ZeRO-{}", c.zero)),
         text((c.dp > 1) & (c.zero == 0), say("dp {}", c.dp)),
         text(c.checkpointing != "none", say("checkpointing {}", c.checkpointing)),
@@ -80,7 +84,13 @@ def _status() -> pl.Expr:
 
 def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
     # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
-    wanted = (*_JUDGED, *names_in(Verdict, Figure, Size, AtPeak, NodeDown), *_WORKING, *_LAUNCHED, *PUBLISHED_FROM)
+    wanted = (
+        *_JUDGED,
+        *names_in(Verdict, Figure, Trust, Size, AtPeak, NodeDown),
+        *_WORKING,
+        *_LAUNCHED,
+        *PUBLISHED_FROM,
+    )
     figures = market.evaluate(options.drop(*_JUDGED, "total_gpus"), wanted)
     rows = market.work.described(figures).with_columns(
         reason=c.option_reason, layout=layout(), status=_status(), **as_published()

@@ -5,14 +5,15 @@ from typing import cast
 import polars as pl
 
 from gauge_batch.estimator.steps.throughput import Throughput
+from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import HOURS_PER_MONTH, PerGpu
-from gauge_batch.schema.expressions import figure, joined, most, text, when
+from gauge_batch.schema.expressions import figure, joined, most, say, text, when
 from gauge_batch.schema.facts import SETTING, Price
 from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
-from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService, replicas_for
+from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
 
 
 class Cost(Quantities):
@@ -59,38 +60,28 @@ class CostInTime(Cost, only="speed"):
 
 
 class Doubt(Quantities):
-    """How the cost moves at the two ends of the speed's error band."""
+    """How the cost moves if the speed is not as estimated."""
 
-    slow_factor = formula(1 / (1 - Figure.speed_band), "The cost at the slow end, over the estimate.")
-    fast_factor = formula(1 / (1 + Figure.speed_band), "The cost at the fast end, over the estimate.")
-    cost_high = formula(Cost.cost * slow_factor, "The cost at the slow end.", "cost")
-    cost_low = formula(Cost.cost * fast_factor, "The cost at the fast end.", "cost")
-
-
-class Replicas(Quantities, only="inference"):
-    slow_replicas = formula(
-        replicas_for(SizedService.sized_requests_per_s, SizedService.replica_requests_per_s * (1 - Figure.speed_band)),
-        "That the load takes at the slow end of the band.",
+    follows_speed = flag(pl.lit(True), "Whether the cost is in proportion to the time that the work takes.")
+    exact_replicas = formula(
+        pl.lit(None, pl.Float64), "That the load takes before rounding up, where they set the cost."
     )
-    fast_replicas = formula(
-        replicas_for(SizedService.sized_requests_per_s, SizedService.replica_requests_per_s * (1 + Figure.speed_band)),
-        "That the load takes at the fast end.",
-    )
+
+
+_LOADED = SizedService.sized_requests_per_s / SizedService.replica_requests_per_s
 
 
 class ServiceDoubt(Doubt, only="inference least_work"):
-    slow_factor = redefine(when(Sized.has_demand, Replicas.slow_replicas / Size.replicas, 1 / (1 - Figure.speed_band)))
-    fast_factor = redefine(when(Sized.has_demand, Replicas.fast_replicas / Size.replicas, 1 / (1 + Figure.speed_band)))
+    exact_replicas = redefine(_LOADED)
 
 
 class ServiceCountDoubt(Doubt, only="inference fewest_gpus"):
-    slow_factor = redefine(Replicas.slow_replicas / Size.replicas)
-    fast_factor = redefine(Replicas.fast_replicas / Size.replicas)
+    follows_speed = redefine(pl.lit(False))
+    exact_replicas = redefine(_LOADED)
 
 
 class RunCountDoubt(Doubt, only="training fewest_gpus"):
-    slow_factor = redefine(1.0)
-    fast_factor = redefine(1.0)
+    follows_speed = redefine(SizedRun.deadline_use.is_not_null() & Sized.spans_nodes)
 
 
 def _over(use: pl.Expr, what: str, value: pl.Expr, limit: pl.Expr, unit: str) -> pl.Expr:
@@ -122,7 +113,15 @@ class Why(Quantities):
 
 
 class WhyLate(Why, only="training"):
-    missed_targets = redefine(_over(SizedRun.deadline_use, "takes", Size.days, Row.deadline_days, "days"))
+    missed_targets = redefine(
+        joined(
+            _over(SizedRun.deadline_use, "takes", Size.days, Row.deadline_days, "days"),
+            text(
+                SizedRun.step_use > 1,
+                say("one step takes {} tokens, more than the whole run's {}", Batch.global_tokens, Row.train_tokens),
+            ),
+        )
+    )
 
 
 class WhySlow(Why, only="inference"):

@@ -12,11 +12,13 @@ from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import names, names_in
 from gauge_batch.search.candidates import pair_number
-from gauge_batch.search.parallel import CLEARLY_CHEAPER
+from gauge_batch.search.parallel import clearly_cheaper
 from gauge_batch.search.search import search
 from gauge_batch.search.shortlist import TIES, listed
 from gauge_batch.search.sizing import Scored
 from gauge_batch.workload.workload import Workload
+
+ONE_GPU_PREMIUM = 1.25  # a lone GPU that costs no more than this over the usual framework's best does the work
 
 
 class Market:
@@ -76,8 +78,14 @@ class Market:
             usual_rent=when(usual, rent, None).min().over("scenario"),
             own_type_gpus=when(usual, c.gpus, None).min().over(pair_number(self.gpus.height)),
         ).with_columns(usual_gpus=when(usual & (c.rent == c.usual_rent), c.gpus, None).min().over("scenario"))
-        no_smaller = (c.gpus >= c.own_type_gpus) | ((c.gpus >= c.usual_gpus) & (c.has_demand | (c.usual_gpus == 1)))
-        narrow = is_parallel & c.passes & no_smaller & c.rent.is_between(c.usual_rent * CLEARLY_CHEAPER, c.usual_rent)
+        one_will_do = (usual & (c.gpus == 1) & (c.rent <= ONE_GPU_PREMIUM * c.usual_rent)).any().over("scenario")
+        no_smaller = (c.gpus >= c.own_type_gpus) | ((c.gpus >= c.usual_gpus) & c.has_demand) | one_will_do
+        narrow = (
+            is_parallel
+            & c.passes
+            & no_smaller
+            & c.rent.is_between(c.usual_rent * clearly_cheaper(c.usual_gpus), c.usual_rent)
+        )
         return rows.filter(~narrow.fill_null(False)).select(priced.columns)
 
     def ranked(self, priced: pl.DataFrame, every_miss: bool = False) -> pl.DataFrame:

@@ -1,15 +1,25 @@
 """Each scenario's answer: the best value, the smallest bill, the runner-up, and how sure that is."""
 
+from typing import NamedTuple
+
 import polars as pl
 
+from gauge_batch.planner.ranking.costs import HOURS_PER_YEAR
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.headroom import headroom
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, say, text, when
+from gauge_batch.planner.ranking.rivals import OF_EACH, with_chances
+from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.settings import Settings
 from gauge_batch.search.candidates import pair_number
 
-_BESIDE = ("gpu", "gpus", "total_gpus", "layout", "is_parallel", "verdict", "usd_per_hour", "cost", "cost_low")
+_BESIDE = ("gpu", "gpus", "total_gpus", "layout", "is_parallel", "verdict", "usd_per_hour", "evidence", *OF_EACH)
+
+
+class Picks(NamedTuple):
+    first: pl.DataFrame  # one row for each scenario
+    smallest: pl.DataFrame  # the smallest bills that are not the pick
+    contests: pl.DataFrame  # both options of each close call, under its `pick`
 
 
 def with_roles(ranking: pl.DataFrame, gpus: pl.DataFrame) -> pl.DataFrame:
@@ -42,8 +52,7 @@ def runners_up(ranking: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
     return best.select("pick", "scenario", "place")
 
 
-def picks(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """One row per scenario for its first option, and one for its smallest bill where that is another."""
+def picks(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> Picks:
     option, rivals = ["scenario", "place"], runners_up(ranking, jobs)
     own = (c.place == 1) | c.is_smallest
     wanted = pl.concat([ranking.filter(own), ranking.filter(~own).join(rivals, on=option, how="semi")])
@@ -56,30 +65,19 @@ def picks(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl
     first = both.filter(c.place == 1)
     for beside in (jobs.drop("job"), runner_up, smallest):
         first = first.join(beside, on="scenario", how="left", maintain_order="left")
-    return _with_doubts(first, market.settings), both.filter(c.place > 1)
+    first = _with_doubts(first, market.settings)
+    close = first.filter("too_close").select(pick=c.scenario)
+    sides = pl.concat([close.with_columns(scenario=c.pick, place=pl.lit(1, pl.Int64)), rivals.join(close, on="pick")])
+    contests = sides.join(details, on=option, maintain_order="left").sort("pick", maintain_order=True)
+    return Picks(first, both.filter(c.place > 1), contests)
 
 
 def _with_doubts(first: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    uncertain = (c.cost_high > c.cost) | (c.runner_up_cost_low < c.runner_up_cost) | (c.cost == c.runner_up_cost)
-    close = (uncertain & (c.runner_up_cost_low <= c.cost_high) & (c.runner_up_verdict == c.verdict)).fill_null(False)
-    work_done = text(
-        c.trains,
-        say("tokens/s over 20 steps of {} × {} tokens", c.batch_size, c.sequence_length),
-        say(
-            "tokens/s with {} requests in flight, {} tokens in and {} out",
-            c.batch_size,
-            c.sequence_length - c.output_length,
-            c.output_length,
-        ),
-    )
-    contest = say(
-        "{} × {} ({}) and {} × {} ({})", c.gpus, c.gpu, c.layout, c.runner_up_gpus, c.runner_up_gpu, c.runner_up_layout
-    )
+    rent_usd = pl.coalesce(c.run_usd, c.usd_per_hour * HOURS_PER_YEAR * settings.utilisation)
+    bill_usd = pl.coalesce((c.purchase_usd, rent_usd) if settings.buys else (rent_usd, c.purchase_usd))
     could_win = (c.runner_up_cost >= c.cost) & (settings.rank_by != "speed")
-    return first.with_columns(
+    return with_chances(first, bill_usd).with_columns(
         runner_up_gap=c.runner_up_cost / c.cost - 1,
-        too_close=close,
-        benchmark=text(close, pl.format("in {}, measure {} on {}", "framework", work_done, contest)),
         runner_up_price_to_win=when(could_win, c.runner_up_price * c.cost / c.runner_up_cost, None),
         runs_in_budget=(pl.lit(settings.budget_usd, pl.Float64) / c.run_usd).floor(),
     )

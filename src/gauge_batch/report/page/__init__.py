@@ -11,8 +11,9 @@ import polars as pl
 from markupsafe import Markup
 
 from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
+from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, notices, words
+from gauge_batch.report import answer, measured, notices, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.page import charts, data
 from gauge_batch.schema.expressions import c
@@ -104,6 +105,18 @@ def _of_jobs(plan: Plan, namer: Namer) -> dict[str, Any]:
     }
 
 
+def _of_runs(runs: Measured, namer: Namer) -> dict[str, Any]:
+    changes, figures = (
+        measured.change_rows(runs.changes.head(JOBS_SHOWN), namer),
+        measured.run_rows(runs.runs.head(JOBS_SHOWN)),
+    )
+    tables = [
+        ("Decisions that changed", measured.CHANGE_HEADERS, changes, runs.changes.height, 3),
+        ("Measured against estimated", measured.RUN_HEADERS, figures, runs.runs.height, 2),
+    ]
+    return {"summary": measured.summary(runs), "tables": tables}
+
+
 def render(plan: Plan) -> str:
     namer, source = Namer(plan), plan.source
     picks = data.opened_picks(plan, namer)
@@ -119,6 +132,7 @@ def render(plan: Plan) -> str:
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], scenario_count=plan.picks.height,
         grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
         jobs=_of_jobs(plan, namer) if plan.job_picks.height else None,
+        measured=_of_runs(plan.measured, namer) if plan.measured else None,
         owned=plan.owned, jobs_shown=JOBS_SHOWN, advised=ADVISED_SCENARIOS,
         fixes=data.grouped(plan.advice.fixes, "base"),
         picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import arithmetic, launch, words
+from gauge_batch.report.benchmark import benchmarks
 from gauge_batch.report.labels import Namer, axis_title
 from gauge_batch.report.page.facts import facts, subtitle
 from gauge_batch.report.words import Row
@@ -47,7 +48,7 @@ def opened_picks(plan: Plan, namer: Namer) -> pl.DataFrame:
 def scenarios(plan: Plan, picks: pl.DataFrame) -> dict[int, dict[str, Any]]:
     settings, smallest = plan.settings, grouped(_launched(plan.smallest, plan.opened), "scenario")
     fixes, what_ifs = grouped(plan.advice.fixes, "base"), grouped(plan.advice.what_ifs, "base")
-    found = {}
+    found, tests = {}, benchmarks(plan)
     for pick in picks.iter_rows(named=True):
         number = pick["scenario"]
         small = next(iter(smallest.get(number, [])), None)
@@ -62,6 +63,7 @@ def scenarios(plan: Plan, picks: pl.DataFrame) -> dict[int, dict[str, Any]]:
             "unit": words.work_unit(pick),
             "steps": arithmetic.memory_steps(pick, settings) + arithmetic.sizing_steps(pick, settings),
             "defaults": pick["defaults"],
+            "benchmark": tests[number].lines() if number in tests else [],
             "launchers": [
                 (f"{role}, {words.hardware(row)} with {row['framework']}", row["launcher"])
                 for role, row in (("Best value", pick), ("Smallest bill", small))
@@ -129,6 +131,7 @@ def _options(plan: Plan) -> dict[str, list[Any]]:
     return plan.contenders.select(
         "scenario", "gpu_index", "rank", "status", "why_not", "why_not_fewer",
         c("listed", "leads", "is_cheaper").cast(pl.UInt8),
+        (c.passes & c.evidence.eq_missing("spec")).cast(pl.UInt8).alias("on_paper"),
         c("fits_gpus", "tight_gpus").cast(pl.Int64, strict=False),
         gpus=when(runs, c.total_gpus, c.gpus).cast(pl.Int64, strict=False),
         layout=joined(layout, text(~c.trains & c.has_demand, say("batch {}", c.batch_size)), separator=" · "),

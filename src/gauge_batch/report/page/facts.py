@@ -16,6 +16,8 @@ def subtitle(pick: Row) -> str:
         f"{figure(pick['parameters'] / 1e9)} B parameters",
         f"{pick['mode']} with {pick['framework']}",
         pick["precision"],
+        "tuned" * pick["is_tuned"],
+        *([pick["objective"]] if pick["objective"] not in (None, "sft") else ()),
         *((pick["method"], pick["optimizer"]) if pick["trains"] else ()),
         f"{whole(pick['batch_size'])} × {whole(pick['sequence_length'])} tokens",
     )
@@ -53,36 +55,45 @@ def _sentence(text: str) -> str:
 
 
 def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[Fact]:
-    own = ", from your own figures" * (words.quoted(pick) or pick["measured_tokens_per_s_per_gpu"] is not None)
+    own = ", from your own figures" * (words.quoted(pick) or pick["evidence"] == "yours")
     budget = "" if pick["runs_in_budget"] is None else f" The budget buys {count(pick['runs_in_budget'], 'run')}."
-    yield "Best value", f"{hardware(pick)}, {placement(pick)}: {work_cost(pick)}{own}.{budget}"
+    yield "Best value", f"{hardware(pick)}, {placement(pick)}: {work_cost(pick)}{own}{words.on_paper(pick)}.{budget}"
     if pick["verdict"] == "tight":
         yield "Tight", f"{_sentence(pick['reason'])}."
     if smallest:
         run = f"; {work_cost(smallest)} in {figure(smallest['days'])} days" if smallest["run_usd"] else ""
         bills = f"{usd(smallest['usd_per_hour'])} an hour against {usd(pick['usd_per_hour'])}"
-        yield "Smallest bill", f"{hardware(smallest)}, {placement(smallest)}: {bills}{run}."
+        yield "Smallest bill", f"{hardware(smallest)}, {placement(smallest)}: {bills}{run}{words.on_paper(smallest)}."
     else:
         yield "Smallest bill", f"The same option, at {usd(pick['usd_per_hour'])} an hour."
     if margins := words.margins(pick):
         yield "Targets", f"{'. '.join(margins)}."
     if pick["speed_band"]:
-        runs = count(pick["speed_runs"], "measured figure") if pick["speed_runs"] else "no measured run"
-        band = f"Speed is ±{percent(pick['speed_band'])}, with {runs} of {pick['mode']} on this GPU"
+        basis = {
+            "yours": "corrected by your runs on this GPU",
+            "measured": f"with {count(pick['speed_runs'], 'published figure')} of {pick['mode']} on this GPU",
+            "related": f"with published runs of {pick['mode']} on its generation, but none on this GPU",
+            "spec": f"from the data sheet alone: no run of {pick['mode']} on its generation is known",
+        }
+        band = f"Speed is ±{percent(pick['speed_band'])}, {basis[pick['evidence']]}"
         yield "How sure", f"{band}. It is bound by {pick['bound']}."
     else:
         yield "How sure", "Speed is your own measurement."
     if pick["runner_up_gpu"]:
         yield "Runner-up", _runner_up(pick, settings)
     if pick["too_close"]:
-        yield "Too close to call", f"{_sentence(pick['benchmark'])}."
+        loss = f"Choosing without a test is expected to lose about ${figure(pick['at_stake_usd'], 2)}"
+        period = "" if pick["run_usd"] or settings.buys else " a year"
+        yield "Too close to call", f"{loss}{period}. Benchmark both, and plan again with --measured."
 
 
 def _runner_up(pick: Row, settings: Settings) -> str:
     other = f" (as {pick['runner_up_label']})" * (pick["runner_up_scenario"] != pick["scenario"])
     gap = percent(pick["runner_up_gap"], signed=True)
     said = f"{whole(pick['runner_up_total_gpus'])} × {pick['runner_up_gpu']}{other} at {gap}"
+    said += words.on_paper(pick, "runner_up_evidence")
     if pick["runner_up_price_to_win"]:
         unit = "a GPU" if settings.rank_by == "purchase" else "a GPU-hour"
         said += f"; it wins below {usd(pick['runner_up_price_to_win'])} {unit} (now {usd(pick['runner_up_price'])})"
-    return f"{said}."
+    better = "quicker" if settings.rank_by == "speed" else "cheaper"
+    return f"{said}. That {pick['gpu']} is really {better}: {words.chance(pick['chance'])}."

@@ -13,6 +13,7 @@ from gauge_batch.schema.source import MODELS_SHEET, UNDERSTOOD_SHEET
 MOST_SHOWN = 10
 NOTES_SHOWN = 5
 _FOR_PROGRAMS = (UNDERSTOOD_SHEET, MODELS_SHEET)
+_FIRST_HIDDEN = {"Ranking": "each scenario's other options", "GPUs": "your own figures for them"}
 
 
 def write(plan: Plan, file: BinaryIO) -> None:
@@ -36,9 +37,9 @@ def write(plan: Plan, file: BinaryIO) -> None:
     results.write_assumptions(book, plan)
     results.write_understood(book, plan)
     shown = [sheet for sheet in book.book.worksheets() if sheet.name not in _FOR_PROGRAMS]
-    if len(shown) > MOST_SHOWN:
-        shown.remove(book.sheet("Ranking"))
-        limits.append("Ranking, with each scenario's other options, is a hidden sheet.")
+    for name, holds in list(_FIRST_HIDDEN.items())[: max(len(shown) - MOST_SHOWN, 0)]:
+        shown.remove(book.sheet(name))
+        limits.append(f"{name}, with {holds}, is a hidden sheet.")
     for sheet in book.book.worksheets():
         if sheet not in shown:
             sheet.hide()

@@ -1,4 +1,4 @@
-"""The sheets that `plan` reads back: inputs, scenarios, catalogue overrides and config shapes."""
+"""The sheets that `plan` reads back: inputs, scenarios, measured runs, catalogue overrides and config shapes."""
 
 import json
 
@@ -9,8 +9,8 @@ from gauge_batch.report import notices
 from gauge_batch.report.workbook.book import NAVY, SOFT, Book, Field
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import LIVE_SETTINGS
-from gauge_batch.schema.source import INPUTS_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET
-from gauge_batch.schema.tables import CATALOG_COLUMNS
+from gauge_batch.schema.source import INPUTS_SHEET, MEASURED_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET, Source
+from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
 
 _TOP = 3
 _NUMBER = r"^(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
@@ -81,12 +81,17 @@ def write_inputs(book: Book, plan: Plan) -> None:
     sheet.freeze_panes(2, 1)
 
 
-def write_source(book: Book, plan: Plan) -> None:
-    rows = plan.source.rows.drop("job", "row").collect()
+def _write_rows(book: Book, sheet: str, source: Source) -> None:
+    rows = source.rows.drop("job", "row").collect()
     fields = [Field(name.removeprefix(OWN), name, widest=100) for name in rows.columns]
     typed = [_with_numbers(rows[name]) if _may_be_number(name) else rows[name] for name in rows.columns]
-    book.listing(SCENARIOS_SHEET, pl.DataFrame(typed), fields)
+    book.listing(sheet, pl.DataFrame(typed), fields)
 
+
+def write_source(book: Book, plan: Plan) -> None:
+    _write_rows(book, SCENARIOS_SHEET, plan.source)
+    if runs := plan.market.work.inputs.runs:
+        _write_rows(book, MEASURED_SHEET, runs.source)
     specs = [name for name in CATALOG_COLUMNS if name not in ("usd_per_hour", "purchase_usd", "node_usd")]
     merged: dict[str, dict[str, object]] = {}
     for override in plan.source.gpu_overrides:
@@ -104,7 +109,7 @@ def write_source(book: Book, plan: Plan) -> None:
 
 
 def _may_be_number(name: str) -> bool:
-    return name.startswith(OWN) or SCENARIO_COLUMNS[name].kind != "label"
+    return name.startswith(OWN) or (SCENARIO_COLUMNS | MEASURED_COLUMNS)[name].kind != "label"
 
 
 def _with_numbers(texts: pl.Series) -> pl.Series:

@@ -144,7 +144,7 @@ def stored_price(value: float | None) -> float | str:
 
 def _write_power(stack: Stack, plan: Plan, costs: dict[str, str]) -> None:
     def summed(key: str) -> str:
-        return f"SUMPRODUCT(--({costs['gpu']}={{gpu}}),{costs[key]})"
+        return f"SUMPRODUCT(--({costs['gpu']}={{gpu}}),--({costs['gpus_per_node']}={{gpus_per_node}}),{costs[key]})"
 
     stack.table(
         "Order by GPU",

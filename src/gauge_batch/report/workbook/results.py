@@ -5,7 +5,8 @@ import polars as pl
 from gauge_batch.planner.advice.changes import EFFECTS
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import launch, notices
-from gauge_batch.report.answer import conclusion
+from gauge_batch.report.answer import EVIDENCE_WORDS, conclusion
+from gauge_batch.report.benchmark import benchmarks
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook.book import PRINTED_ROWS, Book, Field
 from gauge_batch.report.workbook.money import RENT, priced, priced_field
@@ -48,16 +49,18 @@ _SPEED = (
     Field("Tokens/s a GPU", "tokens_per_s_per_gpu", "whole"), Field("TTFT (ms)", "ttft_ms", "whole"),
     Field("TPOT (ms)", "tpot_ms", "one"), Field("Days", "days", "two"),
 )  # fmt: skip
+_RESTS_ON = Field("Speed rests on", "rests_on")
 _RUN = Field("Rent (USD/run)", "run_usd", "whole", "={days}*24*{usd_per_hour}")
 # `diff` reads these back, so their headers are part of the plan format.
 PICKS = (
     *_NAMES, Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"), Field("Framework", "framework"),
     Field("Layout", "layout"), Field("Batch", "batch_size", "whole"), _VERDICT, Field("Counted", "counted"),
     Field("Rank", "rank", "whole"), Field("Nodes with spares", "order_nodes", "whole"), RENT, _PER_MTOK, _RUN,
-    *_SPEED, Field("Speed band (±)", "speed_band", "percent"), _GPU_HOURS,
+    *_SPEED, Field("Speed band (±)", "speed_band", "percent"), _RESTS_ON, _GPU_HOURS,
     Field("Smallest bill", "smallest"), Field("Smallest bill as planned (USD/h)", "smallest_usd_per_hour", "two"),
     Field("Runner-up", "runner_up_gpu"), Field("Its gap", "runner_up_gap", "change"),
-    Field("It wins below (USD)", "runner_up_price_to_win", "two"), Field("Too close to call", "too_close"),
+    Field("It wins below (USD)", "runner_up_price_to_win", "two"), Field("Chance that it loses", "chance", "percent"),
+    Field("Too close to call", "too_close"),
     Field("Runs in budget", "runs_in_budget", "whole"), Field("Largest batch", "largest_batch", "whole"),
     Field("Largest context (tokens)", "largest_context", "whole"), Field("Your own figures", "user_facts"),
     Field("Reason", "reason"), Field("Benchmark that decides", "benchmark"), Field("Launcher settings", "launcher"),
@@ -65,7 +68,9 @@ PICKS = (
 
 
 def _with_hours(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(gpu_hours=c.usd_per_mtok * c.total_gpus / c.usd_per_hour)
+    return frame.with_columns(
+        gpu_hours=c.usd_per_mtok * c.total_gpus / c.usd_per_hour, rests_on=c.evidence.replace(EVIDENCE_WORDS)
+    )
 
 
 def _filled(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
@@ -130,8 +135,12 @@ def write_picks(book: Book, plan: Plan, namer: Namer) -> None:
     smallest = pl.format("{} × {}", c.smallest_total_gpus.cast(pl.Int64), "smallest_gpu")
     # The nearest miss is named, but not priced as if it were an answer.
     costs = pl.when("passes").then(c("order_nodes", "usd_per_mtok", "run_usd")).name.keep()
+    tests = {pick: "\n".join(f"{place}:\n{line}" for place, line in x.lines()) for pick, x in benchmarks(plan).items()}
     frame = _with_hours(namer.on(plan.picks)).with_columns(
-        costs, smallest=smallest, launcher=launch.commands(plan.picks)
+        costs,
+        smallest=smallest,
+        launcher=launch.commands(plan.picks),
+        benchmark=c.scenario.replace_strict(tests, default=None, return_dtype=pl.String),
     )
     frame, memory = _scaled(frame, plan, *_MEMORY)
     frame, own = _with_own(frame, plan)
@@ -152,6 +161,7 @@ def write_ranking(book: Book, plan: Plan, namer: Namer) -> str | None:
         RENT, _PER_MTOK, _RUN, priced_field("Purchase (USD)", "purchase_usd", "{total_gpus}*{price}", "price"),
         *memory, Field("GPUs a replica", "gpus", "whole"), Field("Replicas", "replicas", "whole"),
         Field("Nodes", "nodes", "whole"), *_SPEED, Field("Speed band (±)", "speed_band", "percent"),
+        _RESTS_ON,
         Field("MFU", "mfu", "percent"), Field("Bound by", "bound"), _GPU_HOURS, Field("Your own figures", "user_facts"),
         Field("Reason", "reason"),
     ]  # fmt: skip

@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.planner.jobs.owned import Owned
+from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, words
+from gauge_batch.report import answer, measured, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook import charts
 from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, SOFT, VERDICT_COLOURS, Book, Field, Stack
@@ -47,6 +48,8 @@ def write_summary(book: Book, plan: Plan, namer: Namer, costs: dict[str, str], l
         _write_order(stack, plan, namer, costs)
     if plan.owned:
         _write_owned(stack, plan.owned)
+    if plan.measured:
+        _write_runs(stack, plan.measured, namer)
     for note in limits:
         stack.line(note, font_color=VERDICT_COLOURS["tight"][1])
     stack.row += bool(limits)
@@ -122,13 +125,16 @@ def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) 
     lines = plan.order.lines.select("job_key").with_row_index("line", 1)
     jobs = namer.on_jobs(plan.job_picks.head(SUMMARY_JOBS)).join(lines, on="job_key", how="left", maintain_order="left")
     ordered = c.line.is_not_null()
+    chances = {value: words.chance(value) for value in jobs["chance"].drop_nulls().unique()}
     remark = joined(
         text(c.answered, text(c.verdict == "tight", "Tight: " + c.reason), "No answer: " + c.reason),
         text(c.answered & ~ordered, "takes turns on another job's nodes"),
         text(c.cases > 1, say("the most demanding of {} cases", c.cases)),
+        text(c.answered & (c.evidence == "spec"), words.ON_PAPER),
         text(c.too_close, "too close to call"),
+        "the pick is better: " + c.chance.replace_strict(chances, default=None, return_dtype=pl.String),
         text(~c.user_facts.is_in(["", "owned"]), "your " + c.user_facts),
-        text(c.measured_tokens_per_s_per_gpu.is_not_null(), "your measured throughput"),
+        text(c.evidence == "yours", "your measured throughput"),
     )
     jobs = jobs.with_columns(
         when(ordered, c("order_nodes", "usd_per_hour", "order_usd"), None).name.keep(),
@@ -159,6 +165,17 @@ def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) 
                 )
         stack.line("The whole order", bold=True, top=1)
         stack.row += 1
+
+
+def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
+    def frame(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> tuple[pl.DataFrame, list[Field]]:
+        fields = [Field(header, header, "prose", widest=width) for header, width in zip(headers, WIDTHS, strict=False)]
+        return pl.DataFrame(rows, list(headers), orient="row"), fields
+
+    figures = measured.run_rows(runs.runs.head(SUMMARY_JOBS))
+    stack.table("Your runs", *frame(measured.RUN_HEADERS, figures), measured.summary(runs))
+    if changes := measured.change_rows(runs.changes.head(SUMMARY_JOBS), namer):
+        stack.table("Decisions that they changed", *frame(measured.CHANGE_HEADERS, changes))
 
 
 def _write_owned(stack: Stack, owned: Owned) -> None:

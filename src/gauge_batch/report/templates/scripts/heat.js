@@ -32,7 +32,7 @@ const MEASURES = {
   purchase: billed("purchase"),
   token(options) {
     const found = leastBy(options.filter((option) => option.status === "fits"), (option) => option.per_mtok);
-    return found && { value: found.value, lines: [roughUsd(found.value), `${decimals(found.option.gpus, 0)} × ${found.option.gpu.name}`] };
+    return found && { value: found.value, lines: [roughUsd(found.value), `${decimals(found.option.gpus, 0)} × ${found.option.gpu.name}${found.option.on_paper ? " (data sheet alone)" : ""}`] };
   },
   fits([option], most) {
     const within = (gpus) => gpus != null && gpus <= most;

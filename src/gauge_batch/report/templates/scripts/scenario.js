@@ -24,7 +24,8 @@ function speedCell(option) {
 
 function optionCells(option) {
   const yours = option.gpu.yours && [" ", el("span", { class: "tag yours" }, "your figures")];
-  return [numberCell(option.rank, String(option.rank ?? MISSING)), el("td", { class: "option" }, option.hardware, yours, el("small", {}, option.layout))];
+  const paper = option.on_paper ? [" ", el("span", { class: "tag paper" }, "data sheet alone")] : null;
+  return [numberCell(option.rank, String(option.rank ?? MISSING)), el("td", { class: "option" }, option.hardware, yours, paper, el("small", {}, option.layout))];
 }
 
 function rankingTable(scenario, units) {
@@ -69,12 +70,13 @@ function details(plan, scenario, folded) {
   const cheaper = leads.filter((option) => option.is_cheaper);
   const others = leads.filter((option) => !option.is_cheaper && !option.listed);
   const part = (title, open, kind, ...content) => el("details", { open: open ? "" : null, class: kind }, el("summary", {}, title), content);
+  const command = ([role, line]) => [el("p", { class: "note" }, `${role}:`), el("pre", {}, line)];
   return el("div", {},
     scenario.fixes.length && [el("h4", {}, "What would fix it"), fixesTable(scenario.fixes)],
     el("div", { class: "pair" }, memoryFigure(scenario.memory, plan.units), costFigure(scenario, scenario.options, plan.rankBy)),
     el("h4", {}, scenario.options[0].rank ? "Ranking, with each GPU type's best option" : "Nearest misses"), rankingTable(scenario, plan.units),
-    scenario.launchers.length && part("Launcher settings", true, "printed",
-      scenario.launchers.map(([role, command]) => [el("p", { class: "note" }, `${role}:`), el("pre", {}, command)])),
+    scenario.benchmark.length && part("The benchmark that decides", !folded, "printed", scenario.benchmark.map(command)),
+    scenario.launchers.length && part("Launcher settings", true, "printed", scenario.launchers.map(command)),
     cheaper.length && part(`Why each cheaper GPU lost (${cheaper.length})`, !folded, null, losersTable("Cheaper GPUs", cheaper, plan.rankBy)),
     others.length && part(`Why not the other ${count(others.length, "GPU")}`, false, null, losersTable("Other GPUs", others, plan.rankBy)),
     part("The arithmetic", false, "printed", el("ol", {}, scenario.steps.map((step) => el("li", {}, step))),

@@ -1,0 +1,70 @@
+"""What the user's own runs say of the estimates, and which decisions they change."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from gauge_batch.calibration.corrections import RATES, TIMES, compared
+from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.jobs.cases import jobs_of
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.outputs import FITS
+from gauge_batch.search.search import search
+from gauge_batch.workload.workload import Workload
+
+FAR_OFF = 3  # times the estimate, either way
+_SHOWN = ("id", "row", "model", "gpu", "gpus", "batch_size", "sequence_length", "metric", "value", "used_for")
+
+
+@dataclass(frozen=True)
+class Measured:
+    runs: pl.DataFrame  # with `estimate` before the correction, and `corrected` after
+    changes: pl.DataFrame  # each decision that differs: its `scenario`, `gpu` and `total_gpus`, and what they `were`
+    decisions: int
+
+
+def runs_compared(inputs: Inputs) -> pl.DataFrame:
+    assert inputs.runs
+    before, after = (compared(replace(inputs.runs, corrections=each)) for each in ({}, inputs.corrections))
+    return before.select(*_SHOWN, "estimate", "verdict_code", corrected=after["estimate"], off=c.estimate / c.value - 1)
+
+
+def doubts(runs: pl.DataFrame) -> list[str]:
+    """About runs that were not taken as the user may think."""
+    is_speed = c.metric.is_in([*RATES, *TIMES])
+    kinds = {
+        "corrects nothing: it needs a gpu, and the gpus and layout that held the model": is_speed
+        & c.used_for.is_null(),
+        f"is over {FAR_OFF} times off its estimate, and is used as it is; check its placement, and that a throughput "
+        "counts generated tokens for one GPU": (c.used_for == "speed") & ((c.off + 1).log(FAR_OFF).abs() > 1),
+        "failed where the estimate said fits, so the memory band of that model in that framework is widened": (
+            (c.metric == "fits") & (c.value == 0) & (c.verdict_code == FITS)
+        ),
+    }
+    found = {told: runs.filter(kind)["row"].unique(maintain_order=True) for told, kind in kinds.items()}
+    return [
+        f"The measured run of row {rows[0]}{f', like {len(rows) - 1} more,' * (len(rows) > 1)} {told}."
+        for told, rows in found.items()
+        if len(rows)
+    ]
+
+
+def _decisions(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
+    """One for each job, and for each scenario of the grid."""
+    decided = jobs.filter(c.in_grid | c.counted).select(
+        "scenario", "in_grid", key=when(c.in_grid, c.scenario, c.job_key)
+    )
+    first = ranking.filter(rank=1).select("scenario", "total_gpus", gpu=pl.lit(market.gpus["gpu"]).gather(c.gpu_index))
+    return decided.join(first, on="scenario", how="left", maintain_order="left")
+
+
+def measured(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame, runs: pl.DataFrame) -> Measured:
+    plain = Market(Workload(replace(market.work.inputs, corrections={}), parallel=True))
+    before = plain.ranked(plain.priced(search(plain.work, plain.searched_gpus())))
+    was = _decisions(plain, before, jobs_of(plain, before)).select(
+        "in_grid", "key", was_gpu=c.gpu, were_gpus=c.total_gpus
+    )
+    both = _decisions(market, ranking, jobs).join(was, on=["in_grid", "key"], maintain_order="left")
+    changes = both.filter(c.gpu.ne_missing(c.was_gpu) | c.total_gpus.ne_missing(c.were_gpus))
+    return Measured(runs, changes.sort("in_grid", "scenario").drop("key"), both.height)

@@ -1,0 +1,52 @@
+"""The user's runs beside the estimates, and the decisions that they changed, in words."""
+
+import polars as pl
+
+from gauge_batch.planner.measured import Measured
+from gauge_batch.report import words
+from gauge_batch.report.labels import Namer
+from gauge_batch.report.words import count, figure, percent
+from gauge_batch.schema.expressions import c
+
+RUN_HEADERS = ("Your run", "Figure", "Measured", "Estimated", "Off by", "Corrected")
+CHANGE_HEADERS = ("Decision", "Without your runs", "With them")
+
+
+def summary(measured: Measured) -> str:
+    used = measured.runs.filter(used_for="speed")
+    typical = f", on which the estimates were typically {percent(used.select(c.off.abs().median()).item())} off"
+    changed = f"{measured.changes.height:,} of {count(measured.decisions, 'decision')}"
+    return (
+        f"You measured {count(used.height, 'figure')} of speed{typical * (used.height > 0)}. "
+        f"Your runs change {changed if measured.changes.height else 'no decision'}."
+    )
+
+
+def run_rows(runs: pl.DataFrame) -> list[tuple[str, ...]]:
+    def shown(row: words.Row, name: str) -> str:
+        if row["metric"] == "fits" and row[name] is not None:
+            return "runs" if row[name] else "fails"
+        return figure(row[name], 4)
+
+    return [
+        (
+            f"{row['model'].rpartition('/')[2] or row['model']} on {row['gpus']:,.0f} × {row['gpu'] or 'no GPU'}, "
+            f"{row['batch_size']:,.0f} × {row['sequence_length']:,.0f} tokens",
+            row["metric"],
+            shown(row, "value"),
+            shown(row, "estimate"),
+            percent(row["off"] if row["value"] and row["metric"] != "fits" else None, signed=True),
+            shown(row, "corrected") if row["used_for"] == "speed" else "band raised" if row["used_for"] else "not used",
+        )
+        for row in runs.iter_rows(named=True)
+    ]
+
+
+def change_rows(changes: pl.DataFrame, namer: Namer) -> list[tuple[str, ...]]:
+    def hardware(gpu: str | None, gpus: float) -> str:
+        return f"{gpus:,.0f} × {gpu}" if gpu else "no answer"
+
+    return [
+        (row["label"], hardware(row["was_gpu"], row["were_gpus"]), hardware(row["gpu"], row["total_gpus"]))
+        for row in namer.on(changes).iter_rows(named=True)
+    ]

@@ -1,0 +1,165 @@
+"""The result files of serving benchmarks: vLLM's, SGLang's, guidellm's, AIPerf's and GenAI-Perf's."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from gauge_batch.schema.problems import CellError
+
+FULL_SHARE = 0.9  # of its slots, or of its offered load, that a steady run reaches
+OVERCOUNT = 1.5  # GenAI-Perf 24.11 and 24.12 counted streamed output several times
+Json = Mapping[str, Any]
+
+
+class Run(NamedTuple):
+    """Means over a whole server. Lengths are as measured, since the nominal ones can be twice as long."""
+
+    prompt_tokens: float
+    output_tokens: float
+    requests_per_s: float
+    ttft_ms: float | None
+    tpot_ms: float | None
+    concurrency: float | None  # as asked for
+    offered_per_s: float | None
+    cells: Json  # what the file says of the scenario
+    remark: str = ""
+
+
+class Reading(NamedTuple):
+    """A run as requests always in flight, with those of its figures that hold for such a loop."""
+
+    in_flight: float
+    figures: dict[str, float]
+    remark: str
+
+
+def runs_of(content: bytes) -> list[Run]:
+    try:
+        found = [run for document in _documents(content) for run in _runs(document)]
+    except CellError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise CellError(f"is not a whole result of vLLM, SGLang, guidellm or AIPerf ({error!r})") from None
+    numbers = [value for run in found for value in run[:3]]
+    if not found or not all(0 < value < math.inf for value in numbers):
+        raise CellError("holds no run, or one that completed no request")
+    return found
+
+
+def _documents(content: bytes) -> list[Json]:
+    """One object, or one on each line."""
+    try:
+        return [json.loads(content)]
+    except json.JSONDecodeError:
+        return [json.loads(line) for line in content.splitlines() if line.strip()]
+
+
+def _runs(document: Json) -> Iterator[Run]:
+    if "benchmarks" in document:
+        model = document.get("config", {}).get("spec", {}).get("backend", {}).get("model")
+        yield from (_of_guidellm(item, model) for item in document["benchmarks"])
+    elif "input_config" in document:
+        yield _of_aiperf(document)
+    elif "total_input_tokens" in document:
+        yield _of_bench_serve(document)
+    else:
+        raise CellError("is not a result of vllm bench serve, SGLang's benchmark, guidellm or AIPerf")
+
+
+def _positive(value: Any) -> float | None:
+    """Rates may be "inf" or "trace", and a saturated run can report a negative time."""
+    return float(value) if isinstance(value, int | float) and 0 < value < math.inf else None
+
+
+def _of_bench_serve(result: Json) -> Run:
+    """vLLM's and SGLang's share their keys."""
+    if result.get("accept_length") or result.get("spec_decode_acceptance_length"):
+        raise CellError("was run with speculative decoding, which is not modelled")
+    # `--metadata` puts what the user knows of the placement at the top.
+    cells = {name: result.get(name) for name in ("gpu", "gpus", "tp", "pp", "ep", "framework", "precision")}
+    cells["model"] = result.get("tokenizer_id") or result.get("model_id")
+    if server := result.get("server_info"):
+        tp, pp = server.get("tp_size", 1), server.get("pp_size", 1)
+        copies = 1 if server.get("enable_dp_attention") else server.get("dp_size", 1)
+        cells |= {
+            "model": server.get("model_path"), "framework": "sglang", "gpus": tp * pp * copies, "tp": tp, "pp": pp,
+            "ep": server.get("ep_size"), "precision": "fp8" if server.get("quantization") == "fp8" else None,
+            "kv_precision": "fp8" if "fp8" in str(server.get("kv_cache_dtype")) else None,
+        }  # fmt: skip
+    return Run(
+        result["total_input_tokens"] / result["completed"],
+        result["total_output_tokens"] / result["completed"],
+        float(result["request_throughput"]),
+        _positive(result.get("mean_ttft_ms")),
+        _positive(result.get("mean_tpot_ms")),
+        _positive(result.get("max_concurrency")),
+        _positive(result.get("request_rate")),
+        cells,
+    )
+
+
+def _of_guidellm(item: Json, model: str | None) -> Run:
+    def mean(name: str) -> Any:
+        return item["metrics"][name]["successful"]["mean"]
+
+    strategy = (item.get("config") or item["args"])["strategy"]
+    streams = {"synchronous": 1, "concurrent": strategy.get("streams") or strategy.get("max_concurrency")}
+    return Run(
+        float(mean("prompt_token_count")),
+        float(mean("output_token_count")),
+        float(mean("requests_per_second")),
+        _positive(mean("time_to_first_token_ms")),
+        _positive(mean("inter_token_latency_ms")),  # its time per output token may include the first
+        _positive(streams.get(strategy["type_"])),
+        _positive(strategy.get("rate")),
+        {"model": model or item.get("worker", {}).get("backend_model")},
+    )
+
+
+def _of_aiperf(result: Json) -> Run:
+    def mean(name: str) -> Any:
+        return (result.get(name) or {}).get("avg")
+
+    config = result["input_config"]
+    phases = [phase for phase in config.get("phases", ()) if not phase.get("exclude_from_results")]
+    load = (phases or [config.get("loadgen", config)])[-1]
+    tokenizer = config.get("tokenizer")
+    names = config.get("model") or [item["name"] for item in config.get("models", {}).get("items", ())]
+    run = Run(
+        float(mean("input_sequence_length")),
+        float(mean("output_sequence_length")),
+        float(mean("request_throughput")),
+        _positive(mean("time_to_first_token")),
+        _positive(mean("inter_token_latency")),
+        _positive(load.get("concurrency")),
+        _positive(load.get("rate") or load.get("request_rate")),
+        {"model": (isinstance(tokenizer, dict) and tokenizer.get("name")) or next(iter(names), None)},
+    )
+    asked = _positive(config.get("output_tokens_mean"))
+    if asked and asked > 1 and run.tpot_ms and run.output_tokens > OVERCOUNT * asked:
+        remark = f"counts {run.output_tokens:,.0f} output tokens where {asked:,.0f} were asked for, so those are taken"
+        tpot_ms = run.tpot_ms * (run.output_tokens - 1) / (asked - 1)
+        return run._replace(output_tokens=asked, tpot_ms=tpot_ms, remark=remark)
+    return run
+
+
+def reading(run: Run) -> Reading:
+    """Requests in flight follow from the rate and the time that each takes (Little's law)."""
+    decoding = run.requests_per_s * (run.tpot_ms or 0) * (run.output_tokens - 1) / 1e3
+    in_flight = decoding + run.requests_per_s * (run.ttft_ms or 0) / 1e3
+    throughput = {"tokens_per_s_per_gpu": run.requests_per_s * run.output_tokens}
+    tpot = {"tpot_ms": run.tpot_ms} if run.tpot_ms else {}
+    if run.concurrency and not run.offered_per_s:
+        if not (run.tpot_ms and run.ttft_ms):  # as without streaming
+            return Reading(run.concurrency, throughput, "has no time for each token, so its throughput alone counts")
+        if in_flight >= FULL_SHARE * run.concurrency:
+            return Reading(run.concurrency, throughput | tpot | {"ttft_ms": run.ttft_ms}, "")
+        remark = "was too short to keep its slots full, so it counts at its mean concurrency, and not its first tokens"
+        return Reading(in_flight, throughput | tpot, remark)
+    if not run.tpot_ms:
+        return Reading(in_flight, {}, "has neither a concurrency nor a time for each token, and is passed over")
+    # Few arrivals stray far from their mean rate, so only a queue that outlasts the decoding shows an overload.
+    if run.offered_per_s and (run.requests_per_s >= FULL_SHARE * run.offered_per_s or in_flight < max(2 * decoding, 2)):
+        return Reading(in_flight, tpot, "has random arrivals, so only its time per output token counts")
+    return Reading(decoding, throughput, "was overloaded, so only its throughput counts")

@@ -1,0 +1,93 @@
+"""A measured row that names a `result` file becomes one row for each figure in it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.schema.problems import CellError, InputError, Limits
+from gauge_batch.sheets.benchmarks import Run, reading, runs_of
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
+from gauge_batch.sheets.files import read_bytes
+from gauge_batch.sheets.grid import ROW, as_text, shown
+from gauge_batch.sheets.numbers import Style
+from gauge_batch.sheets.table import Table
+
+Cells = dict[str, Any]
+OTHER_LENGTH = 0.1  # a stated figure further than this from the file's is mentioned
+
+
+def read_results(table: Table, folder: Path | None, gpus: Mapping[str, str]) -> None:
+    """The row's own cells win, but for the lengths and the concurrency, which are as measured."""
+    if "result" not in table.positions:
+        return
+    rows: list[Cells] = []
+    for row in table.frame.iter_rows(named=True):
+        if row["result"] is None or row.get("metric") is not None:
+            rows.append(row)
+            continue
+        remarks: dict[str, None] = {}
+        try:
+            runs = runs_of(_content(folder, shown(row["result"])))
+            found = [cells for run in runs for cells in _figures(table, row, run, gpus, remarks)]
+        except (CellError, InputError) as error:
+            table.report("error", [row[ROW]], "result", str(error), row["result"])
+            continue
+        rows += found
+        for remark in filter(None, remarks):
+            table.report("note", [row[ROW]], "result", remark, row["result"])
+    names = list(
+        dict.fromkeys([*table.frame.columns, "model", "metric", "value", *(name for row in rows for name in row)])
+    )
+    for name in names:
+        if name != ROW and name not in table.positions:
+            table.positions[name], table.headers[name], table.units[name] = table.positions["result"], name, ""
+    table.frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String) | {ROW: table.frame.schema[ROW]})
+
+
+def _content(folder: Path | None, path: str) -> bytes:
+    if folder is None:
+        raise CellError("is a path, and files are not read here; give metric and value")
+    return read_bytes(folder / path.replace("\\", "/"), Limits.file_bytes)
+
+
+def _count(table: Table, cells: Cells, name: str) -> int | None:
+    values = parse_cell(cells[name], table.columns[name], Style(table.decimal, "", False)) if cells.get(name) else []
+    return int(values[0]) if values else None
+
+
+def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remarks: dict[str, None]) -> Iterator[Cells]:
+    cells: Cells = row | {name: as_text(value) for name, value in run.cells.items() if value and not row.get(name)}
+    if not cells.get("gpu"):
+        raise CellError("does not say which GPU it ran on; give gpu, and gpus if there were several")
+    engine = run.cells.get("framework")
+    if engine in ("vllm", "sglang") and engine not in cells["framework"].casefold():
+        remarks[f"also holds runs of {engine}, which are passed over; leave framework blank to take them"] = None
+        return
+    in_cell = gpu_with_count(shown(cells["gpu"]), gpus).partition(COUNT_MARK)[2]
+    tp, pp = _count(table, cells, "tp"), _count(table, cells, "pp") or 1
+    count = _count(table, cells, "gpus") or int(in_cell or (tp or 1) * pp)
+    if tp is None and count > pp:
+        tp, remarks[f"is taken for one server with tp {count // pp}"] = count // pp, None
+    read = reading(run)
+    output = max(round(run.output_tokens), 1)
+    measured = {
+        "batch_size": max(round(read.in_flight * (tp or 1) * pp / count), 1),
+        "sequence_length": max(round(run.prompt_tokens), 1) + output,
+        "output_length": output,
+    }
+    for name, value in measured.items():
+        if (stated := _count(table, cells, name)) and abs(value / stated - 1) > OTHER_LENGTH:
+            remarks[f"ran with another {name} than the row's, and its own is taken"] = None
+    remarks |= dict.fromkeys((run.remark, read.remark))
+    cells |= {name: as_text(value) for name, value in (measured | {"gpus": count, "tp": tp}).items()}
+    for metric, figure in read.figures.items():
+        each = figure / count if metric == "tokens_per_s_per_gpu" else figure
+        named = {"id": f"{shown(cells['id'])}: {metric} at {measured['batch_size']}"} if cells.get("id") else {}
+        yield (
+            cells
+            | named
+            | {"metric": metric, "value": as_text(float(f"{each:.6g}"))}
+            | ({"prompt_length": None} if "prompt_length" in cells else {})
+        )

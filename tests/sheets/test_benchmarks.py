@@ -1,0 +1,105 @@
+"""Result files, made up in each tool's form. Each holds 8 requests in flight, of 900 tokens in and 101 out."""
+
+import json
+
+import pytest
+from conftest import rows_of, run
+
+from gauge_batch.store.written_plan import load
+
+MODEL = "meta-llama/Llama-3.1-8B"
+# A request takes 0.5 s + 100 × 15 ms = 2 s, so 8 in flight make 4 a second.
+VLLM = {
+    "model_id": "alias", "tokenizer_id": MODEL, "request_rate": "inf", "max_concurrency": 8, "completed": 80,
+    "total_input_tokens": 72_000, "total_output_tokens": 8080, "request_throughput": 4, "mean_ttft_ms": 500,
+    "mean_tpot_ms": 15, "mean_itl_ms": 99,
+}  # fmt: skip
+SGLANG = VLLM | {"tokenizer_id": None, "request_rate": float("inf"), "random_input_len": 1800}
+SGLANG |= {"server_info": {"model_path": MODEL, "tp_size": 1, "api_key": "hidden"}}
+MEANS = {
+    "prompt_token_count": 900, "output_token_count": 101, "requests_per_second": 4, "time_to_first_token_ms": 500,
+    "inter_token_latency_ms": 15, "time_per_output_token_ms": 20,
+}  # fmt: skip
+ITEM = {"metrics": {name: {"successful": {"mean": value}} for name, value in MEANS.items()}}
+STRATEGY = {"strategy": {"type_": "concurrent", "streams": 8}}
+GUIDELLM = {"config": {"spec": {"backend": {"model": MODEL}}}, "benchmarks": [ITEM | {"config": STRATEGY}]}
+OLD_GUIDELLM = {"benchmarks": [ITEM | {"args": STRATEGY, "worker": {"backend_model": MODEL}}]}
+AVERAGES = {
+    name: {"avg": value}
+    for name, value in zip(
+        ("input_sequence_length", "output_sequence_length", "request_throughput", "time_to_first_token"),
+        (900, 101, 4, 500),
+        strict=True,
+    )
+} | {"inter_token_latency": {"avg": 15}}
+PHASES = [{"concurrency": 1, "exclude_from_results": True}, {"concurrency": 8}]
+AIPERF = AVERAGES | {"input_config": {"phases": PHASES, "tokenizer": {"name": MODEL}}}
+GENAI = AVERAGES | {"input_config": {"model": [MODEL], "concurrency": 8, "request_rate": None, "tokenizer": "/a/path"}}
+OVERCOUNTED = GENAI | {"output_sequence_length": {"avg": 501}, "inter_token_latency": {"avg": 3}}
+OVERCOUNTED |= {"input_config": GENAI["input_config"] | {"output_tokens_mean": 101}}
+WHOLE = {"tokens_per_s_per_gpu": 404, "tpot_ms": 15, "ttft_ms": 500}
+
+
+@pytest.fixture
+def read(sheet, tmp_path):
+    def call(*documents, **cells):
+        (tmp_path / "out").mkdir(exist_ok=True)
+        (tmp_path / "out/run.json").write_text("\n".join(map(json.dumps, documents)))
+        return load(sheet({"gpu": "h100", "result": "out/run.json"} | cells), measured=True)
+
+    return call
+
+
+def figures(loaded):
+    return dict(loaded.scenarios.select("metric", "value").rows())
+
+
+@pytest.mark.parametrize("document", [VLLM, SGLANG, GUIDELLM, OLD_GUIDELLM, AIPERF, GENAI, OVERCOUNTED])
+def test_each_tool_gives_the_same_run(read, document):
+    loaded = read(document)
+    assert figures(loaded) == WHOLE and "hidden" not in str(loaded.source.rows.collect().rows())
+    described = loaded.scenarios.select("model", "batch_size", "sequence_length", "output_length", "gpus")
+    assert described.unique().rows() == [(MODEL, 8, 1001, 101, 1)]
+
+
+@pytest.mark.parametrize(("change", "batch", "kept", "told"), [
+    ({"max_concurrency": 16}, 8, ["tokens_per_s_per_gpu", "tpot_ms"], "too short"),
+    ({"max_concurrency": None, "request_rate": 4.2}, 8, ["tpot_ms"], "random arrivals"),
+    ({"max_concurrency": None, "request_rate": 9, "mean_ttft_ms": 9000}, 6, ["tokens_per_s_per_gpu"], "overloaded"),
+    ({"max_concurrency": None}, 6, ["tokens_per_s_per_gpu"], "overloaded"),
+    ({"mean_tpot_ms": 0}, 8, ["tokens_per_s_per_gpu"], "throughput alone"),
+])  # fmt: skip
+def test_a_run_that_is_no_steady_loop_gives_only_what_holds(read, change, batch, kept, told):
+    loaded = read(VLLM | change)
+    assert figures(loaded) == {name: WHOLE[name] for name in kept} and set(loaded.scenarios["batch_size"]) == {batch}
+    assert told in str(loaded.source.problems[0])
+
+
+@pytest.mark.parametrize(("cells", "placed"), [
+    ({"gpus": 4, "tp": 2}, (4, 2, 4)), ({"gpu": "4x H100"}, (4, 4, 8)), ({"tp": 4, "batch_size": 64}, (4, 4, 8)),
+])  # fmt: skip
+def test_the_servers_figures_are_shared_among_its_gpus_and_copies(read, cells, placed):
+    loaded = read(VLLM, **cells)
+    assert loaded.scenarios.select("gpus", "tp", "batch_size").row(0) == placed
+    assert figures(loaded)["tokens_per_s_per_gpu"] == 101
+
+
+def test_a_file_may_hold_many_runs_and_its_own_placement(read):
+    loaded = read(VLLM | {"gpu": "H200"}, VLLM | {"gpu": "B200", "tp": "2"}, gpu=None, model="qwen2.5-7b")
+    assert loaded.scenarios.select("model", "gpu", "gpus").unique(maintain_order=True).rows() == [
+        ("Qwen/Qwen2.5-7B", "h200-sxm-141gb", 1),
+        ("Qwen/Qwen2.5-7B", "b200", 2),
+    ]
+
+
+@pytest.mark.parametrize(("content", "gpu", "told"), [
+    (None, "h100", "cannot be read"), ("{broken", "h100", "not a whole result"), ("[1]", "h100", "is not a result"),
+    (json.dumps(VLLM | {"completed": 0}), "h100", "not a whole result"), (json.dumps(VLLM), "", "which GPU"),
+    (json.dumps(VLLM | {"spec_decode_acceptance_length": 2}), "h100", "speculative"), ("", "h100", "holds no run"),
+])  # fmt: skip
+def test_a_bad_result_is_refused_by_cell_and_the_plan_goes_on(sheet, tmp_path, content, gpu, told):
+    if content is not None:
+        (tmp_path / "run.json").write_text(content)
+    runs = sheet("gpu,result", f"{gpu},run.json")
+    result = run("plan", sheet("model,gpu", "llama-3.1-8b,h100"), "--measured", runs, "--format", "csv")
+    assert result.exit_code == 1 and "B2" in result.stderr and told in result.stderr and rows_of(result)
