@@ -7,6 +7,7 @@ python tools/fit.py --holdout --plot  # and draw that in docs/accuracy.png
 """
 
 import argparse
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,9 @@ import tomlkit
 from polars import col as c
 
 from gauge_batch.calibration import contests
+from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.calibration.fit import SPEED, Fit
+from gauge_batch.calibration.scores import score
 from gauge_batch.catalog.constants import Constants, shipped
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.sheets.load import load_inputs
@@ -32,6 +35,7 @@ TABLES = TARGETS | {
     "loose": TIMED & (c.family == "torchao"),  # untuned training on AMD
     "training_loose": c.family == "gaudi2-megatron",
 }
+DRAWS = 3
 RATIOS_ONLY = ["splitwise"]  # an engine of 2023, bound by its launches
 
 
@@ -92,6 +96,27 @@ def plot(rows: pl.DataFrame) -> None:
     figure.savefig(ROOT / "docs/accuracy.png", dpi=100, metadata={"Software": None})
 
 
+def taught(runs: Inputs, errors: pl.DataFrame) -> pl.DataFrame:
+    """Each study's median error on four fifths of its runs, before and after `--measured` with the other fifth.
+
+    The values are shifted so that the shipped constants miss them as far as the constants behind `errors` do.
+    """
+    shifted = score(runs).select("id", "estimate").join(errors, on="id").select("id", value=c.estimate / (1 + c.error))
+    rows = runs.scenarios.filter(TIMED).drop("value").join(shifted, on="id", maintain_order="left")
+    numbers = runs.source.rows.select("job", run=pl.coalesce(c("^own:run$"), c.id)).collect()
+    lines = []
+    for (family,), study in rows.join(numbers, on="job", maintain_order="left").group_by("family", maintain_order=True):
+        names = study["run"].unique(maintain_order=True)
+        for seed in range(DRAWS if len(names) >= 10 else 0):
+            given = c.run.is_in(random.Random(seed).sample(names.to_list(), round(len(names) / 5)))
+            rest = replace(runs, scenarios=study.filter(~given, c.metric != "ttft_ms"))
+            corrected = calibrated(replace(rest, runs=replace(runs, scenarios=study.filter(given))))
+            lines.append(
+                (study["mode"][0], family, *(score(each)["error"].abs().median() for each in (rest, corrected)))
+            )
+    return pl.DataFrame(lines, ["mode", "family", "before", "after"], orient="row")
+
+
 def table(name: str) -> Inputs:
     whole = load_inputs(ROOT / f"tests/data/measured/{name}.csv", measured=True)
     return replace(whole, scenarios=whole.scenarios.filter(TABLES[name]))
@@ -117,6 +142,10 @@ def main() -> None:
         summary(by_run, "table", "mode", "metric"),
         summary(rows, "metric", "family"),
     ]
+    if arguments.holdout:
+        studies = pl.concat(taught(tables[name], rows.select("id", "error")) for name in TARGETS)
+        for by in (["mode"], ["mode", "family"]):
+            parts.append(studies.group_by(by).agg((100 * c("before", "after").mean()).round(1)).sort(by))
     print(*(part.write_csv() for part in parts), sep="\n")
 
 

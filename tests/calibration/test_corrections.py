@@ -88,7 +88,13 @@ def test_runs_that_correct_nothing_or_are_far_off_are_named(sheet):
     runs = sheet(SERVE | timed, SERVE | timed | {"gpu": None}, SERVE | timed | {"model": "llama-3.1-70b"}, SERVE)
     result = run("estimate", sheet(SERVE), "--measured", runs)
     assert result.exit_code == 1 and f"{runs.name}!F5: metric: is blank" in result.stderr
-    assert "row 3, like 1 more, corrects nothing" in result.stderr and "row 2 is over 3 times off" in result.stderr
+    assert "row 3, like 1 more, corrects nothing" in result.stderr and "row 2 is over 3 times as slow" in result.stderr
+
+
+def test_a_throughput_that_is_too_good_to_be_true_shrinks_no_order(sheet):
+    rows = sheet(SERVE)
+    plain, result = run("estimate", rows), run("estimate", rows, "--measured", sheet(*slower([SERVE], share=8)))
+    assert result.stdout == plain.stdout and "prompt tokens" in result.stderr
 
 
 @pytest.fixture

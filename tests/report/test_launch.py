@@ -130,6 +130,22 @@ def test_what_has_no_flag_is_said_beside_the_line():
     assert packed.endswith("# Name a checkpoint of this model in awq.")
 
 
+def test_interleaving_tuning_and_the_objective_are_in_the_line():
+    deep = TRAIN | {"model": "llama-3.1-8b", "gpus": 8, "tp": 2, "pp": 4, "cp": 1, "global_batch_size": 64}
+    even, uneven, paired, long = launchers(
+        [
+            deep | {"virtual_stages": 2, "tuning": "tuned", "precision": "fp8"},
+            deep | {"virtual_stages": 3},
+            TRAIN | {"gpus": 1, "objective": "dpo"},
+            TRAIN | {"gpus": 1, "framework": "torchtitan", "sequence_length": 32768, "checkpointing": "full"},
+        ]
+    )
+    assert "--num-layers-per-virtual-pipeline-stage 4" in even and "--global-batch-size 64" in even
+    assert "--fp8-param-gather --tp-comm-overlap" in even
+    assert "-layout 'Ett|" + "ttt|" * 8 + "tt|tt|ttL'" in uneven
+    assert "Train by DPO in TRL" in paired and "--loss.num_chunks 32" in long
+
+
 def test_a_server_across_nodes_says_how_they_meet():
     (line,) = launchers([{"model": "llama-3.1-405b", "gpu": "h100", "gpus": 16, "tp": 8, "pp": 2}])
     assert '--nnodes 2 --node-rank "$NODE_RANK" --master-addr "$MASTER_ADDR" # Run it on each node' in line

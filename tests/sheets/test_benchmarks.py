@@ -64,6 +64,7 @@ def test_each_tool_gives_the_same_run(read, document):
 
 @pytest.mark.parametrize(("change", "batch", "kept", "told"), [
     ({"max_concurrency": 16}, 8, ["tokens_per_s_per_gpu", "tpot_ms"], "too short"),
+    ({"max_concurrency": 64, "mean_ttft_ms": 9000}, 6, ["tokens_per_s_per_gpu", "tpot_ms"], "too short"),
     ({"max_concurrency": None, "request_rate": 4.2}, 8, ["tpot_ms"], "random arrivals"),
     ({"max_concurrency": None, "request_rate": 9, "mean_ttft_ms": 9000}, 6, ["tokens_per_s_per_gpu"], "overloaded"),
     ({"max_concurrency": None}, 6, ["tokens_per_s_per_gpu"], "overloaded"),

@@ -1,5 +1,6 @@
 """The user's own runs become formulas that stand in for those of `Yours`."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,7 @@ from gauge_batch.workload.workload import Workload
 
 ORIGIN = "your measured runs"
 MOST_FIGURES = 2000  # of speed, in one mode
+FAR_OFF = 3  # times the estimate
 CELLS_AT_ONCE = 2_000_000
 RATES, TIMES = ("tokens_per_s_per_gpu", "mfu"), ("step_time_ms", "tpot_ms", "ttft_ms")
 # The time of the later tokens, and of the first, which misses by more.
@@ -44,10 +46,13 @@ def compared(runs: Inputs) -> pl.DataFrame:
     )
     # Where the weights alone overflow the GPU, the row has left out how the run was placed.
     is_known = (c.estimate > 0) & (c.value > 0) & (c.resident_bytes < c.capacity_bytes)
+    miss = (c.value / c.estimate).log() * when(c.metric.is_in(RATES), -1.0, 1.0)
+    # A figure that is too good to be true would shrink an order, so it is the one kind that is set aside.
+    is_known &= miss > -math.log(FAR_OFF)
     failed = (c.metric == "fits") & (c.value == 0) & (c.verdict_code == FITS)
     larger = (c.metric == "peak_allocated_bytes") & (c.value > c.estimate)
     return rows.with_columns(
-        used_for=text(c.metric.is_in([*RATES, *TIMES]) & is_known, "speed", text(failed | larger, "memory"))
+        miss=miss, used_for=text(c.metric.is_in([*RATES, *TIMES]) & is_known, "speed", text(failed | larger, "memory"))
     )
 
 
@@ -75,7 +80,7 @@ def _of_speed(runs: pl.DataFrame, trains: bool) -> dict[str, Quantity]:
         raise InputError(f"the measured runs have more than the limit of {MOST_FIGURES:,} figures of speed in one mode")
     waiting = c.ttft_ms / (c.ttft_ms + c.tpot_ms * (c.output_length - 1))
     miss, first = runs.select(
-        miss=(c.value / c.estimate).log() * when(c.metric.is_in(RATES), -1.0, 1.0),
+        "miss",
         first=when(c.metric == "ttft_ms", 1.0, when(c.metric.is_in(RATES), waiting.cast(pl.Float64))).fill_null(0.0),
     ).to_numpy().T  # fmt: skip
     fitted = partial(Process, runs.select(FEATURES), miss, np.stack([1 - first, first], axis=1), SERVING)

@@ -1,10 +1,11 @@
 """What the user's own runs say of the estimates, and which decisions they change."""
 
+import math
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from gauge_batch.calibration.corrections import RATES, TIMES, compared
+from gauge_batch.calibration.corrections import FAR_OFF, RATES, TIMES, compared
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.ranking.market import Market
@@ -13,7 +14,7 @@ from gauge_batch.schema.outputs import FITS
 from gauge_batch.search.search import search
 from gauge_batch.workload.workload import Workload
 
-FAR_OFF = 3  # times the estimate, either way
+_JUDGED = ("verdict_code", "miss", "resident_bytes", "capacity_bytes")
 _SHOWN = ("id", "row", "model", "gpu", "gpus", "batch_size", "sequence_length", "metric", "value", "used_for")
 
 
@@ -27,17 +28,22 @@ class Measured:
 def runs_compared(inputs: Inputs) -> pl.DataFrame:
     assert inputs.runs
     before, after = (compared(replace(inputs.runs, corrections=each)) for each in ({}, inputs.corrections))
-    return before.select(*_SHOWN, "estimate", "verdict_code", corrected=after["estimate"], off=c.estimate / c.value - 1)
+    return before.select(*_SHOWN, "estimate", *_JUDGED, corrected=after["estimate"], off=c.estimate / c.value - 1)
 
 
 def doubts(runs: pl.DataFrame) -> list[str]:
     """About runs that were not taken as the user may think."""
     is_speed = c.metric.is_in([*RATES, *TIMES])
+    far = (c.miss.abs() >= math.log(FAR_OFF)) & c.miss.is_finite() & (c.resident_bytes < c.capacity_bytes)
     kinds = {
-        "corrects nothing: it needs a gpu, and the gpus and layout that held the model": is_speed
-        & c.used_for.is_null(),
-        f"is over {FAR_OFF} times off its estimate, and is used as it is; check its placement, and that a throughput "
-        "counts generated tokens for one GPU": (c.used_for == "speed") & ((c.off + 1).log(FAR_OFF).abs() > 1),
+        "corrects nothing: it needs a gpu, and the gpus and layout that held the model": (
+            is_speed & c.used_for.is_null() & ~far.fill_null(False)
+        ),
+        f"is over {FAR_OFF} times as fast as its estimate, and corrects nothing; check its placement, and that a "
+        "throughput is for one GPU and counts no prompt tokens in serving": is_speed & far & (c.miss < 0),
+        f"is over {FAR_OFF} times as slow as its estimate, and is used as it is; check its placement and unit": (
+            is_speed & far & (c.miss > 0)
+        ),
         "failed where the estimate said fits, so the memory band of that model in that framework is widened": (
             (c.metric == "fits") & (c.value == 0) & (c.verdict_code == FITS)
         ),

@@ -37,7 +37,8 @@ def benchmarks(plan: Plan) -> dict[int, Benchmark]:
             place = f"On {words.whole(row['gpus'])} × {row['gpu']}"
             if row["trains"]:
                 line, _, remarks = row["launcher"].partition(" # ")
-                commands.append((f"{place}, train briefly", f"{line} {row['timing']} {remarks}".strip()))
+                fewer = " (fewer will do if it fits; change gpus below)" * (row["gpus"] > row["gpus_per_node"] * 2)
+                commands.append((f"{place}{fewer}, train briefly", f"{line} {row['timing']} {remarks}".strip()))
             else:
                 commands.append((f"{place}, start the server", row["launcher"]))
                 commands += [("Then time it", row["timing"])] * bool(row["timing"])

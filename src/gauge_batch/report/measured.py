@@ -10,6 +10,7 @@ from gauge_batch.schema.expressions import c
 
 RUN_HEADERS = ("Your run", "Figure", "Measured", "Estimated", "Off by", "Corrected")
 CHANGE_HEADERS = ("Decision", "Without your runs", "With them")
+_FIGURES = {"tokens_per_s_per_gpu": "tokens/s a GPU", "tpot_ms": "ms a token", "ttft_ms": "ms to first token"}
 
 
 def summary(measured: Measured) -> str:
@@ -31,8 +32,8 @@ def run_rows(runs: pl.DataFrame) -> list[tuple[str, ...]]:
     return [
         (
             f"{row['model'].rpartition('/')[2] or row['model']} on {row['gpus']:,.0f} × {row['gpu'] or 'no GPU'}, "
-            f"{row['batch_size']:,.0f} × {row['sequence_length']:,.0f} tokens",
-            row["metric"],
+            f"batch {row['batch_size']:,.0f}, {row['sequence_length']:,.0f} tokens",
+            _FIGURES.get(row["metric"], row["metric"]),
             shown(row, "value"),
             shown(row, "estimate"),
             percent(row["off"] if row["value"] and row["metric"] != "fits" else None, signed=True),

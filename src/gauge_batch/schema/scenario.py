@@ -84,7 +84,8 @@ class Work(Quantities, origin="sheet"):
                      "transformers in training, vllm in inference", "engine backend serving_engine",
                      {"transformers": "hf huggingface trainer hftransformers", "deepspeed": "", "torchtitan": "",
                       "megatron": "megatronlm megatroncore", "nanotron": "", "llm-foundry": "", "llm.c": "",
-                      "vllm": "", "sglang": "", "tensorrt-llm": "trtllm tensorrt", "textbook": ""}, starter=True)
+                      "vllm": "", "sglang": "sgl", "tensorrt-llm": "trtllm tensorrt", "textbook": ""},
+                     starter=True)
     tuning = cell("choice", "default: the framework as it comes. tuned: set up as in a vendor's best recipe.",
                   "default", choices={"default": "defaults untuned stock", "tuned": "optimised optimized"},
                   fill="default", later=True)

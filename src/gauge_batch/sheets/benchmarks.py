@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gauge_batch.schema.problems import CellError
 
 FULL_SHARE = 0.9  # of its slots, or of its offered load, that a steady run reaches
+QUEUED = 1.25  # requests in flight, over those that are decoding
 OVERCOUNT = 1.5  # GenAI-Perf 24.11 and 24.12 counted streamed output several times
 Json = Mapping[str, Any]
 
@@ -156,10 +157,12 @@ def reading(run: Run) -> Reading:
         if in_flight >= FULL_SHARE * run.concurrency:
             return Reading(run.concurrency, throughput | tpot | {"ttft_ms": run.ttft_ms}, "")
         remark = "was too short to keep its slots full, so it counts at its mean concurrency, and not its first tokens"
-        return Reading(in_flight, throughput | tpot, remark)
+        # Where most were waiting, the server took fewer at a time than it was sent.
+        return Reading(in_flight if in_flight < 2 * decoding else decoding, throughput | tpot, remark)
     if not run.tpot_ms:
         return Reading(in_flight, {}, "has neither a concurrency nor a time for each token, and is passed over")
-    # Few arrivals stray far from their mean rate, so only a queue that outlasts the decoding shows an overload.
-    if run.offered_per_s and (run.requests_per_s >= FULL_SHARE * run.offered_per_s or in_flight < max(2 * decoding, 2)):
+    # A short run's rate strays from the one asked for, so an overload must also show as a queue.
+    is_queued = in_flight > max(QUEUED * decoding, 2)
+    if run.offered_per_s and (run.requests_per_s >= FULL_SHARE * run.offered_per_s or not is_queued):
         return Reading(in_flight, tpot, "has random arrivals, so only its time per output token counts")
     return Reading(decoding, throughput, "was overloaded, so only its throughput counts")

@@ -52,18 +52,22 @@ def _content(folder: Path | None, path: str) -> bytes:
     return read_bytes(folder / path.replace("\\", "/"), Limits.file_bytes)
 
 
+def _values(table: Table, cells: Mapping[str, Any], name: str) -> list[Any]:
+    style = Style(table.decimal, "", False)
+    return parse_cell(str(cells[name]), table.columns[name], style) if cells.get(name) else []
+
+
 def _count(table: Table, cells: Cells, name: str) -> int | None:
-    values = parse_cell(cells[name], table.columns[name], Style(table.decimal, "", False)) if cells.get(name) else []
-    return int(values[0]) if values else None
+    return next(map(int, _values(table, cells, name)), None)
 
 
 def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remarks: dict[str, None]) -> Iterator[Cells]:
     cells: Cells = row | {name: as_text(value) for name, value in run.cells.items() if value and not row.get(name)}
     if not cells.get("gpu"):
         raise CellError("does not say which GPU it ran on; give gpu, and gpus if there were several")
-    engine = run.cells.get("framework")
-    if engine in ("vllm", "sglang") and engine not in cells["framework"].casefold():
-        remarks[f"also holds runs of {engine}, which are passed over; leave framework blank to take them"] = None
+    own, stated = (_values(table, each, "framework") for each in (run.cells, cells))
+    if own and own != stated:
+        remarks[f"also holds runs of {own[0]}, which are passed over; leave framework blank to take them"] = None
         return
     in_cell = gpu_with_count(shown(cells["gpu"]), gpus).partition(COUNT_MARK)[2]
     tp, pp = _count(table, cells, "tp"), _count(table, cells, "pp") or 1
@@ -78,7 +82,7 @@ def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remark
         "output_length": output,
     }
     for name, value in measured.items():
-        if (stated := _count(table, cells, name)) and abs(value / stated - 1) > OTHER_LENGTH:
+        if (typed := _count(table, cells, name)) and abs(value / typed - 1) > OTHER_LENGTH:
             remarks[f"ran with another {name} than the row's, and its own is taken"] = None
     remarks |= dict.fromkeys((run.remark, read.remark))
     cells |= {name: as_text(value) for name, value in (measured | {"gpus": count, "tp": tp}).items()}

@@ -102,7 +102,7 @@ class Generate(Device, Weights, only="inference generate"):
         "What the allocator's options leave of its cache.",
     )
     cached_bytes = redefine(Constant.generate_cache_share * transient_bytes * expandable_share)
-    stranded_bytes = redefine(Constant.generate_stranded_share * cached_bytes)
+    stranded_bytes = redefine(Constant.stranded_share * cached_bytes)
     # Each layer's cache lands in the blocks that prefill's large tensors left, and splits them. Decoding frees and
     # retries, so this counts only as far as prefill is the peak.
     doubt_bytes = redefine(

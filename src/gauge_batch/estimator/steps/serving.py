@@ -144,8 +144,7 @@ class Decode(Quantities, only="decodes"):
             )
             * Served.element_bytes
             + 2 * Shape.state_elements * Shape.state_element_bytes / Served.ranks
-        )
-        * Constant.cache_passes,
+        ),
         "The cache that it reads, and the recurrent state that it reads and writes.",
     )
     decode_attention_flops = formula(
@@ -227,7 +226,7 @@ class Prefill(Quantities, only="decodes"):
     prefill_launch_s = formula(
         Constant.prefill_launch_ms_per_layer
         / 1e3
-        * (Shape.blocks + Constant.expert_prefill_factor * Shape.expert_layers),
+        * (Shape.blocks + Constant.expert_launch_factor * Shape.expert_layers),
         "The host's time to launch a prefill, which runs without CUDA graphs. Routing to experts takes many kernels.",
     )
     prefill_s = formula(overlapped(prefill_work_s + PerToken.floor_s, prefill_launch_s), "One prefill alone.")

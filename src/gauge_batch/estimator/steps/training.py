@@ -141,10 +141,10 @@ class ComparedMicro(Micro, only="training reference"):
     reference_passes = redefine(1.0)
 
 
-TENSOR = ring("tp", Row.tp, 1.0, Constant.training_port_share)
-CONTEXT = ring("cp", Row.cp, Row.tp, Constant.training_port_share)
+TENSOR = ring("tp", Row.tp, 1.0)
+CONTEXT = ring("cp", Row.cp, Row.tp)
 # All-to-all traffic cannot pool a node's ports as a ring can.
-EXPERT = ring("ep", Row.ep, 1.0, Constant.training_port_share / Gpu.link_domain)
+EXPERT = ring("ep", Row.ep, 1.0, 1 / Gpu.link_domain)
 
 
 class Split(Quantities, only="training"):
@@ -190,7 +190,7 @@ class Split(Quantities, only="training"):
     hop_bytes_per_s = formula(
         least(
             Link.link_bytes_per_s / when(Gpu.mesh, float(MESH_PEERS), 1.0),
-            when(Row.gpus <= Gpu.link_domain, math.inf, Link.port_bytes_per_s * Constant.training_port_share),
+            when(Row.gpus <= Gpu.link_domain, math.inf, Link.port_bytes_per_s),
         ),
         "Between stages. A hop stays in the node only if the whole job does.",
     )
@@ -204,7 +204,7 @@ class Split(Quantities, only="training"):
     slots = formula(State.micro_batches + bubble_slots, "The length of a step.", "micro-batches")
     least_micro_s = formula(Micro.compute_s + group_s, "No count of GPUs makes this layout's micro-batch shorter.")
     congested_share = formula(
-        Constant.training_port_share * (Row.gpus / Gpu.link_domain).clip(1) ** -Constant.congestion,
+        (Row.gpus / Gpu.link_domain).clip(1) ** -Constant.congestion,
         "Share of the ports' rate that is left with this many nodes at work.",
     )
 

@@ -70,6 +70,7 @@ def layout() -> pl.Expr:
         text(c.virtual_stages > 1, say("interleaved {}", c.virtual_stages)),
         text(c.zero > 0, say("ZeRO-{}", c.zero)),
         text((c.dp > 1) & (c.zero == 0), say("dp {}", c.dp)),
+        text(c.global_batch_size.is_not_null(), say("micro-batch {}", c.batch_size)),
         text(c.checkpointing != "none", say("checkpointing {}", c.checkpointing)),
     ]
     return joined(*parts, separator=" · ").fill_null("one GPU")

@@ -78,7 +78,7 @@ def _fix(row: Row, settings: Settings) -> dict[str, object]:
     return {
         "change": (row["change"], row["target"] and f"to run on the {row['target']} that you own"),
         "effect": row["effect"] or "same job",
-        "option": (words.hardware(row), words.placement(row)),
+        "option": (words.hardware(row) + words.on_paper(row), words.placement(row)),
         "status": row["status"],
         "needs": (words.size(row["needed_bytes"], settings.units), host or None),
         "rent": (words.work_cost(row), row["days"] and f"{words.figure(row['days'])} days"),

@@ -40,7 +40,7 @@ def facts(pick: Row, smallest: Row | None, what_ifs: Sequence[Row], settings: Se
     for row in what_ifs:
         outcome = f"no answer; {row['reason']}"
         if row["rank"]:
-            other = f" ({row['variant']})" if row["variant"] != pick["variant"] else ""
+            other = (f" ({row['variant']})" if row["variant"] != pick["variant"] else "") + words.on_paper(row)
             change = percent(row["cost"] / pick["cost"] - 1, signed=True)
             outcome = (
                 f"{hardware(row)}{other}, {work_cost(row)} ({change}); {count(row['order_nodes'], 'node')} to order"

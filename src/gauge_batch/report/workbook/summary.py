@@ -60,6 +60,7 @@ def write_summary(book: Book, plan: Plan, namer: Namer, costs: dict[str, str], l
         _write_types(stack, plan, namer)
     for column, width in enumerate(WIDTHS):
         stack.sheet.set_column(column, column, width)
+    stack.sheet.set_column(len(WIDTHS), len(WIDTHS), None, None, {"hidden": True})  # each job's line in Costs
 
 
 def _write_head(stack: Stack, plan: Plan) -> None:
@@ -132,7 +133,7 @@ def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) 
         text(c.cases > 1, say("the most demanding of {} cases", c.cases)),
         text(c.answered & (c.evidence == "spec"), words.ON_PAPER),
         text(c.too_close, "too close to call"),
-        "the pick is better: " + c.chance.replace_strict(chances, default=None, return_dtype=pl.String),
+        c.chance.replace_strict(chances, default=None, return_dtype=pl.String) + " that the pick wins",
         text(~c.user_facts.is_in(["", "owned"]), "your " + c.user_facts),
         text(c.evidence == "yours", "your measured throughput"),
     )
@@ -154,7 +155,6 @@ def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) 
         note += f" These are the first {SUMMARY_JOBS} of {count:,} jobs; Picks has them all."
         note += f" Costs sums those past {COST_LINES:,} by GPU." * (count > COST_LINES)
     stack.table("The order", jobs, fields, note)
-    stack.sheet.set_column(len(WIDTHS), len(WIDTHS), None, None, {"hidden": True})
     if costs:
         stack.row -= 1
         for column, field in enumerate(fields[: 3 + len(linked)]):
@@ -172,10 +172,10 @@ def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
         fields = [Field(header, header, "prose", widest=width) for header, width in zip(headers, WIDTHS, strict=False)]
         return pl.DataFrame(rows, list(headers), orient="row"), fields
 
+    if changes := measured.change_rows(runs.changes.head(SUMMARY_JOBS), namer):
+        stack.table("Decisions that your runs changed", *frame(measured.CHANGE_HEADERS, changes))
     figures = measured.run_rows(runs.runs.head(SUMMARY_JOBS))
     stack.table("Your runs", *frame(measured.RUN_HEADERS, figures), measured.summary(runs))
-    if changes := measured.change_rows(runs.changes.head(SUMMARY_JOBS), namer):
-        stack.table("Decisions that they changed", *frame(measured.CHANGE_HEADERS, changes))
 
 
 def _write_owned(stack: Stack, owned: Owned) -> None:
