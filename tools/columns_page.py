@@ -54,12 +54,12 @@ def page() -> str:
         "`--set NAME=VALUE`, which wins.",
         table(("Setting", "Meaning", "Default"), assumed),
         "## Measured runs",
-        "`validate` reads a scenario sheet with these columns added.",
+        "`--measured` and `validate` read [a scenario sheet](your-runs.md) with these columns added.",
         figures({name: x.help for name, x in tables.MEASURED_COLUMNS.items()}),
         "## Output",
         "`estimate` and `plan` repeat the scenario's main columns with the defaults filled in, and the placement. "
         "Memory is in bytes, on the fullest device. Later releases may add columns, so read them by name.",
-        figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure))),
+        figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure, outputs.Trust))),
         "`plan` also gives:",
         figures(meanings(names_in(outputs.Size))),
         "A row of `--table configurations` is a `gpu` and a count of `gpus`, with its `nodes`, `usd_per_hour` and "

@@ -145,7 +145,7 @@ def main() -> None:
     if arguments.holdout:
         studies = pl.concat(taught(tables[name], rows.select("id", "error")) for name in TARGETS)
         for by in (["mode"], ["mode", "family"]):
-            parts.append(studies.group_by(by).agg((100 * c("before", "after").mean()).round(1)).sort(by))
+            parts.append(studies.group_by(by).agg((c("before", "after").mean() * 100).round(1)).sort(by))
     print(*(part.write_csv() for part in parts), sep="\n")
 
 

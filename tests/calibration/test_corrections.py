@@ -78,13 +78,24 @@ def test_a_fifth_of_a_study_that_we_miss_cuts_the_error_on_the_rest(table, famil
 
 def test_a_run_that_failed_is_no_longer_called_a_fit(sheet):
     runs = sheet(TRAIN | {"metric": "fits", "value": 0})
-    rows = sheet(TRAIN, TRAIN | {"model": "qwen2.5-7b"})
+    rows = sheet(TRAIN, TRAIN | {"model": "qwen2.5-7b"}, TRAIN | {"gpu": "b200"}, TRAIN | {"sequence_length": 128})
     result = run("estimate", rows, "--measured", runs, "--format", "csv")
-    assert [row["verdict"] for row in rows_of(result)] == ["tight", "fits"] and "row 2 failed" in result.stderr
+    assert [row["verdict"] for row in rows_of(result)] == ["no", "fits", "fits", "fits"]
+    assert "row 2 failed" in result.stderr and "a run of yours" in rows_of(result)[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("row", "metric", "factor"),
+    [(TRAIN, "peak_allocated_bytes", 1.1), (TRAIN, "device_used_bytes", 1.4), (SERVE, "kv_capacity_tokens", 0.7)],
+)
+def test_a_run_that_took_more_memory_raises_the_band_and_one_that_took_less_does_not(row, metric, factor):
+    estimated = gauge_batch.estimate(frame([row]))[metric][0]
+    worse, better = ([row | {"metric": metric, "value": estimated * by}] for by in (factor, 1 / factor))
+    assert moved([row], worse, "needed_high_bytes")[0][0] > 1.05 and moved([row], better, "needed_high_bytes")[0] == [1]
 
 
 def test_runs_that_correct_nothing_or_are_far_off_are_named(sheet):
-    timed = {"metric": RATE, "value": 50}
+    timed = {"metric": RATE, "value": 300}
     runs = sheet(SERVE | timed, SERVE | timed | {"gpu": None}, SERVE | timed | {"model": "llama-3.1-70b"}, SERVE)
     result = run("estimate", sheet(SERVE), "--measured", runs)
     assert result.exit_code == 1 and f"{runs.name}!F5: metric: is blank" in result.stderr

@@ -17,7 +17,12 @@ TUNE = {"model": "llama-3.2-3b", "gpu": "h100", "sequence_length": 1024, "global
 
 def test_estimate_derives_the_accumulation_or_says_why_it_cannot(estimate):
     rows = estimate(
-        {"gpus": 4}, {"gpus": 4, "batch_size": 8}, {"gpus": 64}, {"gpus": 4, "grad_accum": 2}, **TUNE, zero=3
+        {"gpus": 4},
+        {"gpus": 4, "batch_size": 8},
+        {"gpus": 64},
+        {"gpus": 4, "grad_accum": 2, "batch_size": 1},
+        **TUNE,
+        zero=3,
     )
     assert [(row["mode"], row["grad_accum"]) for row in rows[:3]] == [
         ("training", 24),
@@ -112,3 +117,8 @@ def test_a_rows_own_node_sets_its_nodes_its_links_and_its_order(estimate):
     assert found.order.by_gpu.select("gpus_per_node", "node_usd").rows() == [(8, 80_000), (4, 40_000)]
     whole, split = estimate({}, {"gpus_per_node": 4}, model="llama-3.1-70b", gpu="h100", tp=8)
     assert split["tpot_ms"] > 1.2 * whole["tpot_ms"]
+
+
+def test_estimate_derives_a_blank_micro_batch_from_a_stated_accumulation(estimate):
+    (row,) = estimate({"gpus": 4, "grad_accum": 12}, **TUNE, zero=3)
+    assert (row["batch_size"], row["grad_accum"], row["verdict"]) == (96 / 4 / 12, 12, "fits")

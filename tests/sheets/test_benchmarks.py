@@ -86,10 +86,10 @@ def test_the_servers_figures_are_shared_among_its_gpus_and_copies(read, cells, p
 
 
 def test_a_file_may_hold_many_runs_and_its_own_placement(read):
-    loaded = read(VLLM | {"gpu": "H200"}, VLLM | {"gpu": "B200", "tp": "2"}, gpu=None, model="qwen2.5-7b")
+    loaded = read(VLLM | {"gpu": "H200"}, VLLM | {"gpu": "B200", "tp": "2"}, gpu=None, model="llama-3-8b")
     assert loaded.scenarios.select("model", "gpu", "gpus").unique(maintain_order=True).rows() == [
-        ("Qwen/Qwen2.5-7B", "h200-sxm-141gb", 1),
-        ("Qwen/Qwen2.5-7B", "b200", 2),
+        ("meta-llama/Meta-Llama-3-8B", "h200-sxm-141gb", 1),
+        ("meta-llama/Meta-Llama-3-8B", "b200", 2),
     ]
 
 
@@ -97,6 +97,7 @@ def test_a_file_may_hold_many_runs_and_its_own_placement(read):
     (None, "h100", "cannot be read"), ("{broken", "h100", "not a whole result"), ("[1]", "h100", "is not a result"),
     (json.dumps(VLLM | {"completed": 0}), "h100", "not a whole result"), (json.dumps(VLLM), "", "which GPU"),
     (json.dumps(VLLM | {"spec_decode_acceptance_length": 2}), "h100", "speculative"), ("", "h100", "holds no run"),
+    (json.dumps(VLLM | {"failed": 40}), "h100", "40 failed"), (json.dumps(VLLM | {"gpu": "B200"}), "h100", "on B200"),
 ])  # fmt: skip
 def test_a_bad_result_is_refused_by_cell_and_the_plan_goes_on(sheet, tmp_path, content, gpu, told):
     if content is not None:
@@ -104,3 +105,9 @@ def test_a_bad_result_is_refused_by_cell_and_the_plan_goes_on(sheet, tmp_path, c
     runs = sheet("gpu,result", f"{gpu},run.json")
     result = run("plan", sheet("model,gpu", "llama-3.1-8b,h100"), "--measured", runs, "--format", "csv")
     assert result.exit_code == 1 and "B2" in result.stderr and told in result.stderr and rows_of(result)
+
+
+def test_a_result_of_another_model_is_refused_and_its_row_is_kept(read):
+    loaded = read(VLLM, model="qwen2.5-32b")
+    assert loaded.scenarios.is_empty() and "not of the row's model" in str(*loaded.source.errors)
+    assert loaded.source.rows.collect()["model"].to_list() == ["Qwen/Qwen2.5-32B"]

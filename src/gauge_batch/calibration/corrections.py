@@ -10,19 +10,20 @@ import polars as pl
 
 from gauge_batch.calibration.kernel import FEATURES, Matrix, Process
 from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import c, most, text, when
 from gauge_batch.schema.frames import METRICS
-from gauge_batch.schema.outputs import FITS, TIGHT
+from gauge_batch.schema.outputs import TIGHT
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import DECLARED, Quantity, names
 from gauge_batch.workload.workload import Workload
 
 ORIGIN = "your measured runs"
 MOST_FIGURES = 2000  # of speed, in one mode
-FAR_OFF = 3  # times the estimate
+FAR_OFF, ABSURD = 3, 10  # times the estimate
 CELLS_AT_ONCE = 2_000_000
 RATES, TIMES = ("tokens_per_s_per_gpu", "mfu"), ("step_time_ms", "tpot_ms", "ttft_ms")
 # The time of the later tokens, and of the first, which misses by more.
@@ -34,7 +35,7 @@ PLACED = ("batch_size", "gpus")
 def compared(runs: Inputs) -> pl.DataFrame:
     """Each run at its stated placement, with the `estimate` of its metric and what it is `used_for`."""
     work = Workload(runs)
-    wanted = (*FEATURES, *METRICS[1:], *names(Judged.verdict_code, Memory.resident_bytes), "mode")
+    wanted = (*FEATURES, *METRICS[1:], *names(Judged.verdict_code, Memory.resident_bytes, Engine.pool_bytes), "mode")
     rows = work.evaluate(work.stated_placements(), wanted).join(
         runs.scenarios.select("scenario", "id", "row", "model", "metric", "value"), on="scenario"
     )
@@ -47,12 +48,23 @@ def compared(runs: Inputs) -> pl.DataFrame:
     # Where the weights alone overflow the GPU, the row has left out how the run was placed.
     is_known = (c.estimate > 0) & (c.value > 0) & (c.resident_bytes < c.capacity_bytes)
     miss = (c.value / c.estimate).log() * when(c.metric.is_in(RATES), -1.0, 1.0)
-    # A figure that is too good to be true would shrink an order, so it is the one kind that is set aside.
-    is_known &= miss > -math.log(FAR_OFF)
-    failed = (c.metric == "fits") & (c.value == 0) & (c.verdict_code == FITS)
-    larger = (c.metric == "peak_allocated_bytes") & (c.value > c.estimate)
+    # A figure that is too good to be true would shrink an order, so it is set aside sooner than one that is too bad.
+    is_known &= miss.is_between(-math.log(FAR_OFF), math.log(ABSURD), "none")
+    for_memory = when(c.metric == "fits", (c.value == 0) & (c.estimate == 1), _memory_excess() > 1)
     return rows.with_columns(
-        miss=miss, used_for=text(c.metric.is_in([*RATES, *TIMES]) & is_known, "speed", text(failed | larger, "memory"))
+        miss=miss, used_for=text(c.metric.is_in([*RATES, *TIMES]) & is_known, "speed", text(for_memory, "memory"))
+    )
+
+
+def _memory_excess() -> pl.Expr:
+    """The factor by which a run shows the top of the band to be too low. An engine reserves all that it may."""
+    over = c.value / c.estimate
+    is_held = c.metric.is_in(["peak_reserved_bytes", "device_used_bytes"]) & c.pool_bytes.is_null()
+    return pl.coalesce(
+        when(c.metric == "fits", 1.01 * c.limit_bytes / c.needed_high_bytes, None),
+        when(c.metric.is_in(["peak_allocated_bytes", "needed_bytes"]), over, None),
+        when(is_held, over * c.needed_bytes / c.needed_high_bytes, None),  # the allocator gives much of it back
+        when(c.metric == "kv_capacity_tokens", c.limit_bytes / (c.limit_bytes - c.pool_bytes * (1 - over)), None),
     )
 
 
@@ -106,8 +118,15 @@ def _of_speed(runs: pl.DataFrame, trains: bool) -> dict[str, Quantity]:
 
 
 def _of_memory(runs: pl.DataFrame) -> dict[str, Quantity]:
-    """Memory is only ever raised, for that model in that framework, and far enough that a failure is no `fits`."""
-    over = when(c.metric == "fits", 1.01 * c.limit_bytes / c.needed_high_bytes, c.value / c.estimate)
-    worst = runs.group_by("parameters", "framework").agg(over.max().alias("over")).rows()
+    """Memory is only ever raised, for that model in that framework. What needs as much as a failed run is `no`."""
+    if runs.is_empty():
+        return {}
+    same = ["parameters", "framework"]
+    worst = runs.group_by(same, maintain_order=True).agg(_memory_excess().max().alias("over")).rows()
+    failed = runs.filter(metric="fits").group_by(*same, "limit_bytes", maintain_order=True).agg(c.needed_bytes.min())
     factors = [when((c.parameters == size) & (c.framework == name), factor, 1.0) for size, name, factor in worst]
-    return _replacing(Yours.memory_factor, most(factors)) if factors else {}
+    limits = [
+        when((c.parameters == size) & (c.framework == name) & (c.needed_bytes >= need - 1), limit + 1)
+        for size, name, limit, need in failed.rows()
+    ]
+    return _replacing(Yours.memory_factor, most(*factors, 1.0)) | _replacing(Yours.failed_bytes, most(*limits, 0.0))

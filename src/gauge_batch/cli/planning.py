@@ -240,6 +240,9 @@ def check(
     from gauge_batch.workload.workload import Workload
 
     loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, settings_file=settings_file)
-    click.echo(understood.describe(loaded.source, Workload(loaded).scenarios if loaded.scenarios.height else None))
+    for lead, each in (("", loaded), ("\nMeasured runs: ", loaded.runs)):
+        if each:
+            scenarios = Workload(each).scenarios if each.scenarios.height else None
+            click.echo(lead + understood.describe(each.source, scenarios))
     common.tell(loaded.source.problems)
     common.finish(loaded.source.problems)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from gauge_batch.calibration.corrections import FAR_OFF, RATES, TIMES, compared
+from gauge_batch.calibration.corrections import ABSURD, FAR_OFF, RATES, TIMES, compared
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, when
-from gauge_batch.schema.outputs import FITS
+from gauge_batch.schema.outputs import NO
 from gauge_batch.search.search import search
 from gauge_batch.workload.workload import Workload
 
 _JUDGED = ("verdict_code", "miss", "resident_bytes", "capacity_bytes")
+_LAID = ("recipe", "tp", "pp", "cp", "ep", "zero", "checkpointing")
 _SHOWN = ("id", "row", "model", "gpu", "gpus", "batch_size", "sequence_length", "metric", "value", "used_for")
 
 
@@ -39,13 +40,22 @@ def doubts(runs: pl.DataFrame) -> list[str]:
         "corrects nothing: it needs a gpu, and the gpus and layout that held the model": (
             is_speed & c.used_for.is_null() & ~far.fill_null(False)
         ),
-        f"is over {FAR_OFF} times as fast as its estimate, and corrects nothing; check its placement, and that a "
-        "throughput is for one GPU and counts no prompt tokens in serving": is_speed & far & (c.miss < 0),
+        f"is over {FAR_OFF} times as fast as its estimate, and corrects nothing; check its mode and placement, and "
+        "that a throughput is for one GPU and counts no prompt tokens in serving": is_speed & far & (c.miss < 0),
         f"is over {FAR_OFF} times as slow as its estimate, and is used as it is; check its placement and unit": (
-            is_speed & far & (c.miss > 0)
+            is_speed & far & (c.used_for == "speed")
         ),
-        "failed where the estimate said fits, so the memory band of that model in that framework is widened": (
-            (c.metric == "fits") & (c.value == 0) & (c.verdict_code == FITS)
+        f"is over {ABSURD} times as slow as its estimate, and corrects nothing; check its mode, placement and unit": (
+            is_speed & far & (c.miss > 0) & c.used_for.is_null()
+        ),
+        "failed, so what needs as much with that model and framework is no longer planned on so little memory": (
+            (c.metric == "fits") & (c.used_for == "memory")
+        ),
+        "took more memory than estimated, so the memory band of that model in that framework is widened": (
+            (c.metric != "fits") & (c.used_for == "memory")
+        ),
+        "ran where the estimate says no, which it still does: a run never lowers the memory that is planned for": (
+            (c.verdict_code == NO) & (c.value > 0) & (c.resident_bytes < c.capacity_bytes)
         ),
     }
     found = {told: runs.filter(kind)["row"].unique(maintain_order=True) for told, kind in kinds.items()}
@@ -61,7 +71,9 @@ def _decisions(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> pl.
     decided = jobs.filter(c.in_grid | c.counted).select(
         "scenario", "in_grid", key=when(c.in_grid, c.scenario, c.job_key)
     )
-    first = ranking.filter(rank=1).select("scenario", "total_gpus", gpu=pl.lit(market.gpus["gpu"]).gather(c.gpu_index))
+    first = ranking.filter(rank=1).select(
+        "scenario", "total_gpus", layout=pl.struct(_LAID), gpu=pl.lit(market.gpus["gpu"]).gather(c.gpu_index)
+    )
     return decided.join(first, on="scenario", how="left", maintain_order="left")
 
 
@@ -69,8 +81,10 @@ def measured(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame, runs: pl
     plain = Market(Workload(replace(market.work.inputs, corrections={}), parallel=True))
     before = plain.ranked(plain.priced(search(plain.work, plain.searched_gpus())))
     was = _decisions(plain, before, jobs_of(plain, before)).select(
-        "in_grid", "key", was_gpu=c.gpu, were_gpus=c.total_gpus
+        "in_grid", "key", was_gpu=c.gpu, were_gpus=c.total_gpus, was_layout=c.layout
     )
     both = _decisions(market, ranking, jobs).join(was, on=["in_grid", "key"], maintain_order="left")
-    changes = both.filter(c.gpu.ne_missing(c.was_gpu) | c.total_gpus.ne_missing(c.were_gpus))
+    changes = both.filter(
+        c.gpu.ne_missing(c.was_gpu) | c.total_gpus.ne_missing(c.were_gpus) | c.layout.ne_missing(c.was_layout)
+    )
     return Measured(runs, changes.sort("in_grid", "scenario").drop("key"), both.height)

@@ -24,7 +24,7 @@ def _folder(model: str) -> str:
     """A program takes the folder of a config.json."""
     if model.endswith("config.json"):
         return model.replace("\\", "/").removesuffix("config.json").removesuffix("/") or "."
-    return "MODEL" if model == "custom" else model
+    return "MODEL" if model == "custom" or model.lower().endswith(".json") else model
 
 
 def _quoted(model: str) -> str:

@@ -17,10 +17,8 @@ def summary(measured: Measured) -> str:
     used = measured.runs.filter(used_for="speed")
     typical = f", on which the estimates were typically {percent(used.select(c.off.abs().median()).item())} off"
     changed = f"{measured.changes.height:,} of {count(measured.decisions, 'decision')}"
-    return (
-        f"You measured {count(used.height, 'figure')} of speed{typical * (used.height > 0)}. "
-        f"Your runs change {changed if measured.changes.height else 'no decision'}."
-    )
+    timed = f"You measured {count(used.height, 'figure')} of speed{typical}. " * (used.height > 0)
+    return f"{timed}Your runs change {changed if measured.changes.height else 'no decision'}."
 
 
 def run_rows(runs: pl.DataFrame) -> list[tuple[str, ...]]:
@@ -47,7 +45,8 @@ def change_rows(changes: pl.DataFrame, namer: Namer) -> list[tuple[str, ...]]:
     def hardware(gpu: str | None, gpus: float) -> str:
         return f"{gpus:,.0f} × {gpu}" if gpu else "no answer"
 
-    return [
-        (row["label"], hardware(row["was_gpu"], row["were_gpus"]), hardware(row["gpu"], row["total_gpus"]))
-        for row in namer.on(changes).iter_rows(named=True)
-    ]
+    def change(row: words.Row) -> tuple[str, str]:
+        before, after = hardware(row["was_gpu"], row["were_gpus"]), hardware(row["gpu"], row["total_gpus"])
+        return before, after + ", in another layout" * (before == after)
+
+    return [(row["label"], *change(row)) for row in namer.on(changes).iter_rows(named=True)]

@@ -10,6 +10,7 @@ from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import OWN, Source
 
 ROWS_SHOWN = 1000
+_SHOWN = {*SCENARIO_COLUMNS, "metric", "value"} - {"id"}
 
 
 def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
@@ -44,11 +45,7 @@ def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
                 + (f"{read['id']}, {words.count(read['scenarios'], 'scenario')}" if read else "refused")
             )
         )
-        facts = {
-            "read": "; ".join(
-                f"{name} {text}" for name, text in cells.items() if text and name in SCENARIO_COLUMNS and name != "id"
-            )
-        }
+        facts = {"read": "; ".join(f"{name} {text}" for name, text in cells.items() if text and name in _SHOWN)}
         facts |= {"defaults": read["defaults"], "notes": read["notes"]} if read else {}
         lines += [printable(f"  {label}: {text}") for label, text in facts.items() if text]
     row_count = source.rows.select(pl.len()).collect().item()

@@ -131,3 +131,4 @@ class Yours(Quantities, prefix="your_"):
     first_token_factor = formula(1.0, "What they make of the time to first token.")
     doubt_share = formula(1.0, "What they leave of the doubt about the speed.")
     memory_factor = formula(1.0, "How far they raise the top of the memory's error band.")
+    failed_bytes = formula(0.0, "The most memory that one of them ran out of, though it needed no more than this.")

@@ -10,6 +10,7 @@ from gauge_batch.schema.problems import CellError
 FULL_SHARE = 0.9  # of its slots, or of its offered load, that a steady run reaches
 QUEUED = 1.25  # requests in flight, over those that are decoding
 OVERCOUNT = 1.5  # GenAI-Perf 24.11 and 24.12 counted streamed output several times
+MOST_FAILED_SHARE = 0.1
 Json = Mapping[str, Any]
 
 
@@ -40,8 +41,8 @@ def runs_of(content: bytes) -> list[Run]:
         found = [run for document in _documents(content) for run in _runs(document)]
     except CellError:
         raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        raise CellError(f"is not a whole result of vLLM, SGLang, guidellm or AIPerf ({error!r})") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        raise CellError("is not a whole result of vLLM, SGLang, guidellm or AIPerf, or completed no request") from None
     numbers = [value for run in found for value in run[:3]]
     if not found or not all(0 < value < math.inf for value in numbers):
         raise CellError("holds no run, or one that completed no request")
@@ -77,6 +78,8 @@ def _of_bench_serve(result: Json) -> Run:
     """vLLM's and SGLang's share their keys."""
     if result.get("accept_length") or result.get("spec_decode_acceptance_length"):
         raise CellError("was run with speculative decoding, which is not modelled")
+    if (failed := result.get("failed") or 0) > MOST_FAILED_SHARE * (failed + result["completed"]):
+        raise CellError(f"has {failed:,} failed requests beside {result['completed']:,} completed; run it again")
     # `--metadata` puts what the user knows of the placement at the top.
     cells = {name: result.get(name) for name in ("gpu", "gpus", "tp", "pp", "ep", "framework", "precision")}
     cells["model"] = result.get("tokenizer_id") or result.get("model_id")

@@ -118,6 +118,9 @@ def load_inputs(
                 Problem("note", "is passed over for the runs that were given beside it", facts.runs.name)
             )
         name, folder = _name_and_folder(runs)
+        if name.lower().endswith((".json", ".jsonl")):
+            raise InputError(f"{name}: a benchmark's file goes in the result column of a sheet, beside its gpu")
+        name = "measured" if isinstance(runs, pl.DataFrame | pl.LazyFrame) else name
         _side_file(runs, MEASURED_SHEET, RUN_COLUMNS, facts.add_runs, limits)
     problems, specs, ran = [*inputs.source.problems, *facts.notes], inputs.source.config_specs, None
     if facts.runs:

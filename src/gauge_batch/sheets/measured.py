@@ -6,7 +6,14 @@ from gauge_batch.schema.column import nearest, squash
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.frames import METRICS
 from gauge_batch.schema.problems import InputError
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.sheets.table import Table
+
+_OF_SPEED = ["tokens_per_s_per_gpu", "mfu", "step_time_ms", "tpot_ms", "ttft_ms"]
+
+
+def _hint(text: str, known: dict[str, str]) -> str:
+    return f"Did you mean {near}?" if (near := nearest(text, known)) else f"Those of speed are {', '.join(_OF_SPEED)}"
 
 
 def measured_runs(table: Table, given: pl.DataFrame) -> pl.DataFrame:
@@ -20,7 +27,7 @@ def measured_runs(table: Table, given: pl.DataFrame) -> pl.DataFrame:
             "error",
             given.filter(c.metric == text)["row"].to_list(),
             "metric",
-            f"is not an output column. Did you mean {nearest(text, known, 0)}?",
+            f"is not a figure of a run. {_hint(text, known)}",
             text,
         )
     given = given.with_columns(
@@ -30,7 +37,11 @@ def measured_runs(table: Table, given: pl.DataFrame) -> pl.DataFrame:
         ("metric", c.blank, "is blank"),
         ("value", c.value.is_null(), "is blank"),
         ("value", (c.metric == "fits") & ~c.value.is_in([0.0, 1.0]), "must be 1 or 0 for fits"),
+        ("value", c.metric.is_in(_OF_SPEED) & (c.value == 0), "is 0; for a run that failed, give metric fits"),
     ):
         table.report("error", given.filter(broken)["row"].to_list(), name, message)
         given = given.with_columns(metric=pl.when(~broken.fill_null(False)).then("metric"))
+    for name in ("batch_size", "sequence_length"):
+        blank = given.filter(c.metric.is_in(_OF_SPEED), c(name).is_null())["row"].to_list()
+        table.report("note", blank, name, f"is blank, so the run is taken at {SCENARIO_COLUMNS[name].fill or 1}")
     return given.drop_nulls("metric").drop("blank", "scenario").with_row_index("scenario")

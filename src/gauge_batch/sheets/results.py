@@ -1,11 +1,13 @@
 """A measured row that names a `result` file becomes one row for each figure in it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.sheets.benchmarks import Run, reading, runs_of
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
@@ -32,7 +34,8 @@ def read_results(table: Table, folder: Path | None, gpus: Mapping[str, str]) -> 
             runs = runs_of(_content(folder, shown(row["result"])))
             found = [cells for run in runs for cells in _figures(table, row, run, gpus, remarks)]
         except (CellError, InputError) as error:
-            table.report("error", [row[ROW]], "result", str(error), row["result"])
+            table.refuse([row[ROW]], "result", str(error), row["result"])
+            rows.append(row)
             continue
         rows += found
         for remark in filter(None, remarks):
@@ -61,10 +64,23 @@ def _count(table: Table, cells: Cells, name: str) -> int | None:
     return next(map(int, _values(table, cells, name)), None)
 
 
+def _hold_to_row(row: Cells, run: Run, gpus: Mapping[str, str]) -> None:
+    """A file of another model or GPU than its row's is more likely a mix-up than a label to be overruled."""
+    models = [find_preset(shown(str(each.get("model") or ""))) for each in (row, run.cells)]
+    if all(models) and len({(each.spec["hidden"], each.spec["layers"]) for each in models if each}) > 1:
+        raise CellError(f"is a run of {run.cells['model']}, not of the row's model")
+    if row.get("gpu") and run.cells.get("gpu"):
+        with suppress(CellError):
+            named = {gpu_with_count(shown(str(x["gpu"])), gpus).partition(COUNT_MARK)[0] for x in (row, run.cells)}
+            if len(named) > 1:
+                raise InputError(f"is a run on {run.cells['gpu']}, not on the row's gpu")
+
+
 def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remarks: dict[str, None]) -> Iterator[Cells]:
     cells: Cells = row | {name: as_text(value) for name, value in run.cells.items() if value and not row.get(name)}
     if not cells.get("gpu"):
         raise CellError("does not say which GPU it ran on; give gpu, and gpus if there were several")
+    _hold_to_row(row, run, gpus)
     own, stated = (_values(table, each, "framework") for each in (run.cells, cells))
     if own and own != stated:
         remarks[f"also holds runs of {own[0]}, which are passed over; leave framework blank to take them"] = None

@@ -9,7 +9,14 @@ import polars as pl
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS
-from gauge_batch.schema.source import ABOUT_SHEET, CONCLUSION_LABEL, INPUTS_SHEET, PICKS_SHEET, UNDERSTOOD_SHEET
+from gauge_batch.schema.source import (
+    ABOUT_SHEET,
+    CONCLUSION_LABEL,
+    INPUTS_SHEET,
+    MEASURED_SHEET,
+    PICKS_SHEET,
+    UNDERSTOOD_SHEET,
+)
 from gauge_batch.sheets.files import naming
 from gauge_batch.store.written_plan import open_plan, records
 
@@ -39,6 +46,7 @@ class _Written:
     scenarios: dict[Key, Record]
     settings: Record
     gpus: dict[str, Record]
+    runs: list[tuple[object, ...]]
     version: str
     conclusion: str | None  # earlier releases stored none
 
@@ -69,8 +77,9 @@ def _read(path: Path) -> _Written:
             for row in records(book, "GPUs", "gpu") if "GPUs" in book.names else ():
                 gpus.setdefault(row.pop("gpu"), {}).update(row)
             about = {row["Topic"]: row["Assumption"] for row in records(book, ABOUT_SHEET, "Topic")}
+            runs = book.grid(MEASURED_SHEET).cells.rows() if MEASURED_SHEET in book.names else []
             written = _Written(
-                picks, scenarios, settings, gpus, about["gauge-batch version"], about.get(CONCLUSION_LABEL)
+                picks, scenarios, settings, gpus, runs, about["gauge-batch version"], about.get(CONCLUSION_LABEL)
             )
             for key in written.leads().values():
                 _side(written, key)
@@ -129,7 +138,7 @@ def _causes(old: _Written, new: _Written, old_key: Key, new_key: Key) -> str:
             if gpu in old.gpus
             else [f"{gpu} is new"]
         )
-    found += _differences(old.settings, new.settings)
+    found += _differences(old.settings, new.settings) + ["the measured runs differ"] * (old.runs != new.runs)
     return "; ".join(found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch "))
 
 

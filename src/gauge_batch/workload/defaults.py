@@ -21,7 +21,7 @@ from gauge_batch.schema.scenario import (
 from gauge_batch.workload.recipes import with_plain_default
 
 _DEMAND = columns_of(Demand)
-PUBLISHED_FROM = names(State.micro_batches, State.global_batch, Support.caveat)
+PUBLISHED_FROM = names(State.micro_batches, State.global_batch, Support.caveat, Recipe.states_grad_accum)
 
 
 def fewest_gpus(tp: pl.Expr, pp: pl.Expr, cp: pl.Expr, ep: pl.Expr) -> pl.Expr:
@@ -33,21 +33,24 @@ def unsearched() -> list[pl.Expr]:
     """A row's own placement, with its blanks as they are when nothing is searched."""
     tp, pp, cp, ep = (size.fill_null(1.0) for size in (Row.tp, Row.pp, Row.cp, Row.ep))
     no_checkpointing = pl.lit("none", SCENARIOS.columns["checkpointing"])
+    gpus = Row.gpus.fill_null(fewest_gpus(tp, pp, cp, ep))
+    share = Row.global_batch_size / Row.grad_accum / gpus * tp * pp * cp
     return [
         *(tp, pp, cp, ep),
-        Row.gpus.fill_null(fewest_gpus(tp, pp, cp, ep)),
+        gpus,
         Row.zero.fill_null(0.0),
         Row.virtual_stages.fill_null(1.0),
-        Row.batch_size.fill_null(1.0),
+        Row.batch_size.fill_null(when(Recipe.states_grad_accum & (share % 1 == 0), share, None)).fill_null(1.0),
         Row.checkpointing.fill_null(pl.when(Recipe.trains).then(no_checkpointing)),
     ]
 
 
 def as_published() -> dict[str, pl.Expr]:
     """For rows with `PUBLISHED_FROM`: the cells that the layout decides, and the notes that it adds."""
+    whole = when(State.micro_batches % 1 == 0, State.micro_batches, None)
     return {
         "zero": when(Recipe.trains, Row.zero, None),
-        "grad_accum": when(State.micro_batches % 1 == 0, State.micro_batches, None),
+        "grad_accum": when(Recipe.states_grad_accum, Row.grad_accum, whole),
         "global_batch_size": State.global_batch,
         "virtual_stages": when(Recipe.trains, Row.virtual_stages, None),
         "notes": joined(Label.notes, Support.caveat),

@@ -192,6 +192,7 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
         ),
         text(training & (c.given_optimizer == "none"), "training needs an optimizer, so adamw is taken"),
         text(~training & (c.given_optimizer != "none"), "the optimizer plays no part in inference"),
+        text(~training & ~blank("objective"), "the objective plays no part in inference"),
         text(stated_share, "the adapters are sized by trainable_params, not by lora_rank"),
         text(
             training & ~c.adapters & ~(blank("lora_rank") & blank("lora_targets")),

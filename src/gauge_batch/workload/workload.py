@@ -35,7 +35,7 @@ class Kind:
 
     @cached_property
     def scenarios(self) -> pl.DataFrame:
-        return self.described.select(*PLACEMENTS.columns, *_NUMBERS, "trains").collect()
+        return self.described.select(*PLACEMENTS.columns, *_NUMBERS, "trains", "states_grad_accum").collect()
 
     def rows(self, placed: pl.LazyFrame) -> pl.LazyFrame:
         """Give rows of `scenario`, `recipe` and a placement everything else about their scenario."""
@@ -88,6 +88,7 @@ class Workload:
             "recipe",
             "trains",
             "is_parallel",
+            "states_grad_accum",
             "bookkeeping",
             "context",
             "context_rule",

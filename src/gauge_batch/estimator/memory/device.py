@@ -27,8 +27,10 @@ class Device(Memory):
     band_above = varies("How far the real need may lie above the estimate, as a share of it.", RATIO)
     band_below = varies("How far it may lie below.", RATIO)
     needed_bytes = redefine(Figure.peak_allocated_bytes + stranded_bytes + overhead_bytes)
-    needed_high_bytes = redefine((needed_bytes * (1 + band_above) + doubt_bytes) * Yours.memory_factor)
-    needed_low_bytes = redefine(needed_bytes * (1 - band_below) - spared_bytes)
+    needed_high_bytes = redefine(
+        most((needed_bytes * (1 + band_above) + doubt_bytes) * Yours.memory_factor, Yours.failed_bytes)
+    )
+    needed_low_bytes = redefine(most(needed_bytes * (1 - band_below) - spared_bytes, Yours.failed_bytes))
     limit_bytes = redefine(Gpu.capacity_bytes)
     # On a full device the allocator frees its cache and tries again.
     device_used_bytes = redefine(

@@ -157,6 +157,11 @@ class TrainingCaveats(Quantities, only="training"):
         (State.micro_batches > Row.grad_accum) & Row.global_batch_size.is_null(), "A blank `grad_accum` is raised.",
         "grad_accum is {}, the least that a pipeline of {} stages takes in {}",
         State.micro_batches, Row.pp, Row.framework)
+    uneven_nodes = rule(
+        (Row.gpus > Gpu.gpus_per_node) & (Row.gpus % (Row.gpus / Gpu.gpus_per_node).ceil() != 0),
+        "The nodes cannot each run as many processes.",
+        "{} GPUs do not split evenly over nodes of {}, so give the last node a lower --nproc-per-node",
+        Row.gpus, Gpu.gpus_per_node)
     swells_batch = rule(
         Row.global_batch_size.is_null() & (Rank.dp > 1)
         & (Batch.global_tokens > least(LARGEST_USUAL_BATCH_TOKENS, Row.train_tokens / FEWEST_STEPS)),

@@ -6,6 +6,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.support.rules import Support
+from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import figure, text, when
 from gauge_batch.schema.facts import SETTING
 from gauge_batch.schema.outputs import NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
@@ -53,10 +54,11 @@ class Judged(Verdict):
             text(
                 verdict_code == TIGHT,
                 pl.format(
-                    "needs {} of the {} that {}, and the error band reaches {}",
+                    "needs {} of the {} that {}, and the error band{} reaches {}",
                     size(Figure.needed_bytes),
                     size(Figure.limit_bytes),
                     room_words,
+                    text(Yours.memory_factor > 1, ", as your runs widen it,", ""),
                     size(Figure.needed_high_bytes),
                 ),
             ),
@@ -64,7 +66,17 @@ class Judged(Verdict):
         "Why the memory is short or in doubt.",
         TEXT,
     )
-    reason = redefine(text(verdict_code == UNSUPPORTED, Support.unsupported_reason, memory_reason))
+    failed_reason = formula(
+        text(
+            (Yours.failed_bytes > Figure.limit_bytes) & (fill_share <= 1),
+            pl.format("needs {}, and a run of yours that needed no more ran out of memory", size(Figure.needed_bytes)),
+        ),
+        "Why it is `no` though the estimate is within the limit.",
+        TEXT,
+    )
+    reason = redefine(
+        text(verdict_code == UNSUPPORTED, Support.unsupported_reason, pl.coalesce(failed_reason, memory_reason))
+    )
 
 
 class JudgedEngine(Judged, only="engine"):

@@ -4,6 +4,7 @@ from typing import cast
 
 import polars as pl
 
+from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
@@ -116,6 +117,10 @@ class WhyLate(Why, only="training"):
     missed_targets = redefine(
         joined(
             _over(SizedRun.deadline_use, "takes", Size.days, Row.deadline_days, "days"),
+            text(
+                (SizedRun.deadline_use > 1) & (Row.global_batch_size < 2 * Rank.dp * Row.batch_size),
+                say("global_batch_size {} gives further copies of the model nothing to do", Row.global_batch_size),
+            ),
             text(
                 SizedRun.step_use > 1,
                 say("one step takes {} tokens, more than the whole run's {}", Batch.global_tokens, Row.train_tokens),
