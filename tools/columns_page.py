@@ -42,9 +42,10 @@ def page() -> str:
         "### Labels", inputs(columns_of(scenario.Labels)),
         "### Model", inputs(columns_of(scenario.Model)),
         "### Work", inputs(columns_of(scenario.Work)),
+        "### Serving features", inputs(columns_of(scenario.Features)),
         "### Placement",
         "`plan` searches what is blank. `estimate` takes a blank size as 1, `zero` as 0, and `gpus` as tp × pp × cp.",
-        inputs(columns_of(scenario.Placement)),
+        inputs(columns_of(scenario.Placement, scenario.Pools)),
         "### Demand", inputs(columns_of(scenario.Demand)),
         "## Your GPUs and quotes",
         "A `GPUs` sheet, or the file given to `--catalog`. A blank cell keeps the bundled figure.",
@@ -59,7 +60,7 @@ def page() -> str:
         "## Output",
         "`estimate` and `plan` repeat the scenario's main columns with the defaults filled in, and the placement. "
         "Memory is in bytes, on the fullest device. Later releases may add columns, so read them by name.",
-        figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure, outputs.Trust))),
+        figures(meanings(names_in(outputs.Label, outputs.Verdict, outputs.Figure, outputs.Trust, outputs.Load))),
         "`plan` also gives:",
         figures(meanings(names_in(outputs.Size))),
         "A row of `--table configurations` is a `gpu` and a count of `gpus`, with its `nodes`, `usd_per_hour` and "

@@ -31,10 +31,14 @@ TARGETS = dict.fromkeys(("training", "inference", "training_contests", "serving_
 # Our own runs stay an independent test of memory. Loose runs count only where nothing else covers their ground.
 TABLES = TARGETS | {
     "single_gpu": TIMED,
+    "load": pl.lit(True),
+    "features": pl.lit(True),
     "grpo": TIMED,
     "loose": TIMED & (c.family == "torchao"),  # untuned training on AMD
     "training_loose": c.family == "gaudi2-megatron",
 }
+# The queue is for random arrivals. Evenly spaced ones have its mean time per token, and shorter waits and tails.
+EVENLY_SPACED = (c.family == "guidellm-h100") & ((c.metric == "loaded_ttft_ms") | c.latency_percentile.is_not_null())
 DRAWS = 3
 RATIOS_ONLY = ["splitwise"]  # an engine of 2023, bound by its launches
 
@@ -119,7 +123,9 @@ def taught(runs: Inputs, errors: pl.DataFrame) -> pl.DataFrame:
 
 def table(name: str) -> Inputs:
     whole = load_inputs(ROOT / f"tests/data/measured/{name}.csv", measured=True)
-    return replace(whole, scenarios=whole.scenarios.filter(TABLES[name]))
+    context = whole.source.rows.filter(pl.coalesce(c("^own:unmodelled$"), None).is_not_null()).collect()["job"]
+    kept = TABLES[name] & (pl.lit(name not in ("load", "features")) | ~c.job.is_in(context.implode()))
+    return replace(whole, scenarios=whole.scenarios.filter(kept))
 
 
 def main() -> None:
@@ -128,7 +134,8 @@ def main() -> None:
         parser.add_argument(flag, action="store_true")
     arguments = parser.parse_args()
     tables = {name: table(name) for name in TABLES}
-    fit = Fit(tables.values(), shipped(), RATIOS_ONLY)
+    unfitted = tables["load"].scenarios.filter(EVENLY_SPACED)["id"]
+    fit = Fit(tables.values(), shipped(), RATIOS_ONLY, unfitted)
     if arguments.write:
         write(fit.constants())
     bands = pl.concat(estimate(runs).select("id", "rival_band", table=pl.lit(name)) for name, runs in tables.items())
@@ -139,6 +146,7 @@ def main() -> None:
     by_run = rows.with_columns(family=pl.lit("all"), contest=None)
     parts = [
         summary(targets, "mode", "metric"),
+        *(summary(rows.filter(table=name), "table", "metric") for name in ("load", "features")),
         summary(by_run, "table", "mode", "metric"),
         summary(rows, "metric", "family"),
     ]

@@ -22,6 +22,10 @@ SERVED = [
     {"model": "meta-llama/Llama-3.1-405B-Instruct-FP8", "gpus": 16, "tp": 8, "pp": 2},
     {"model": "nvidia/Llama-3.1-70B-Instruct-FP8", "kv_precision": "fp8, bfloat16"},
     {"model": EXPERTS, "gpus": 8, "tp": "1, 2, 8", "ep": "1, 8", "pp": 1},
+    {"model": EXPERTS, "gpus": 8, "tp": "1, 2", "attention_dp": 4, "batch_size": 64},
+    {"model": LLAMA, "gpus": 1, "draft_model": "mtp, eagle, llama-3.2-1b", "cached_prompt_share": 0.5},
+    {"model": LLAMA, "gpus": 2, "lora_adapters": 4, "lora_rank": 24, "lora_targets": "qv, attention, all"},
+    {"model": EXPERTS, "prefill_gpus": 4, "decode_gpus": 4, "prefill_tp": 2, "tp": 1, "ep": 4, "batch_size": 64},
     {"model": "qwen3-0.6b", "batch_size": 20000, "sequence_length": 16},
 ]
 TRAINED = [
@@ -61,7 +65,13 @@ def lines(framework: str) -> list[dict]:
     rows = SERVED if framework in ("vllm", "sglang") else [{"mode": "training"} | row for row in TRAINED]
     sheet = pl.DataFrame([{name: str(value) for name, value in (base | row).items()} for row in rows])
     picks = make_plan(load(sheet), 1).picks
-    found = picks.select("gpus", line=commands(picks)).drop_nulls().unique(maintain_order=True).to_dicts()
+    found = (
+        picks.select("gpus", line=commands(picks).str.split("\n"))
+        .explode("line")
+        .drop_nulls()
+        .unique(maintain_order=True)
+        .to_dicts()
+    )
     # A placeholder or a loop of the user's own has no parser to go through.
     return [row for row in found if not any(word in row["line"] for word in ("MY_CONFIG #", "ds.json", "no adapters"))]
 

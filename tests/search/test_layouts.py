@@ -13,7 +13,7 @@ from gauge_batch.workload.workload import Workload
 
 def tried(**row):
     """With no framework named, those of the parallel one."""
-    work = Workload(load(pl.DataFrame([row])), parallel=True)
+    work = Workload(load(pl.DataFrame([row])), searched=True)
     (kind,) = work.kinds
     return layouts(kind, kind.scenarios.with_columns(recipe=kind.recipes["recipe"].max()), 16)[1]
 

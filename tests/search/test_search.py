@@ -66,7 +66,7 @@ FREE = pl.DataFrame(
 def searched(rows, monkeypatch, rank_by="rent", **how):
     """The options with every miss, and how many candidates were evaluated for them."""
     market = Market(
-        Workload(load(rows, settings={"only_gpus": "l40s, h100, mi300x", "rank_by": rank_by}), parallel=True)
+        Workload(load(rows, settings={"only_gpus": "l40s, h100, mi300x", "rank_by": rank_by}), searched=True)
     )
     sizes, evaluated = [], Candidates.evaluated
     with monkeypatch.context() as patch:

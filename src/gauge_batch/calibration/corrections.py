@@ -12,9 +12,11 @@ from gauge_batch.calibration.kernel import FEATURES, Matrix, Process
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.memory.peak import Memory
+from gauge_batch.estimator.queue.open_loop import Loaded
+from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.constants import Yours
-from gauge_batch.schema.expressions import c, most, text, when
+from gauge_batch.schema.expressions import c, least, most, text, when
 from gauge_batch.schema.frames import METRICS
 from gauge_batch.schema.outputs import TIGHT
 from gauge_batch.schema.problems import InputError
@@ -25,17 +27,25 @@ ORIGIN = "your measured runs"
 MOST_FIGURES = 2000  # of speed, in one mode
 FAR_OFF, ABSURD = 3, 10  # times the estimate
 CELLS_AT_ONCE = 2_000_000
-RATES, TIMES = ("tokens_per_s_per_gpu", "mfu"), ("step_time_ms", "tpot_ms", "ttft_ms")
+RATES = ("tokens_per_s_per_gpu", "mfu", "max_requests_per_s")
+TIMES = ("step_time_ms", "tpot_ms", "ttft_ms", "loaded_tpot_ms")
 # The time of the later tokens, and of the first, which misses by more.
 SERVING = np.array([[1.0, 0.8], [0.8, 2.5]])
 # The search bounds a training layout's work at every count, so one factor must hold for them all.
 PLACED = ("batch_size", "gpus")
+_OF_LOAD = names(Loaded.offered_requests_per_s, Saturation.saturation_requests_per_s)
 
 
 def compared(runs: Inputs) -> pl.DataFrame:
     """Each run at its stated placement, with the `estimate` of its metric and what it is `used_for`."""
     work = Workload(runs)
-    wanted = (*FEATURES, *METRICS[1:], *names(Judged.verdict_code, Memory.resident_bytes, Engine.pool_bytes), "mode")
+    wanted = (
+        *FEATURES,
+        *METRICS[1:],
+        *names(Judged.verdict_code, Memory.resident_bytes, Engine.pool_bytes),
+        "mode",
+        *_OF_LOAD,
+    )
     rows = work.evaluate(work.stated_placements(), wanted).join(
         runs.scenarios.select("scenario", "id", "row", "model", "metric", "value"), on="scenario"
     )
@@ -47,7 +57,20 @@ def compared(runs: Inputs) -> pl.DataFrame:
     )
     # Where the weights alone overflow the GPU, the row has left out how the run was placed.
     is_known = (c.estimate > 0) & (c.value > 0) & (c.resident_bytes < c.capacity_bytes)
-    miss = (c.value / c.estimate).log() * when(c.metric.is_in(RATES), -1.0, 1.0)
+    ratio = c.value / c.estimate
+    # A load magnifies a slower step. Where it takes a share of the time, the step is off by this much less.
+    busy = (
+        when(c.metric == "loaded_tpot_ms", c.offered_requests_per_s, c.max_requests_per_s) / c.saturation_requests_per_s
+    )
+    unloaded = 1 - least(busy, 0.9) * (1 - ratio)
+    miss = (
+        pl.when(c.metric == "loaded_tpot_ms")
+        .then(ratio / unloaded)
+        .when((c.metric == "max_requests_per_s") & (busy < 1))
+        .then(1 / unloaded)
+        .otherwise(when(c.metric.is_in(RATES), 1 / ratio, ratio))
+        .log()
+    )
     # A figure that is too good to be true would shrink an order, so it is set aside sooner than one that is too bad.
     is_known &= miss.is_between(-math.log(FAR_OFF), math.log(ABSURD), "none")
     for_memory = when(c.metric == "fits", (c.value == 0) & (c.estimate == 1), _memory_excess() > 1)

@@ -17,13 +17,13 @@ from gauge_batch.estimator.graph import Graph
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Recipe
 from gauge_batch.schema.frames import collect
-from gauge_batch.schema.outputs import Figure
-from gauge_batch.schema.quantity import names
+from gauge_batch.schema.outputs import Figure, Load
+from gauge_batch.schema.quantity import names, names_in
 from gauge_batch.workload.workload import Workload
 
 Vector = NDArray[np.float64]
 
-SPEED = names(Figure.tokens_per_s_per_gpu, Figure.tpot_ms, Figure.ttft_ms)
+SPEED = (*names(Figure.tokens_per_s_per_gpu, Figure.tpot_ms, Figure.ttft_ms), *names_in(Load))
 # The usual scatter of each figure's logarithm, which weighs it against the others and the priors.
 SCATTER = {
     "peak_reserved_bytes": 0.06,
@@ -32,9 +32,13 @@ SCATTER = {
     "tokens_per_s_per_gpu": 0.12,
     "tpot_ms": 0.12,
     "ttft_ms": 0.3,
+    "max_requests_per_s": 0.12,
+    "loaded_tpot_ms": 0.15,
+    "loaded_ttft_ms": 0.3,
 }
 STUDY_RUNS = 20  # a study with more figures of one kind weighs only as much as this many
 CONTEST_WEIGHT = 1.5  # of a run's error against its contest's mean, beside that of its own error
+FARTHEST = 3.0  # in a logarithm
 STEP = 1e-4  # in a logarithm, for the slopes
 TUNED = "tuned"
 
@@ -62,8 +66,18 @@ class _Unknown(NamedTuple):
 class Fit:
     """Measured runs, ready to be estimated under many sets of constants at once."""
 
-    def __init__(self, tables: Iterable[Inputs], constants: Constants, ratios_only: Collection[str] = ()) -> None:
-        """The families in `ratios_only` are trusted to compare GPUs, and not for their level."""
+    def __init__(
+        self,
+        tables: Iterable[Inputs],
+        constants: Constants,
+        ratios_only: Collection[str] = (),
+        unfitted: Iterable[str] = (),
+    ) -> None:
+        """The families in `ratios_only` are trusted to compare GPUs, and not for their level.
+
+        The runs whose ids are in `unfitted` are only scored.
+        """
+        self._unfitted = list(unfitted)
         self._constants, self._ratios_only = constants, list(ratios_only)
         self._unknowns = [
             _Unknown(name, owner, entry)
@@ -127,15 +141,22 @@ class Fit:
         errors = []
         for graph, rows, metrics in self._groups:
             estimated = pl.coalesce(pl.when(c.metric == metric).then(metric) for metric in metrics)
+            # A load that a trial cannot carry at all counts as far off.
+            missed = (estimated / c.value).log().clip(-FARTHEST, FARTHEST).fill_null(FARTHEST)
             crossed = trials.lazy().with_row_index("trial").join(rows.lazy().with_row_index("run"), how="cross")
-            derived = graph.derive(crossed.with_columns(**values), metrics)
-            error = collect(derived.select("trial", "run", error=(estimated / c.value).log()), len(logs) * rows.height)
+            # A speed can depend on the memory that is left, but must not bend it.
+            free = {name: x for name, x in values.items() if (metrics[0] in SPEED) == self._is_of_speed(name)}
+            derived = graph.derive(crossed.with_columns(**free), metrics)
+            error = collect(derived.select("trial", "run", error=missed), len(logs) * rows.height)
             errors.append(error.sort("trial", "run")["error"].to_numpy().reshape(len(logs), rows.height))
         return np.hstack(errors)
 
+    def _is_of_speed(self, constant: str) -> bool:
+        return self._constants.entries[constant].fitted_on.endswith("speed")
+
     @cached_property
     def _weights(self) -> Vector:
-        share = (STUDY_RUNS / pl.len().over("family", "metric")).clip(upper_bound=1)
+        share = (STUDY_RUNS / pl.len().over("family", "metric")).clip(upper_bound=1) * ~c.id.is_in(self._unfitted)
         return self.runs.select(share.sqrt() / c.metric.replace_strict(SCATTER)).to_series().to_numpy()
 
     @cached_property

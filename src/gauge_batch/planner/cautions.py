@@ -5,6 +5,7 @@ import datetime
 import polars as pl
 
 from gauge_batch.estimator.support.checks import TrainingCaveats
+from gauge_batch.estimator.support.serving import SUSPECT_FACTOR, ServingCaveats
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.quantity import names as quantities
@@ -53,6 +54,22 @@ def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> lis
     if not len(named := swollen.filter(TrainingCaveats.swells_batch.cast(pl.Boolean))["job_name"]):
         return []
     return [f"{_some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
+
+
+def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
+    measured = market.work.given.drop_nulls("measured_tokens_per_s_per_gpu").select("scenario", "id")
+    if measured.is_empty():
+        return []
+    first = ranking.filter(place=1).join(measured, on="scenario").sort("scenario")
+    suspect = market.evaluate(first, quantities(ServingCaveats.counts_prompts))
+    if not len(
+        named := suspect.filter(ServingCaveats.counts_prompts.cast(pl.Boolean))["id"].unique(maintain_order=True)
+    ):
+        return []
+    return [
+        f"{_some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count prompt "
+        "tokens or several GPUs; give output tokens a second for one GPU."
+    ]
 
 
 def _age_days(date: str, today: datetime.date) -> float:

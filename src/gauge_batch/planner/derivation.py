@@ -20,15 +20,15 @@ from gauge_batch.schema.column import nearest, squash
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.facts import Format, Framework, Gpu, Optimizer, Price, Shape, Tensors
 from gauge_batch.schema.frames import PLACEMENTS, Published
-from gauge_batch.schema.outputs import Figure, Label, Order, Size, Trust, Verdict
+from gauge_batch.schema.outputs import Figure, Label, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import DECLARED, Quantity, names, names_in
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS, SHAPE_NAMES, Row
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
 from gauge_batch.workload.workload import Workload
 
-FIGURES = names_in(Verdict, Figure, Trust, Size, Order)
-_STATED = names_in(Verdict, Figure, Trust)  # those that `estimate` gives too
+FIGURES = names_in(Verdict, Figure, Trust, Load, Size, Order)
+_STATED = names_in(Verdict, Figure, Trust, Load)  # those that `estimate` gives too
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,7 @@ def _behind(graph: Graph, root: str, figure: str) -> dict[str, Quantity]:
                     " and ".join(sorted(DECLARED[name][0].only))
                     .replace("engine", "a serving engine")
                     .replace("decodes", "inference")
+                    .replace("queued", "a row with a load")
                 )
                 raise InputError(f"{figure} is blank for this scenario: it is a figure of {only} alone")
             # What the user's runs correct has no formula that could be printed.

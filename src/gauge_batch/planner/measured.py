@@ -78,7 +78,7 @@ def _decisions(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> pl.
 
 
 def measured(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame, runs: pl.DataFrame) -> Measured:
-    plain = Market(Workload(replace(market.work.inputs, corrections={}), parallel=True))
+    plain = Market(Workload(replace(market.work.inputs, corrections={}), searched=True))
     before = plain.ranked(plain.priced(search(plain.work, plain.searched_gpus())))
     was = _decisions(plain, before, jobs_of(plain, before)).select(
         "in_grid", "key", was_gpu=c.gpu, were_gpus=c.total_gpus, was_layout=c.layout

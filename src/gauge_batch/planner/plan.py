@@ -8,8 +8,9 @@ import polars as pl
 from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows
+from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_throughputs
 from gauge_batch.planner.grid.ladder import Grid, grid_of
+from gauge_batch.planner.jobs.carried import carried, curves
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.jobs.order import Orders, orders
 from gauge_batch.planner.jobs.owned import Owned, on_owned
@@ -31,7 +32,7 @@ DETAILED_AT_ONCE = 100_000
 
 def make_plan(inputs: Inputs, top: int = DEFAULT_TOP, progress: Progress | None = None) -> "Plan":
     """`top` is how many options each scenario shows; 0 is all."""
-    work = Workload(calibrated(inputs), parallel=True)
+    work = Workload(calibrated(inputs), searched=True)
     market = Market(work)
     options = search(work, market.searched_gpus(), every_miss=not top, progress=progress)
     priced = market.priced(options)
@@ -118,6 +119,14 @@ class Plan:
         return on_owned(self.market, self.ranking, self.picks)
 
     @cached_property
+    def carried(self) -> pl.DataFrame:
+        return carried(self.market, self.picks)
+
+    @cached_property
+    def curves(self) -> pl.DataFrame:
+        return curves(self.market, self.picks.filter(c.scenario.is_in(self.opened.implode())))
+
+    @cached_property
     def advice(self) -> Advice:
         short = [self.owned.short] if self.owned else []
         if self.grid.is_asked and (self.gpus["owned"] > 0).any():
@@ -139,4 +148,10 @@ class Plan:
         of_prices = cautions(self.ranking, self.gpus, datetime.date.today())
         of_runs = [] if self._runs is None else doubts(self._runs)
         of_rows = of_the_rows(self.market.work.given, self.ranking, self.jobs)
-        return of_rows + of_batches(self.market, self.ranking, self.jobs) + of_runs + of_prices
+        return (
+            of_rows
+            + of_batches(self.market, self.ranking, self.jobs)
+            + of_throughputs(self.market, self.ranking)
+            + of_runs
+            + of_prices
+        )

@@ -4,7 +4,7 @@ from typing import Any
 
 from gauge_batch.planner.grid.ladder import Rung
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import words
+from gauge_batch.report import carried, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.words import Row, count, usd
 from gauge_batch.schema.expressions import c
@@ -22,10 +22,10 @@ EVIDENCE_WORDS = {
 
 
 def conclusion(plan: Plan) -> list[str]:
-    """One or two sentences. A grid comes first."""
+    """A few sentences. A grid comes first."""
     grid = _of_grid(plan) if plan.grid.is_asked else []
     jobs = _of_jobs(plan) if plan.job_picks.height else []
-    return [grid[0], jobs[0]] if grid and jobs else grid or jobs
+    return [grid[0], jobs[0]] if grid and jobs else [*(grid or jobs), *carried.sentence(plan)]
 
 
 def configuration(row: Row) -> str:

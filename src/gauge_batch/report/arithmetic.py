@@ -35,6 +35,9 @@ def _weights_step(row: Row, sized: Callable[[float], str]) -> str:
         step = f"{held} × {_exact(row['stored_bytes'])} bytes = {sized(row['model_weights_bytes'])}"
     if row["local_adapter_parameters"]:
         step += f", + {whole(row['local_adapter_parameters'])} × {_exact(row['trained_bytes'])} bytes of adapters"
+    if not row["trains"]:
+        extras = {"draft": row["draft_dense_bytes"] + row["draft_expert_bytes"], "adapters": row["rank_adapter_bytes"]}
+        step += "".join(f", + {sized(size_bytes)} of the {name}" for name, size_bytes in extras.items() if size_bytes)
     if row["reference_bytes"]:
         step += ", and as much again for the reference model"
     if row["offload"] == "all" and row["trains"]:
@@ -75,9 +78,10 @@ def memory_steps(row: Row, s: Settings) -> list[str]:
             steps.append(f"Offload needs {sized(row['host_memory_bytes'])} of host memory for each GPU.")
     else:
         state = f" + {whole(row['state_bytes'])} of recurrent state" if row["state_bytes"] else ""
+        shared = f", with {whole(row['shared_tokens'])} shared tokens stored once," * (row["shared_tokens"] > 0)
         steps.append(
-            f"KV cache: {count(row['batch_size'], 'request')} × ({whole(row['sequence_kv_elements'])} elements × "
-            f"{_exact(row['kv_scale_bytes'])} bytes on this GPU{state}) = {sized(row['kv_cache_bytes'])}."
+            f"KV cache: {count(row['group_requests'], 'request')} × ({whole(row['sequence_kv_elements'])} elements × "
+            f"{_exact(row['kv_scale_bytes'])} bytes on this GPU{state}){shared} = {sized(row['kv_cache_bytes'])}."
         )
     total = " + ".join(sized(part).split()[0] for part in memory_parts(row).values() if part)
     steps.append(
@@ -115,25 +119,7 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
                 f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days."
             )
     else:
-        seconds = row["whole_request_s"]
-        steps = [
-            (
-                f"Batch size is requests in flight in one replica: {whole(row['batch_size'])}. Each takes "
-                f"{figure(row['ttft_ms'])} ms + {whole(row['output_length'] - 1)} × {figure(row['tpot_ms'])} ms = "
-                f"{figure(seconds)} s ({source})."
-            ),
-            (
-                f"A replica of {gpus} serves {whole(row['batch_size'] * row['dp'])} ÷ {figure(seconds)} s = "
-                f"{figure(row['replica_requests_per_s'], 4)} requests/s, or {figure(rate, 4)} generated tokens/s "
-                "a GPU."
-            ),
-        ]
-        if row["has_demand"]:
-            steps.append(
-                f"A peak of {row['requests_per_s']:,.6g} requests/s + {s.headroom:.0%} headroom = "
-                f"{row['sized_requests_per_s']:,.6g}; ÷ {figure(row['replica_requests_per_s'], 4)}, rounded "
-                f"up = {count(row['replicas'], 'replica')}, {count(row['total_gpus'], 'GPU')}."
-            )
+        steps = _serving_steps(row, s, source)
     steps.append(
         f"That is {count(row['nodes'], 'node')} of {whole(row['gpus_per_node'])}; with "
         f"{count(row['spare_nodes'], 'spare')}, the order is {count(row['order_nodes'], 'node')}."
@@ -145,6 +131,30 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
             f"{'holds' if row['survives'] else 'does not hold'}."
         )
     return steps + _rent_steps(row)
+
+
+def _serving_steps(row: Row, s: Settings, source: str) -> list[str]:
+    gpus, seconds, steps = count(row["gpus"], "GPU"), row["whole_request_s"], []
+    full = row["tokens_per_s_per_gpu"] * row["gpus"] / row["output_length"]
+    if row["ttft_ms"] is not None:
+        steps.append(
+            f"With {count(row['batch_size'], 'request')} always in flight, each takes {figure(row['ttft_ms'])} ms + "
+            f"{whole(row['output_length'] - 1)} × {figure(row['tpot_ms'])} ms = {figure(seconds)} s."
+        )
+    steps.append(
+        f"A replica of {gpus} then serves {figure(full, 4)} requests/s, or {figure(row['tokens_per_s_per_gpu'], 4)} "
+        f"generated tokens/s a GPU ({source})."
+    )
+    if row["has_demand"]:
+        each = figure(row["replica_requests_per_s"], 4)
+        if row["max_requests_per_s"] < row["saturation_requests_per_s"]:
+            steps.append(f"Under random arrivals its latency reaches a limit sooner, at {each} requests/s.")
+        steps.append(
+            f"A peak of {row['requests_per_s']:,.6g} requests/s + {s.headroom:.0%} headroom = "
+            f"{row['sized_requests_per_s']:,.6g}; ÷ {each}, rounded up = {count(row['replicas'], 'replica')}, "
+            f"{count(row['total_gpus'], 'GPU')}."
+        )
+    return steps
 
 
 def _rent_steps(row: Row) -> list[str]:

@@ -12,7 +12,7 @@ from gauge_batch.schema.scenario import RECIPE_NAMES, SEARCHED_NAMES, SHAPE_NAME
 
 MOST_CONTESTS = 100
 RUNS_FILE = "runs.csv"
-_SIZES = ("sequence_length", "output_length", "grad_accum", "gpus_per_node")
+_SIZES = ("sequence_length", "output_length", "grad_accum", "gpus_per_node", "cached_prompt_share")
 
 
 class Benchmark(NamedTuple):
@@ -59,7 +59,7 @@ def _sheet(plan: Plan, sides: pl.DataFrame) -> str:
     }
     own = [name for name in (*SHAPE_NAMES, *RECIPE_NAMES, *_SIZES) if name not in placed]
     rows = typed.select(own).with_columns(c.model.replace("custom", None)).hstack(placed).with_columns(**figure)
-    idle = ("cp", "ep", "pp", "virtual_stages")
+    idle = ("cp", "ep", "pp", "virtual_stages", "attention_dp")
     needed = [x.name for x in rows if x.null_count() < len(x) and not (x.name in idle and (x == 1).all())]
     tables.write(rows.select(needed), "csv", content := io.BytesIO())
     return content.getvalue().decode().strip()

@@ -1,5 +1,6 @@
 """The settings that reproduce an option in its framework, from templates/launch/<mode>/<framework>.txt."""
 
+import json
 import shlex
 from functools import cache
 
@@ -16,7 +17,7 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: int(value) if isinstance(value, float) and value.is_integer() else value,
         auto_reload=False,
     )
-    templates.filters |= {"folder": _folder, "quote": _quoted}
+    templates.filters |= {"folder": _folder, "quote": _quoted, "json": _json}
     return templates
 
 
@@ -31,6 +32,20 @@ def _quoted(model: str) -> str:
     """For the shell. A program would take a leading dash for a flag."""
     folder = _folder(model)
     return shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
+
+
+def _json(settings: dict[str, object]) -> str:
+    """For the shell, without the settings that are None."""
+
+    def stated(values: dict[str, object]) -> dict[str, object]:
+        return {key: stated(x) if isinstance(x, dict) else x for key, x in values.items() if x is not None}
+
+    return shlex.quote(json.dumps(stated(settings)))
+
+
+def _lines(text: str) -> str:
+    """A line of three dashes starts another command."""
+    return "\n".join(filter(None, map(_one_line, text.split("\n---\n"))))
 
 
 def _one_line(text: str) -> str:
@@ -65,7 +80,7 @@ def commands(options: pl.DataFrame, folder: str = "") -> pl.Series:
         if chosen := _template(f"{folder}{mode}", str(framework)):
             template, read = chosen
             distinct = rows.group_by(read).agg("position")
-            texts = [_one_line(template.render(row)) for row in distinct.select(read).to_dicts()]
+            texts = [_lines(template.render(row)) for row in distinct.select(read).to_dicts()]
             spread = distinct.select("position", text=pl.Series(texts)).explode("position", empty_as_null=False)
             spread = spread.sort("position")
             found = found.scatter(spread["position"], spread["text"])

@@ -10,7 +10,13 @@ from gauge_batch.schema.expressions import c
 
 RUN_HEADERS = ("Your run", "Figure", "Measured", "Estimated", "Off by", "Corrected")
 CHANGE_HEADERS = ("Decision", "Without your runs", "With them")
-_FIGURES = {"tokens_per_s_per_gpu": "tokens/s a GPU", "tpot_ms": "ms a token", "ttft_ms": "ms to first token"}
+_FIGURES = {
+    "tokens_per_s_per_gpu": "tokens/s a GPU",
+    "tpot_ms": "ms a token",
+    "ttft_ms": "ms to first token",
+    "max_requests_per_s": "most requests/s",
+    "loaded_tpot_ms": "ms a token under load",
+}
 
 
 def summary(measured: Measured) -> str:

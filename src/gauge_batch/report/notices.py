@@ -63,9 +63,14 @@ def method(settings: Settings) -> dict[str, str]:
             "comes from measured runs, spans the limit. GB is 10⁹ bytes and GiB 2³⁰."
         ),
         "Speed": (
-            "Latencies are means, not percentiles. Frameworks are taken as they come, unless a row says tuned. The "
+            "Frameworks are taken as they come, unless a row says tuned. The "
             "band held two in three measured runs when their study was left out of the fit, and is wider for GPUs "
             "and work with no measurements."
+        ),
+        "Load": (
+            "Requests arrive at random and spread at random over the replicas. Limits hold at the row's percentile, or "
+            "for the mean. All requests have the row's lengths, and there are no bursts beyond chance: both make real "
+            "tails longer."
         ),
         "Close calls": (
             "The chance that a pick beats its runner-up comes from the errors of published comparisons of two GPUs on "

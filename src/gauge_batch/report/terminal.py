@@ -5,7 +5,7 @@ import textwrap
 import polars as pl
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, measured, words
+from gauge_batch.report import answer, carried, measured, words
 from gauge_batch.report.benchmark import benchmarks
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.tables import plain
@@ -26,6 +26,8 @@ def summary(plan: Plan) -> str:
         parts += _grid(plan, namer)
     if plan.job_picks.height:
         parts += _jobs(plan, namer)
+    if loads := carried.rows(plan, namer)[:LINES_SHOWN]:
+        parts.append(f"{plain(carried.HEADERS, loads, (2, 3), wrap_last=50)}\nRequests/s: {carried.NOTE.lower()}")
     if plan.measured:
         changes = measured.change_rows(plan.measured.changes.head(LINES_SHOWN), namer)
         parts += [textwrap.fill(measured.summary(plan.measured), WIDTH)]

@@ -84,7 +84,11 @@ def chance(value: float) -> str:
 
 def placement(row: Row) -> str:
     replicas = f"{count(row['replicas'], 'replica')} of " if row["verdict_code"] < NO and row["replicas"] > 1 else ""
-    batch = f" · batch {whole(row['batch_size'])}" if row["mode"] != "training" and row["has_demand"] else ""
+    batch = (
+        f" · up to {count(row['batch_size'], 'request')} at once"
+        if row["mode"] != "training" and row["has_demand"]
+        else ""
+    )
     return f"{replicas}{row['layout']}{batch}"
 
 
@@ -101,18 +105,37 @@ def work_cost(row: Row) -> str:
     return f"{amount} {unit}"
 
 
+def latencies(row: Row) -> list[tuple[str, float | None, float | None]]:
+    """Each latency that the limits apply to: what it is, its value and its limit."""
+    prefix = "loaded_" * row["has_demand"]
+
+    def title(words: str, percentile: float | None) -> str:
+        return f"{words}, p{percentile:g}" if percentile and row["has_demand"] else words
+
+    return [
+        (title("First token", row["first_percentile"]), row[f"{prefix}ttft_ms"], row["max_ttft_ms"]),
+        (title("Each later token", row["later_percentile"]), row[f"{prefix}tpot_ms"], row["max_tpot_ms"]),
+    ]
+
+
 def margins(row: Row) -> list[str]:
     """Each target with what the option reaches."""
-    targets = (
-        ("First token", "ttft_ms", "max_ttft_ms", "ms"),
-        ("Each later token", "tpot_ms", "max_tpot_ms", "ms"),
-        ("Takes", "days", "deadline_days", "days"),
+    unit, targets = (
+        ("days", [("Takes", row["days"], row["deadline_days"])]) if row["trains"] else ("ms", latencies(row))
     )
     return [
-        f"{label} {figure(row[own])} of {row[limit]:,.6g} {unit}"
-        for label, own, limit, unit in targets
-        if row[limit] is not None and row[own] is not None
+        f"{label}{':' * (',' in label)} {figure(own)} of {limit:,.6g} {unit}"
+        for label, own, limit in targets
+        if limit is not None and own is not None
     ]
+
+
+def rate(requests_per_s: float | None) -> str:
+    return f"{figure(requests_per_s)} requests/s"
+
+
+def has_limits(row: Row) -> bool:
+    return row["max_ttft_ms"] is not None or row["max_tpot_ms"] is not None
 
 
 def payback(row: Row) -> str:

@@ -39,6 +39,7 @@ class Column:
     high: float = 1e9
     usual_low: float = 1  # tells 8,192 from a list of two
     units: Mapping[str, float] = field(default_factory=dict)  # suffix: factor to the column's own unit
+    named: Mapping[str, float | None] = field(default_factory=dict)  # words that stand for a number, or for a blank
     # The rest is for scenario columns.
     fill: float | str | None = None  # what a blank becomes, where that depends on nothing else
     only: str = ""  # the mode in which it plays a part

@@ -67,11 +67,15 @@ class Constant(Quantities, origin="constants.toml"):
     all_reduce_latency_share = given("An engine's small all-reduce on a fast link, against NCCL's.")
     queue_depth = given("Prefills that a new request finds ahead of it.", "requests")
     wave_share = given("Share of the other requests in flight that arrive together with a new one.")
-    waiting_steps = given("Decode steps that a new request waits for under load.", "steps")
+    waiting_steps = given("Decode steps that a new request waits for in a closed loop.", "steps")
+    arrival_steps = given("Those for a random arrival at a busy engine: the rest of one, and its own.", "steps")
     admission_ms_per_layer = given(
         "A new request's further wait under load, for launching its prefill without CUDA graphs."
     )
     prefill_launch_ms_per_layer = given("Host time to launch one layer of a prefill.")
+    draft_step_us = given("Fixed time of drafting one token, beside that of the draft's layers.")
+    dispatch_us = given("Fixed time of sending a layer's tokens from the attention groups to the experts, and back.")
+    handover_ms = given("Fixed time of passing a request from a prefill worker to a decode worker.")
     training_context_mib = given("The CUDA context and library handles, in training.")
     inference_context_mib = given("The CUDA context and library handles, in inference.")
     fp4_scale_bits = given("What a scale of the fp4 experts in an fp8 checkpoint takes, once loaded on NVIDIA's GPUs.")
@@ -109,7 +113,9 @@ class Constant(Quantities, origin="constants.toml"):
     pipeline_busy_share = given(
         "Share of the time that a serving pipeline's stages work, since they seldom have equal shares."
     )
-    untimed_factor = given("Widens the bands of offload, DPO, GRPO, and serving through a pipeline or across nodes.")
+    untimed_factor = given(
+        "Widens the bands of offload, DPO, GRPO, an assumed acceptance, and serving over stages, pools or nodes."
+    )
     fast_link_share = given("Share of a fast link's nominal rate that large ring collectives reach.")
     pcie_pair_share = given("Share of PCIe's nominal rate that two GPUs reach.")
     port_share = given("Share of a network port's nominal rate that collectives reach.")

@@ -47,6 +47,10 @@ class Shape(Quantities, origin="the model's shape"):
     adapter_qv_width = given("Inputs plus outputs of the query and value matrices.")
     adapter_attention_width = given("Inputs plus outputs of attention's matrices.")
     adapter_all_width = given("Inputs plus outputs of all the layers' matrices.")
+    adapter_qv_whole_width = given("The sides of the query and value matrices that tensor parallelism leaves whole.")
+    adapter_attention_whole_width = given("Those of attention's matrices.")
+    adapter_all_whole_width = given("Those of all the layers' matrices, experts aside.")
+    adapter_expert_width = given("Inputs plus outputs of the routed experts' matrices.")
     imbalance_to_2 = given("The heavier of 2 stages over as many average layers.", RATIO)
     imbalance_to_4 = given("The heaviest of 3 or 4 stages over as many average layers.", RATIO)
     imbalance_to_8 = given("The heaviest of 5 to 8 stages over as many average layers.", RATIO)
@@ -92,6 +96,19 @@ class Shape(Quantities, origin="the model's shape"):
     expert_io_width = given("Of an expert's input and output.")
     dense_width = given("Of the widest MLP that every token passes.")
     summed_mlp_width = given("Of the MLPs that one token passes, over all layers.")
+
+
+class Drafter(Quantities, origin="the draft model's shape", prefix="drafter_"):
+    """A separate draft model. Each figure is null without one."""
+
+    parameters = given("Of the whole draft model.")
+    active_parameters = given("Those that one token uses.")
+    layers = given("Of the draft model.")
+    heads = given("Its query heads.")
+    kv_heads = given("Its key and value heads.")
+    kv_elements = given("Cached for one token, over its layers that see the whole sequence.")
+    sliding_kv_elements = given("Over its other layers.")
+    vocab = given("Its vocabulary.", "tokens")
 
 
 class Tensors(Quantities, origin="the tensors of the model's layers"):
@@ -195,6 +212,10 @@ class Framework(Quantities, origin="frameworks.toml"):
     default_share = given("An engine's share of memory, unless the row says.")
     block_tokens = given("In one block of an engine's KV pool.")
     pipelines_overlap = given("Whether its pipeline stages work on different requests at once.", FLAG)
+    default_requests = given("The most that an engine admits at once, unless it is told.", "requests")
+    small_default_requests = given("The same on a small or older GPU.", "requests")
+    mixes_prefill = given("Whether each step that prefills a chunk also decodes.", FLAG)
+    pads_adapter_rank = given("Whether it holds adapters at the next power of two of their rank.", FLAG)
     amd_long_share = given("What is left of that share on AMD's GPUs, past `amd_long_tokens`.")
     amd_long_tokens = given("The context past which that holds.")
     intel_reserve_mib = given("What it keeps back on Intel's GPUs beyond its usual reserve.")
@@ -225,6 +246,11 @@ class Recipe(Quantities, origin="the row's cells"):
     is_tuned = given("Whether the row is set up as in a vendor's best recipe.", FLAG)
     stores_fp8 = given("Whether training keeps the layers' weights in fp8 alone.", FLAG)
     states_grad_accum = given("Whether the row gives `grad_accum`.", FLAG)
+    states_batch = given("Whether the row gives `batch_size`.", FLAG)
+    drafts = given("Whether decoding is speculative.", FLAG)
+    assumes_acceptance = given("Whether its `acceptance_length` is the default.", FLAG)
+    has_own_head = given("Whether the draft is the model's own multi-token head.", FLAG)
+    measured_factor = given("Where advice changes a row whose throughput was measured: its estimate over that.")
     max_gpus = given("The most GPUs that the job may take, where advice looks for room on those you own.")
 
 

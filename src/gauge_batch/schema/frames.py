@@ -7,9 +7,9 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.facts import Gpu, Price
-from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Order, Size, Trust, Verdict
+from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import DECLARED, FLAG, TEXT, names, names_in
-from gauge_batch.schema.scenario import LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Row
+from gauge_batch.schema.scenario import FOLDED_NAMES, LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Pools, Row
 
 AnyFrame = TypeVar("AnyFrame", pl.DataFrame, pl.LazyFrame)
 DataType = pl.DataType | type[pl.DataType]
@@ -27,6 +27,7 @@ _COUNTED = [
     "sequences",
     "micro-batches",
     "chunks",
+    "groups",
     "place",
     "scenarios",
 ]
@@ -90,11 +91,11 @@ def cell_type(column: Column) -> pl.DataType:
 
 
 # From `sheets`: each scenario as it was typed, null where its cell is blank. `job` counts the sheet's rows of data,
-# `row` is the number that the sheet shows, and `shape` indexes the architectures.
+# `row` is the number that the sheet shows, and `shape` and `draft_shape` index the architectures.
 SCENARIOS = Frame(
     dict.fromkeys(("scenario", "job", "row", "shape"), pl.UInt32)
-    | {"variant": pl.String, "shape_notes": pl.String}
-    | {name: cell_type(column) for name, column in SCENARIO_COLUMNS.items() if name not in names(Row.prompt_length)}
+    | {"variant": pl.String, "shape_notes": pl.String, "draft_shape": pl.UInt32}
+    | {name: cell_type(column) for name, column in SCENARIO_COLUMNS.items() if name not in FOLDED_NAMES}
 )
 # From `catalog`: the two halves of a GPU.
 HARDWARE = Frame({"gpu_index": pl.UInt32, "gpu": pl.String} | _typed(names_in(Gpu)))
@@ -130,10 +131,13 @@ _REPEATED = names(
 )  # fmt: skip
 _JUDGED = (*names(Row.gpu), *LAYOUT_NAMES, *names_in(Verdict))
 # Later columns go last, so that a program that reads by position keeps working.
-_LAST = (*names(Label.notes, Row.tuning, Row.objective, Row.global_batch_size, Row.virtual_stages), *names_in(Trust))
+_LAST = (
+    *names(Label.notes, Row.tuning, Row.objective, Row.global_batch_size, Row.virtual_stages), *names_in(Trust, Load),
+    *names_in(Pools), *names(Row.draft_tokens, Row.acceptance_length),
+)  # fmt: skip
 ESTIMATE_TABLE = Published(*_LABELS, *_REPEATED, *_JUDGED, *names_in(Figure), *_LAST)
 OPTION_TABLE = Published(*_LABELS, *names(Label.rank), *_JUDGED, *names_in(Size), *_REPEATED, *names_in(Figure), *_LAST)
-METRICS = ("fits", *(name for name in names_in(Figure) if DECLARED[name][0].unit != TEXT))  # of a measured run
+METRICS = ("fits", *(name for name in names_in(Figure, Load) if DECLARED[name][0].unit != TEXT))  # of a run
 CONFIGURATION_TABLE = Published(
     *names(Label.rank, Row.gpu, Row.gpus, Size.nodes, Size.usd_per_hour, Size.purchase_usd), *names_in(Configuration)
 )

@@ -68,6 +68,21 @@ class Trust(Quantities):
     )
 
 
+class Load(Quantities):
+    """Under random arrivals."""
+
+    max_requests_per_s = varies(
+        "The highest steady load that one replica carries within the row's limits; with none, at saturation.",
+        only="inference",
+    )
+    loaded_ttft_ms = varies(
+        "Time to first token at the row's percentile, under its peak load: spread over `replicas` in `plan`, all on "
+        "one replica in `estimate`. Empty where the queue would grow without end.",
+        only="queued",
+    )
+    loaded_tpot_ms = varies("A request's time per output token, likewise.", only="queued")
+
+
 class Size(Quantities):
     """What `plan` adds."""
 

@@ -27,6 +27,12 @@ _RATE = {
 _FLOATS = {"float32": "fp32 f32 float 32 32bit single", "float16": "fp16 f16 half", "bfloat16": "bf16 bfloat",
            "fp8": "float8 e4m3 fp8e4m3 float8e4m3fn fp8e5m2 float8e5m2"}  # fmt: skip
 _OWN = "the model's"
+_SERVING: dict[str, Any] = {"only": "inference", "later": True}
+_PERCENTILE: dict[str, Any] = _SERVING | {
+    "unit": "%", "low": 0.5, "high": 99.99, "case": True, "units": {"p": 1, "%": 1, "th": 1},
+    "named": {"median": 50.0, "mean": None, "average": None, "avg": None},
+}  # fmt: skip
+OWN_HEAD, ADDED_HEAD = "mtp", "eagle"  # the drafts that are no model of their own
 
 
 def cell(
@@ -102,8 +108,9 @@ class Work(Quantities, origin="sheet"):
     mixed_precision = cell("choice", "pure: all state in precision. autocast: all state in float32. master: 16-bit "
                            "weights beside a float32 copy.", "master with adapters, otherwise the framework's",
                            choices={"pure": "", "autocast": "amp", "master": "masterweights"}, only="training")
-    batch_size = cell("count", "Sequences in one replica at once: the micro-batch, or concurrent requests.",
-                      "1; searched where a load or a global batch is stated",
+    batch_size = cell("count", "Sequences in one replica at once: the micro-batch, or concurrent requests. Under a "
+                      "load, the most that it admits.",
+                      "1, or for a load as many as the cache holds; searched under a load or a global batch",
                       "batch bs micro_batch micro_batch_size mbs per_device_train_batch_size concurrency "
                       "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True, starter=True,
                       label="Batch size")
@@ -171,6 +178,24 @@ class Work(Quantities, origin="sheet"):
                               "max_num_batched_tokens chunked_prefill_size max_num_tokens", **_LENGTH)
 
 
+class Features(Quantities, origin="sheet"):
+    cached_prompt_share = cell("share", "Share of the prompt's tokens that the prefix cache already has.", "0",
+                               "prefix_cache_hit_rate cache_hit_rate prefix_hit_rate", low=0, high=1, case=True,
+                               **_SERVING)
+    shared_prefix = cell("flag", "Whether those tokens are one prefix that all requests share, and so are stored once.",
+                         "no", **_SERVING)
+    draft_tokens = cell("count", "Speculative decoding: tokens drafted in a step; 0 for none.", "3, with a draft",
+                        "num_speculative_tokens speculative_tokens max_draft_len", unit="tokens", low=0, high=64,
+                        in_recipe=True, **_SERVING)
+    acceptance_length = cell("number", "Mean tokens that such a step yields, the target's own included.",
+                             "as if 60% of drafted tokens were accepted", "accept_length mean_acceptance_length",
+                             unit="tokens", high=65, in_recipe=True, case=True, **_SERVING)
+    draft_model = cell("model", "A separate draft model; mtp for the model's own head; or eagle for an added one.",
+                       "a head of one layer", "speculative_model", **_SERVING)
+    lora_adapters = cell("count", "Adapters that a serving replica holds, at lora_rank.", "0", "max_loras",
+                         unit="adapters", low=0, high=2**16, in_recipe=True, case=True, **_SERVING)
+
+
 class Placement(Quantities, origin="sheet"):
     gpu = cell("gpu", "A catalogue id, or a name people use for it.", "searched",
                "gpu_type gpu_model gpu_name accelerator hardware device", starter=True)
@@ -189,6 +214,18 @@ class Placement(Quantities, origin="sheet"):
                 high=3, units={"zero": 1, "zero-": 1, "stage": 1, "zerostage": 1}, searched=True)
 
 
+class Pools(Quantities, origin="sheet"):
+    attention_dp = cell("count", "Data-parallel attention groups in a replica, each of tp GPUs. Experts are split over "
+                        "them all.", "searched; ep / tp where ep is the larger", "attn_dp attn_dp_size dp_attention",
+                        unit="groups", high=2**12, searched=True, **_SERVING)
+    prefill_gpus = cell("count", "GPUs of a replica that only prefill; 0 for no split.", "searched for a large job",
+                        low=0, high=MAX_GPUS, searched=True, **_SERVING)
+    decode_gpus = cell("count", "Those that only decode; tp is then a decode worker's.", "the rest of gpus",
+                       high=MAX_GPUS, **_SERVING)
+    prefill_tp = cell("count", "Tensor parallel size of a prefill worker.", "tp", unit="ranks", high=2**12,
+                      searched=True, **_SERVING)
+
+
 class Demand(Quantities, origin="sheet"):
     requests_per_s = cell("number", "Peak load to serve.", "",
                           "qps rps peak_qps peak_rps requests_per_second requests_per_sec req/s requests/s "
@@ -196,23 +233,29 @@ class Demand(Quantities, origin="sheet"):
     average_requests_per_s = cell("number", "Average load, on which tokens are costed.", "the peak",
                                   "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6, units=_RATE,
                                   case=True, only="inference")
-    max_ttft_ms = cell("number", "Limit on the mean time to first token.", "",
+    max_ttft_ms = cell("number", "Limit on the time to first token; under the peak load, if there is one.", "",
                        "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, units=_MS,
                        case=True, only="inference", starter=True)
-    max_tpot_ms = cell("number", "Limit on the mean time per output token.", "",
+    max_tpot_ms = cell("number", "Limit on a request's time per output token, likewise.", "",
                        "max_tpot tpot tpot_ms tpot_limit tpot_slo itl max_itl", low=1e-3, usual_low=10, units=_MS,
                        case=True, only="inference", starter=True)
+    latency_percentile = cell("number", "The percentile of requests that those limits hold for under a load, from 50.",
+                              "the mean", "slo_percentile", starter=True, **_PERCENTILE)
+    ttft_percentile = cell("number", "That of max_ttft_ms alone. A header such as p95_ttft_ms sets it.",
+                           "latency_percentile", **_PERCENTILE)
+    tpot_percentile = cell("number", "That of max_tpot_ms alone.", "latency_percentile", **_PERCENTILE)
     train_tokens = cell("quantity", "Tokens to train on.", "", "training_tokens dataset_tokens", high=1e18,
                         usual_low=1000, units=_TOKENS, case=True, only="training", starter=True)
     deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, units=_DAYS,
                          case=True, only="training", starter=True)
-    measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu and gpus; it "
-                                         "replaces the estimate.", "", "measured_throughput", low=1e-3,
+    measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu, gpus and "
+                                         "batch_size; it replaces the estimate. In serving, count output tokens alone.",
+                                         "", "measured_throughput", low=1e-3,
                                          units={"tokens/s": 1, "tok/s": 1})
 # fmt: on
 
 
-class Row(Labels, Model, Work, Placement, Demand):
+class Row(Labels, Model, Work, Features, Placement, Pools, Demand):
     """A scenario's cells, with their defaults filled in and with what the search chose."""
 
 
@@ -220,13 +263,14 @@ def columns_of(*groups: type[Quantities]) -> dict[str, Column]:
     return {each.name: replace(each.detail, name=each.name) for group in groups for each in group.declared}
 
 
-SCENARIO_COLUMNS = columns_of(Labels, Model, Work, Placement, Demand)
+SCENARIO_COLUMNS = columns_of(Labels, Model, Work, Features, Placement, Pools, Demand)
 SHAPE_NAMES = tuple(columns_of(Model))
 LAYOUT_NAMES = tuple(name for name, column in columns_of(Placement).items() if column.searched)
+POOL_NAMES = tuple(name for name, column in columns_of(Pools).items() if column.searched)
 SEARCHED_NAMES = tuple(name for name, column in SCENARIO_COLUMNS.items() if column.searched)
-# The reader folds prompt_length into the other two lengths.
+FOLDED_NAMES = names(Row.prompt_length, Row.decode_gpus)  # by the reader, into the other two of each sum
 SETTLED_COLUMNS = {
-    name: column for name, column in columns_of(Work, Demand).items() if name not in names(Row.prompt_length)
+    name: column for name, column in columns_of(Work, Features, Demand).items() if name not in FOLDED_NAMES
 }
 # Choices are settled once for all the rows that share them; numbers differ from row to row.
 RECIPE_NAMES = tuple(

@@ -10,7 +10,7 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.frames import PLACEMENTS, collect
 from gauge_batch.schema.quantity import names, names_in
-from gauge_batch.search.layouts import can_be_bought, on_fast_link, with_fixed_batch
+from gauge_batch.search.layouts import with_fixed_batch
 from gauge_batch.search.sizing import Floor, Scored, Sized
 from gauge_batch.workload.workload import Kind, Workload
 
@@ -25,8 +25,15 @@ class Candidates:
     """`members` has each scenario's `recipe` and `family`. A `pair` is a scenario on a GPU, under either recipe."""
 
     def __init__(
-        self, work: Workload, kind: Kind, members: pl.DataFrame, families: pl.DataFrame, open_gpus: pl.Series
+        self,
+        work: Workload,
+        kind: Kind,
+        members: pl.DataFrame,
+        families: pl.DataFrame,
+        open_gpus: pl.Series,
+        more: Collection[str] = (),
     ) -> None:
+        """`more` names what will be evaluated beside the options' figures."""
         self.kind, self.graph = kind, kind.graph
         self.wanted = [*FIGURES, *names_in(Floor) * kind.training]
         own = kind.scenarios.lazy().drop("recipe").join(members.lazy(), on="scenario", maintain_order="left")
@@ -36,7 +43,7 @@ class Candidates:
         rows = kind.on_gpus(kind.rows(pairs), work.gpus)
         keep = ["pair", "scenario", "recipe", "gpu_index", *_OF_GPU]
         unable = names(Support.bad_scenario, Support.bad_device)
-        self._pair_facts = collect(self.graph.stage(rows, [*self.wanted, *unable], [*keep, *unable]))
+        self._pair_facts = collect(self.graph.stage(rows, [*self.wanted, *more, *unable], [*keep, *unable]))
         self.pairs = self._pair_facts.select(*keep, able=~pl.any_horizontal(unable))
         sizes = ("global_batch_size", "grad_accum")
         laid = own.select("scenario", "recipe", "family", *sizes, own_batch=c.batch_size.fill_null(1.0)).join(
@@ -57,13 +64,6 @@ class Candidates:
         facts = self._pair_facts.lazy().select(pl.exclude(staged.columns))
         rows = self.graph.derive(keys.lazy().join(staged.lazy(), on="layout").join(facts, on="pair"), wanted)
         return collect(rows.select(list(dict.fromkeys(["pair", "layout", *wanted]))), keys.height)
-
-    def serving(self) -> pl.DataFrame:
-        """Every layout: a replica's count follows from it, so there are few."""
-        keys = self.layouts.lazy().join(self.pairs.lazy().filter("able"), on="scenario")
-        keys = keys.filter(on_fast_link(), c.gpus_pinned | can_be_bought(c.gpus)).select("layout", "pair")
-        wanted = [*PLACEMENTS.columns, *self.wanted]
-        return self.evaluated(keys.collect(), self.staged(self.layouts, self.wanted), wanted)
 
 
 def pair_number(gpu_count: int) -> pl.Expr:

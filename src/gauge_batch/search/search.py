@@ -14,6 +14,7 @@ from gauge_batch.schema.settings import GOALS
 from gauge_batch.search.candidates import FIGURES, Candidates
 from gauge_batch.search.layouts import layouts
 from gauge_batch.search.parallel import offered, to_beat, worth_trying
+from gauge_batch.search.serving import WORKING, Serving
 from gauge_batch.search.shortlist import kept
 from gauge_batch.search.training import Training
 from gauge_batch.workload.workload import Kind, Workload
@@ -43,12 +44,15 @@ def search(
     `exhaustive` skips all pruning, and exists so that tests can show that pruning changes no winner.
     """
 
+    by_time = GOALS[work.settings.rank_by] == "least_time"
+
     def training(step: Candidates, rivals: pl.DataFrame | None = None) -> pl.DataFrame:
-        return Training(step, GOALS[work.settings.rank_by] == "least_time", rivals, exhaustive).options(every_miss)
+        return Training(step, by_time, rivals, exhaustive).options(every_miss)
 
     def searched(chunk: _Chunk) -> tuple[pl.DataFrame, pl.DataFrame]:
-        step = Candidates(work, chunk.kind, chunk.members.filter(~c.is_parallel), chunk.families, open_gpus)
-        options = training(step) if chunk.kind.training else step.serving()
+        more = WORKING if "loaded" in chunk.kind.graph.tags else ()
+        step = Candidates(work, chunk.kind, chunk.members.filter(~c.is_parallel), chunk.families, open_gpus, more)
+        options = training(step) if chunk.kind.training else Serving(step, by_time, exhaustive).options()
         usual = options.height
         if (twins := worth_trying(chunk.members.filter("is_parallel"), options)).height:
             parallel = training(Candidates(work, chunk.kind, twins, chunk.families, open_gpus), to_beat(options))

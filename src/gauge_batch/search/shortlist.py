@@ -18,6 +18,9 @@ TIES = [
     "zero",
     "checkpointing",
     "virtual_stages",
+    "prefill_gpus",
+    "attention_dp",
+    "prefill_tp",
     "batch_size",
     "recipe",
 ]
@@ -44,7 +47,7 @@ def listed(options: pl.DataFrame, every_miss: bool, passes: pl.Expr, distance: p
     passing = passing.join(limits, on="tier").with_columns(small=when(c.total_gpus == c.fewest, c.score, None))
     ordered = passing.filter((c.score <= c.few) | (c.small == c.small.min().over("tier"))).sort("tier", "score", *TIES)
     place = ordered.unique(
-        ["tier", "recipe", "gpus", "tp", "pp", "cp", "zero"], keep="first", maintain_order=True
+        ["tier", "recipe", "gpus", "tp", "pp", "cp", "zero", "prefill_gpus"], keep="first", maintain_order=True
     ).with_row_index("place")
     few = c.place - c.place.min().over("tier") < when(c.verdict_code == FITS, LAYOUTS_PER_GPU, 1)
     smallest = c.place == when(c.total_gpus == c.fewest, c.place, None).min().over("tier")

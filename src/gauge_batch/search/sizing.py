@@ -4,7 +4,9 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.state import State
-from gauge_batch.estimator.queue.closed_loop import Loop
+from gauge_batch.estimator.queue.closed_loop import Life, Loop
+from gauge_batch.estimator.queue.open_loop import POINTS, Loaded
+from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.steps.training import Split, Step
 from gauge_batch.estimator.support.checks import Batch
@@ -12,11 +14,13 @@ from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import most, when
 from gauge_batch.schema.facts import SETTING, Framework, Gpu, Recipe
-from gauge_batch.schema.outputs import TIGHT, Figure, Size
+from gauge_batch.schema.outputs import TIGHT, Figure, Load, Size
 from gauge_batch.schema.quantity import FLAG, RATIO, Quantities, absent, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
 
 SECONDS_PER_DAY = 86400
+SAME_CAPACITY = 0.02  # loads that differ by less count as equal, and the smaller batch wins
+LONGEST_WAIT_MS = 1e9  # stands for a queue without end
 NEAR_ENOUGH = 1.05  # with no demand, the smallest count within this of a GPU's lowest cost is its best
 
 
@@ -54,11 +58,13 @@ def replicas_for(load: pl.Expr, each: pl.Expr) -> pl.Expr:
 
 
 class SizedService(Sized, only="inference"):
+    """With no load there is one replica, and the limits apply to `batch_size` requests in flight."""
+
     sized_requests_per_s = formula(Row.requests_per_s * (1 + SETTING.headroom), "The peak load with its headroom.")
     replica_requests_per_s = formula(
-        Figure.tokens_per_s_per_gpu * Row.gpus / Row.output_length, "What one replica serves."
+        Figure.tokens_per_s_per_gpu * Row.gpus / Row.output_length, "What one replica is counted on to serve."
     )
-    replicas = redefine(replicas_for(sized_requests_per_s, replica_requests_per_s))
+    replicas = redefine(1.0)
     has_demand = redefine(Row.requests_per_s.is_not_null())
     paid_tokens_per_s = redefine(
         pl.coalesce(
@@ -66,12 +72,41 @@ class SizedService(Sized, only="inference"):
         )
     )
     days = absent("A service has no end.")
-    ttft_use = formula(Figure.ttft_ms / Row.max_ttft_ms, "The time to first token over its limit.")
-    tpot_use = formula(Figure.tpot_ms / Row.max_tpot_ms, "The time per output token over its limit.")
+    least_ttft_ms = formula(Figure.ttft_ms, "The time to first token that more replicas would not lower.")
+    least_tpot_ms = formula(Figure.tpot_ms, "Likewise for each later token.")
+    ttft_use = formula(least_ttft_ms / Row.max_ttft_ms, "That time to first token over its limit.")
+    tpot_use = formula(least_tpot_ms / Row.max_tpot_ms, "That time per output token over its limit.")
     target_use = redefine(most(Sized.count_use, ttft_use, tpot_use, 0.0))
     whole_request_s = formula(Loop.request_s * Loop.stretch_factor, "One whole request.")
-    work_score = redefine(when(has_demand, Sized.total_gpus, Sized.mtok_gpu_hours))
+    work_score = redefine(Sized.mtok_gpu_hours)
     time_score = redefine(whole_request_s)
+
+
+class SizedLoad(SizedService, only="inference loaded"):
+    """Enough replicas meet any limit that a lone request meets."""
+
+    replica_requests_per_s = redefine(
+        when(Load.max_requests_per_s > 0, Load.max_requests_per_s, Saturation.saturation_requests_per_s),
+        "What one replica carries within the limits, or at all if it cannot meet them.",
+    )
+    replicas = redefine(replicas_for(SizedService.sized_requests_per_s, replica_requests_per_s))
+    mtok_gpu_hours = redefine(1e6 / 3600 * Row.gpus / (replica_requests_per_s * Row.output_length))
+    least_ttft_ms = redefine(POINTS[0].ttft_ms)
+    least_tpot_ms = redefine(POINTS[0].tpot_ms)
+    work_score = redefine(Sized.total_gpus)
+    time_score = redefine(
+        (mtok_gpu_hours.log() / SAME_CAPACITY).round(), "Among equal counts, that with more room comes first."
+    )
+
+
+class Spread(Loaded, only="inference queued loaded searched"):
+    loaded_replicas = redefine(Size.replicas)
+
+
+class QuickestLoad(SizedLoad, only="inference loaded least_time"):
+    time_score = redefine(
+        (pl.coalesce(Load.loaded_ttft_ms, LONGEST_WAIT_MS) + Life.later_tokens * Load.loaded_tpot_ms) / 1e3
+    )
 
 
 class Scored(Quantities):

@@ -76,18 +76,23 @@ def _positive(value: Any) -> float | None:
 
 def _of_bench_serve(result: Json) -> Run:
     """vLLM's and SGLang's share their keys."""
-    if result.get("accept_length") or result.get("spec_decode_acceptance_length"):
-        raise CellError("was run with speculative decoding, which is not modelled")
     if (failed := result.get("failed") or 0) > MOST_FAILED_SHARE * (failed + result["completed"]):
         raise CellError(f"has {failed:,} failed requests beside {result['completed']:,} completed; run it again")
     # `--metadata` puts what the user knows of the placement at the top.
     cells = {name: result.get(name) for name in ("gpu", "gpus", "tp", "pp", "ep", "framework", "precision")}
     cells["model"] = result.get("tokenizer_id") or result.get("model_id")
+    cells["acceptance_length"] = _positive(result.get("accept_length") or result.get("spec_decode_acceptance_length"))
+    if result.get("spec_decode_num_drafts"):
+        cells["draft_tokens"] = round(result["spec_decode_draft_tokens"] / result["spec_decode_num_drafts"])
     if server := result.get("server_info"):
         tp, pp = server.get("tp_size", 1), server.get("pp_size", 1)
-        copies = 1 if server.get("enable_dp_attention") else server.get("dp_size", 1)
+        copies, groups = server.get("dp_size", 1), server.get("attn_dp_size") or 1
+        if server.get("enable_dp_attention") and groups == 1:  # the older spelling
+            copies, groups = 1, copies
         cells |= {
-            "model": server.get("model_path"), "framework": "sglang", "gpus": tp * pp * copies, "tp": tp, "pp": pp,
+            "model": server.get("model_path"), "framework": "sglang", "gpus": tp * pp * copies, "tp": tp // groups,
+            "pp": pp, "attention_dp": groups if groups > 1 else None,
+            "draft_tokens": server.get("speculative_num_steps") if cells["acceptance_length"] else None,
             "ep": server.get("ep_size"), "precision": "fp8" if server.get("quantization") == "fp8" else None,
             "kv_precision": "fp8" if "fp8" in str(server.get("kv_cache_dtype")) else None,
         }  # fmt: skip

@@ -30,6 +30,8 @@ def parse_cell(text: str, column: Column, style: Style, find: Callable[[str], st
     word = text.strip().casefold()
     if word in _BLANKS and word not in column.choices:
         return []
+    if word in column.named:
+        return [value for value in [column.named[word]] if value is not None]
     values: list[Any]
     if column.kind in NUMERIC_KINDS:
         values = parse_numbers(text, column, style)

@@ -15,6 +15,12 @@ _OTHER_MEANINGS = re.compile(
     r"|p9\d)\b|[€£¥]"
 )
 
+_PERCENTILE = re.compile(
+    r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
+    r"(?:[\W_]*(?:percentile|pct))?|median)"
+)
+PERCENTILE_OF = {"max_ttft_ms": "ttft_percentile", "max_tpot_ms": "tpot_percentile"}
+
 
 class Headers:
     def __init__(self, columns: Mapping[str, Column]) -> None:
@@ -33,6 +39,15 @@ class Headers:
         if bracket != "%" and (name := self.spellings.get(squash(header))):
             return name, ""
         return self.spellings.get(squash(_BRACKETS.sub("", header))), bracket
+
+    def at_percentile(self, header: str) -> tuple[str, str, str] | None:
+        """For a header such as `p95_ttft_ms`: the limit, what it adds in brackets, and the percentile."""
+        if found := _PERCENTILE.search(header[:200]):
+            name, bracket = self.meaning(header.replace(found[0], " ", 1))
+            if name in PERCENTILE_OF:
+                digits = re.sub(r"[._]", "", found["p"] or found["th"] or "50")
+                return name, bracket.strip(" ,;"), f"{digits[:2]}.{digits[2:]}".rstrip(".")
+        return None
 
     def score(self, cells: Sequence[str | None]) -> int:
         return len({self.meaning(cell)[0] for cell in cells[:600] if cell} - {None})

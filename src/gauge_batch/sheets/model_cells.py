@@ -10,13 +10,15 @@ from gauge_batch.catalog.models.config_json import QUANTISATION_FILE, read_confi
 from gauge_batch.catalog.models.hub import REPO_ID, Hub, Unavailable
 from gauge_batch.catalog.models.overrides import with_overrides
 from gauge_batch.catalog.models.presets import find_preset, suggestion
+from gauge_batch.schema.column import squash
 from gauge_batch.schema.problems import CellError, InputError, Limits
-from gauge_batch.schema.scenario import SHAPE_NAMES
+from gauge_batch.schema.scenario import ADDED_HEAD, OWN_HEAD, SHAPE_NAMES
 from gauge_batch.sheets.files import read_bytes
 from gauge_batch.sheets.grid import ROW
 from gauge_batch.sheets.table import Table
 
 MAX_SHAPES = 100_000
+_HEADS = {"mtp": OWN_HEAD, "nextn": OWN_HEAD, "eagle": ADDED_HEAD, "eagle3": ADDED_HEAD}
 
 
 class ModelFinder:
@@ -51,6 +53,9 @@ class ModelFinder:
                 f"is not a preset{f', and {why}' * bool(str(why))}.{f' Did you mean {near}?' if near else ''} Run "
                 "`gauge-batch models` for the list, or give the path of a config.json, or the shape columns"
             ) from None
+
+    def draft(self, text: str) -> str:
+        return _HEADS.get(squash(text)) or self(text)
 
     def _kept(self, name: str, spec: Spec) -> str:
         self.specs[name] = self.config_specs[name] = spec
@@ -89,7 +94,7 @@ def _read(config: Path, beside: Path | None) -> Spec:
 
 
 def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple[pl.DataFrame, list[Architecture]]:
-    """Adds `shape`, an index into the architectures, and `shape_notes`. Rows with no valid shape go."""
+    """Adds `shape` and `draft_shape`, which index the architectures, and `shape_notes`. Rows with no valid shape go."""
     given = [name for name in SHAPE_NAMES if name in table.positions]
     distinct = frame.group_by(given, maintain_order=True).agg(ROW)
     if distinct.height > MAX_SHAPES:
@@ -120,5 +125,11 @@ def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple
     found = frame.lazy().select(given).join(shapes.lazy(), on=given, nulls_equal=True, maintain_order="left")
     frame = frame.hstack(found.select("shape", "shape_notes").collect()).with_columns(
         pl.col("model").fill_null("custom")
+    )
+    drafts = [name for name in frame["draft_model"].unique(maintain_order=True) if name in finder.specs]
+    numbered = {name: len(models) + n for n, name in enumerate(drafts)}
+    models += [with_overrides(finder.specs[name], {"model": name})[0] for name in drafts]
+    frame = frame.with_columns(
+        draft_shape=pl.col("draft_model").replace_strict(numbered, default=None, return_dtype=pl.UInt32)
     )
     return frame.drop_nulls("shape") if errors else frame, models

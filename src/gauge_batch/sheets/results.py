@@ -17,6 +17,7 @@ from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.table import Table
 
 Cells = dict[str, Any]
+_SIZES = ("tp", "pp", "attention_dp", "ep", "prefill_gpus", "decode_gpus")
 OTHER_LENGTH = 0.1  # a stated figure further than this from the file's is mentioned
 
 
@@ -86,14 +87,16 @@ def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remark
         remarks[f"also holds runs of {own[0]}, which are passed over; leave framework blank to take them"] = None
         return
     in_cell = gpu_with_count(shown(cells["gpu"]), gpus).partition(COUNT_MARK)[2]
-    tp, pp = _count(table, cells, "tp"), _count(table, cells, "pp") or 1
-    count = _count(table, cells, "gpus") or int(in_cell or (tp or 1) * pp)
-    if tp is None and count > pp:
-        tp, remarks[f"is taken for one server with tp {count // pp}"] = count // pp, None
+    tp, pp, groups, ep, prefill, decode = (_count(table, cells, name) for name in _SIZES)
+    others = (pp or 1) * (groups or max((ep or 1) // (tp or ep or 1), 1))
+    count = _count(table, cells, "gpus") or int(in_cell or (prefill or 0) + (decode or (tp or 1) * others))
+    is_split = bool(prefill or decode)
+    if tp is None and count > others and not is_split:
+        tp, remarks[f"is taken for one server with tp {count // others}"] = count // others, None
     read = reading(run)
     output = max(round(run.output_tokens), 1)
     measured = {
-        "batch_size": max(round(read.in_flight * (tp or 1) * pp / count), 1),
+        "batch_size": max(round(read.in_flight * (1 if is_split else (tp or 1) * others / count)), 1),
         "sequence_length": max(round(run.prompt_tokens), 1) + output,
         "output_length": output,
     }

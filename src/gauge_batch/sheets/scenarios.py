@@ -10,11 +10,12 @@ import polars as pl
 from gauge_batch.catalog.models.architecture import Architecture
 from gauge_batch.schema.frames import SCENARIOS, cell_type
 from gauge_batch.schema.problems import InputError, Limits
-from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, SCENARIO_COLUMNS
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import OWN
-from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, spelt
+from gauge_batch.sheets.cells import gpu_with_count, spelt
 from gauge_batch.sheets.grid import ROW, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
+from gauge_batch.sheets.sense import sensible
 from gauge_batch.sheets.table import Table
 
 KEYS = ("model", "hidden_size", "model_size")
@@ -32,6 +33,7 @@ def read_scenarios(
 ) -> Scenarios:
     finders: dict[str, Callable[[str], str]] = {
         "model": finder,
+        "draft_model": finder.draft,
         "gpu": partial(gpu_with_count, spellings=gpus),
     }
     if table.frame.is_empty() and not may_be_empty:
@@ -59,7 +61,7 @@ def read_scenarios(
         frame = frame.filter(~pl.col(ROW).is_in(list(table.refused_rows)))
     frame = _expanded(table, _with_ids(table, frame), limits)
     blank = [pl.lit(None, cell_type(c)).alias(name) for name, c in table.columns.items() if name not in frame]
-    frame = _sensible(table, frame.with_columns(blank))
+    frame = sensible(table, frame.with_columns(blank))
     frame, models = with_shapes(table, frame, finder)
     more = [name for name in table.columns if name not in SCENARIO_COLUMNS]
     return Scenarios(
@@ -130,69 +132,3 @@ def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame
         pl.concat_str(values, separator=", ", ignore_nulls=True).replace("", None) if lists else pl.lit(None, pl.String)
     )
     return frame.with_columns(variant=variant).drop(f"{name} swept" for name in lists)
-
-
-def _sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
-    """Join the cells that say one thing together, and refuse scenarios whose cells contradict each other."""
-    c = pl.col
-    counted = pl.lit(None, pl.Int64)
-    if frame["gpu"].unique().str.contains(COUNT_MARK).any():
-        parts = c.gpu.str.extract_groups(rf"^(.*?)(?:{COUNT_MARK}(\d+))?$")
-        frame = frame.with_columns(gpu=parts.struct[0], counted=parts.struct[1].cast(pl.Int64))
-        counted = c.counted
-    gpus = pl.coalesce(c.gpus, counted)
-    output = pl.coalesce(c.output_length, c.sequence_length - c.prompt_length)
-    summed = c.prompt_length + output.fill_null(DEFAULT_OUTPUT_TOKENS)
-    length = pl.coalesce(c.sequence_length, summed)
-    ranks = c.tp.fill_null(1) * c.pp.fill_null(1) * c.cp.fill_null(1)
-    stated = pl.format("tp {} × pp {} × cp {}", c.tp.fill_null(1), c.pp.fill_null(1), c.cp.fill_null(1))
-    too_long = length.fill_null(DEFAULT_SEQUENCE_TOKENS)
-    step = c.batch_size.fill_null(1) * c.grad_accum.fill_null(1)
-    rules = [
-        ("gpus", c.gpus != counted, pl.format("disagrees with the {} in the gpu cell", counted)),
-        ("prompt_length", output < 1, pl.lit("leaves no room for output in sequence_length")),
-        ("sequence_length", c.sequence_length != summed, pl.format("is not prompt plus output, {}", summed)),
-        (
-            "output_length",
-            c.output_length > too_long,
-            pl.format("is longer than the sequence of {} tokens", too_long),
-        ),
-        (
-            "gpus" if "gpus" in table.positions else "gpu",
-            gpus % ranks != 0,
-            pl.format("{} GPUs are not a multiple of {}", gpus, stated),
-        ),
-        (
-            "global_batch_size",
-            c.global_batch_size % step != 0,
-            pl.format("is not a multiple of batch_size × grad_accum, {}", step),
-        ),
-        (
-            "average_requests_per_s",
-            c.average_requests_per_s > c.requests_per_s.fill_null(0),
-            pl.lit("needs a peak, requests_per_s, at least as high"),
-        ),
-        (
-            "measured_tokens_per_s_per_gpu",
-            c.measured_tokens_per_s_per_gpu.is_not_null() & (c.gpu.is_null() | gpus.is_null()),
-            pl.lit("needs the gpu and gpus that it was measured on"),
-        ),
-    ]
-    for name, broken, message in rules:
-        if name in table.positions and frame.select(broken.any()).item():
-            bad = (
-                frame.filter(broken).group_by(value=c(name).cast(pl.String), why=message, maintain_order=True).agg(ROW)
-            )
-            for value, why, rows in bad.iter_rows():
-                table.report("error", rows, name, why, value)
-            frame = frame.filter(~broken.fill_null(False))
-    if "prompt_length" in table.positions:
-        guessed = frame.filter(c.prompt_length.is_not_null() & output.is_null())[ROW].to_list()
-        table.report(
-            "note",
-            guessed,
-            "prompt_length",
-            f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added",
-        )
-        frame = frame.with_columns(sequence_length=length, output_length=pl.coalesce(output, length - c.prompt_length))
-    return frame.with_columns(gpus=gpus).drop("counted", "prompt_length", strict=False)

@@ -10,8 +10,8 @@ from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
 from gauge_batch.schema.source import OWN
 from gauge_batch.sheets.cells import parse_cell
-from gauge_batch.sheets.grid import ROW, Grid, letter, shown
-from gauge_batch.sheets.headers import Headers
+from gauge_batch.sheets.grid import EXACT, ROW, Grid, letter, shown
+from gauge_batch.sheets.headers import PERCENTILE_OF, Headers
 from gauge_batch.sheets.numbers import Style
 
 HEADER_SEARCH_ROWS = 200
@@ -132,8 +132,13 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
     table = Table(grid.name, columns, body, {}, {}, {})
     named = [int(position) for position, text in header.items() if text]
     spilt = []
+    limits = {
+        position: found for position, text in header.items() if text and (found := headers.at_percentile(shown(text)))
+    }
     for position, text in header.items():
-        if text:
+        if position in limits:
+            table.positions[_own_name(table, shown(text), int(position))] = int(position)
+        elif text:
             _name_column(table, headers, int(position), shown(text), header_row)
         elif body[position].null_count() < body.height:
             if grid.delimiter and int(position) > max(named):
@@ -152,8 +157,12 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
         )
     table.frame = body.select(ROW, **{name: str(position) for name, position in table.positions.items()})
     table.decimal = _decimal_mark(table, grid.delimiter)
-    for name in [name for name in table.units if columns[name].later and not _any_fits(table, name)]:
+    for name in [
+        name for name in table.units if columns[name].later and not _any_fits(table, name, name, table.units[name])
+    ]:
         _disown(table, name, header_row)
+    for position, found in limits.items():
+        _take_limit(table, headers, int(position), shown(header[position]), *found, header_row)
     if grid.hidden_rows:
         table.report(
             "note",
@@ -164,10 +173,37 @@ def read_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str])
     return table
 
 
-def _any_fits(table: Table, name: str) -> bool:
-    """Whether one of the column's values can be read with its meaning here, or all are blank."""
-    style, fits = Style(table.decimal, table.units[name], True), True
-    for text in table.frame[name].drop_nulls().unique():
+def _take_limit(
+    table: Table, headers: Headers, position: int, text: str, name: str, bracket: str, percentile: str, header_row: int
+) -> None:
+    """A limit whose header names its percentile. A stored sheet may have it beside the plain limit, as its own."""
+    own = next(key for key, place in table.positions.items() if place == position)
+    unit, beside = headers.unit(name, bracket), PERCENTILE_OF[name]
+    if name in table.positions or unit is None or not _any_fits(table, name, own, unit):
+        table.headers[own] = text
+        why = (
+            f"{table.headers[name]!r} is that limit" if name in table.positions else "it holds no time that can be read"
+        )
+        table.report("note", [header_row], own, f"is a column of your own and limits nothing, since {why}")
+        return
+    table.frame = table.frame.rename({own: name})
+    table.positions = {name if key == own else key: place for key, place in table.positions.items()}
+    table.headers[name], table.units[name] = text, unit
+    stated = pl.when(pl.col(name).is_not_null()).then(pl.lit(EXACT + percentile))
+    table.frame = table.frame.with_columns(pl.coalesce(*[beside] * (beside in table.positions), stated).alias(beside))
+    if beside not in table.positions:
+        table.positions[beside], table.headers[beside], table.units[beside] = position, text, ""
+
+
+def _own_name(table: Table, text: str, position: int) -> str:
+    name = OWN + text[:255]
+    return f"{name} ({letter(position)})" if name.casefold() in map(str.casefold, table.positions) else name
+
+
+def _any_fits(table: Table, name: str, cells: str, unit: str) -> bool:
+    """Whether one of the values under `cells` can be read with the meaning of `name`, or all are blank."""
+    style, fits = Style(table.decimal, unit, True), True
+    for text in table.frame[cells].drop_nulls().unique():
         try:
             if parse_cell(text, table.columns[name], style):
                 return True
@@ -179,7 +215,7 @@ def _any_fits(table: Table, name: str) -> bool:
 def _disown(table: Table, name: str, header_row: int) -> None:
     """A sheet from before the column existed may use its name for something else."""
     column, own = table.columns[name], OWN + table.headers[name][:255]
-    takes = ", ".join(column.choices) or "whole numbers"
+    takes = ", ".join(column.choices) or {"flag": "yes or no", "count": "whole numbers"}.get(column.kind, "numbers")
     table.report("note", [header_row], name, f"holds nothing that it takes ({takes}), so it is a column of your own")
     table.frame = table.frame.rename({name: own})
     table.positions = {own if key == name else key: position for key, position in table.positions.items()}
@@ -208,9 +244,7 @@ def _name_column(table: Table, headers: Headers, position: int, text: str, heade
             raise problem(
                 f"is not known. Did you mean {meant}? Correct it, or give a column of your own a name less like it"
             )
-        name = OWN + text[:255]
-        if name.casefold() in map(str.casefold, table.positions):
-            name += f" ({letter(position)})"
+        name = _own_name(table, text, position)
     elif name in table.positions:
         other = f"{letter(table.positions[name])}{header_row} ({table.headers[name]!r})"
         raise problem(f"and {other} both mean {name}; remove or rename one")

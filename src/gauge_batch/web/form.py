@@ -11,7 +11,17 @@ from gauge_batch.report.labels import Namer
 from gauge_batch.report.page.data import opened_picks
 from gauge_batch.report.words import RENT_CREDIT
 from gauge_batch.schema.quantity import names_in
-from gauge_batch.schema.scenario import SCENARIO_COLUMNS, Demand, Labels, Model, Placement, Work, columns_of
+from gauge_batch.schema.scenario import (
+    SCENARIO_COLUMNS,
+    Demand,
+    Features,
+    Labels,
+    Model,
+    Placement,
+    Pools,
+    Work,
+    columns_of,
+)
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.web.requests import PAGE_SCENARIOS, UPLOAD_BYTES, Refused, plan_in_time, read
 
@@ -45,8 +55,15 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
             status, faults = refused.status, {str(fault["field"]): fault["message"] for fault in refused.fields}
             at_fields = faults and faults.keys() <= {*SCENARIO_COLUMNS, *SETTINGS} - set(names_in(Labels))
             error = "Nothing was planned; see the marked fields." if at_fields else str(refused)
-    groups = {"Custom shape": Model, "Method and engine": Work, "Placement": Placement, _LAST: Demand}
+    groups = {
+        "Custom shape": Model,
+        "Method and engine": Work,
+        "Serving features": Features,
+        "Placement": Placement,
+        _LAST: Demand,
+    }
     folded = {title: [x for x in columns_of(group).values() if not x.label] for title, group in groups.items()}
+    folded["Placement"] += columns_of(Pools).values()
     folded[_LAST] += [SETTING_COLUMNS[name] for name in SETTINGS]
     html = (
         page.environment()

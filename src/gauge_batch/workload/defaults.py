@@ -33,11 +33,15 @@ def unsearched() -> list[pl.Expr]:
     """A row's own placement, with its blanks as they are when nothing is searched."""
     tp, pp, cp, ep = (size.fill_null(1.0) for size in (Row.tp, Row.pp, Row.cp, Row.ep))
     no_checkpointing = pl.lit("none", SCENARIOS.columns["checkpointing"])
-    gpus = Row.gpus.fill_null(fewest_gpus(tp, pp, cp, ep))
+    groups = when(Recipe.trains, pl.lit(None), Row.attention_dp.fill_null((ep / tp).ceil()))
+    gpus = Row.gpus.fill_null(pl.coalesce(tp * pp * cp * groups, fewest_gpus(tp, pp, cp, ep)))
     share = Row.global_batch_size / Row.grad_accum / gpus * tp * pp * cp
     return [
         *(tp, pp, cp, ep),
         gpus,
+        groups.alias("attention_dp"),
+        when(Recipe.trains, pl.lit(None), Row.prefill_gpus.fill_null(0.0)).alias("prefill_gpus"),
+        when(Recipe.trains, pl.lit(None), Row.prefill_tp.fill_null(tp)).alias("prefill_tp"),
         Row.zero.fill_null(0.0),
         Row.virtual_stages.fill_null(1.0),
         Row.batch_size.fill_null(when(Recipe.states_grad_accum & (share % 1 == 0), share, None)).fill_null(1.0),
@@ -53,6 +57,9 @@ def as_published() -> dict[str, pl.Expr]:
         "grad_accum": when(Recipe.states_grad_accum, Row.grad_accum, whole),
         "global_batch_size": State.global_batch,
         "virtual_stages": when(Recipe.trains, Row.virtual_stages, None),
+        "prefill_gpus": when(Row.prefill_gpus > 0, Row.prefill_gpus, None),
+        "decode_gpus": when(Row.prefill_gpus > 0, Row.gpus - Row.prefill_gpus, None),
+        "prefill_tp": when(Row.prefill_gpus > 0, Row.prefill_tp, None),
         "notes": joined(Label.notes, Support.caveat),
     }
 
@@ -81,6 +88,18 @@ def _notes() -> pl.Expr:
             "batch_size 1 serves one request at a time in each replica; leave it blank to search it",
         ),
         text(Row.measured_tokens_per_s_per_gpu.is_not_null(), "throughput is your measurement"),
+        text(
+            ~training & Row.measured_tokens_per_s_per_gpu.is_not_null() & Row.batch_size.is_null(),
+            "without the batch_size that it was measured at, latency is not known and memory is that of one request",
+        ),
+        text(
+            ~training & Row.requests_per_s.is_null() & pl.any_horizontal(c("^.*_percentile$").is_not_null()),
+            "without a load the limits apply to the mean latencies; the percentile sets max_requests_per_s alone",
+        ),
+        text(
+            training & pl.any_horizontal(c("cached_prompt_share", "attention_dp", "prefill_gpus").is_not_null()),
+            "a prefix cache, attention_dp and separate pools play no part in training",
+        ),
     )
 
 

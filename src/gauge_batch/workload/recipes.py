@@ -13,18 +13,20 @@ from gauge_batch.catalog.models.inventory import Usage, inventory
 from gauge_batch.catalog.models.shape import flat_shape
 from gauge_batch.catalog.support import Case, applied
 from gauge_batch.schema.column import NUMERIC_KINDS
-from gauge_batch.schema.expressions import c, joined, plain, text, when
-from gauge_batch.schema.facts import Shape, Tensors
+from gauge_batch.schema.expressions import c, joined, most, plain, say, text, when
+from gauge_batch.schema.facts import Drafter, Shape, Tensors
 from gauge_batch.schema.quantity import names_in
-from gauge_batch.schema.scenario import RECIPE_NAMES, SCENARIO_COLUMNS, Row
+from gauge_batch.schema.scenario import OWN_HEAD, RECIPE_NAMES, SCENARIO_COLUMNS, Row
 
 DEFAULT_LORA_RANK = 16
+DEFAULT_DRAFT_TOKENS = 3
+DEFAULT_ACCEPTED_SHARE = 0.6  # of each drafted token; EAGLE-3 reaches about this on the random prompts of features.csv
 PARALLEL_FRAMEWORK = "megatron"  # for training that names no framework and splits the model
 PARALLEL_NOTE = (
     f"planned with {PARALLEL_FRAMEWORK}, which here needs fewer GPUs than transformers or is clearly cheaper"
 )
 _HALVED = [name.removeprefix("half_") for name in names_in(Tensors) if name.startswith("half_")]
-_WORDS = [name for name in RECIPE_NAMES if SCENARIO_COLUMNS[name].kind not in NUMERIC_KINDS]
+_WORDS = [name for name in RECIPE_NAMES if SCENARIO_COLUMNS[name].kind not in (*NUMERIC_KINDS, "flag")]
 
 
 def recipe_keys() -> dict[str, pl.Expr]:
@@ -33,6 +35,9 @@ def recipe_keys() -> dict[str, pl.Expr]:
         "has_train_tokens": Row.train_tokens.is_not_null(),
         "states_global_batch": Row.global_batch_size.is_not_null(),
         "states_grad_accum": Row.grad_accum.is_not_null(),
+        "states_batch": Row.batch_size.is_not_null(),
+        "states_load": Row.requests_per_s.is_not_null(),
+        "states_queue": pl.any_horizontal(c("max_ttft_ms", "max_tpot_ms", "prefill_gpus") > 0).fill_null(False),
         "splits_model": pl.any_horizontal(size > 1 for size in (Row.tp, Row.pp, Row.cp, Row.ep)).fill_null(False),
     }
 
@@ -54,6 +59,7 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
         used, *names_in(Shape), "family", "traits"
     )
     rows = given.join(shapes, on="shape", maintain_order="left").with_columns(c(_WORDS).cast(pl.String))
+    rows = rows.join(_drafters(given, models), on="draft_shape", how="left", maintain_order="left")
     rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=c.mode.fill_null(_implied_mode()))
     free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & _starts_in_parallel() & parallel
     rows = rows.with_columns(parallel_recipe=when(free, c.recipe + given.height, None), is_parallel=False)
@@ -64,6 +70,12 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     filled = _filled(both).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
     recipes = _noted(_ruled(filled).lazy()).collect(engine="in-memory")
     return recipes.hstack(_inventories(recipes, models))
+
+
+def _drafters(given: pl.DataFrame, models: Sequence[Architecture]) -> pl.DataFrame:
+    used = given["draft_shape"].drop_nulls().unique()
+    facts = {name: [_shape(models[n])[name.removeprefix("drafter_")] for n in used] for name in names_in(Drafter)}
+    return pl.DataFrame(facts, dict.fromkeys(facts, pl.Float64)).with_columns(used)
 
 
 def _starts_in_parallel() -> pl.Expr:
@@ -135,11 +147,14 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
         .join(formats().lazy(), on="precision")
         .with_columns(adapters=c.trains & (c.method != "full"), is_tuned=c.tuning.eq_missing("tuned"))
         .with_columns(stores_fp8=c.trains & (c.precision == "fp8") & c.fp8_parameters & (c.adapters | c.is_tuned))
+        .pipe(_with_features)
         .with_columns(
             optimizer=text(c.trains, c.optimizer.replace("none", None).fill_null("adamw"), "none"),
             mixed_precision=c.mixed_precision.fill_null(text(c.adapters, "master", c.default_mixed_precision)),
-            lora_rank=when(c.adapters, c.lora_rank.fill_null(DEFAULT_LORA_RANK), None).cast(pl.Float64),
-            lora_targets=text(c.adapters, c.lora_targets.fill_null("all")),
+            lora_rank=when(c.adapters | c.holds_adapters, c.lora_rank.fill_null(DEFAULT_LORA_RANK), None).cast(
+                pl.Float64
+            ),
+            lora_targets=text(c.adapters | c.holds_adapters, c.lora_targets.fill_null("all")),
             attention=c.attention.fill_null(c.default_attention),
             loss=c.loss.fill_null(c.default_loss),
             allocator=c.allocator.fill_null(c.default_allocator).fill_null("default"),
@@ -156,6 +171,22 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
         .with_columns(map(with_plain_default, RECIPE_NAMES))
         .join(optimizers().lazy(), on="optimizer")
         .join(caches, on="kv_precision", how="left")
+    )
+
+
+def _with_features(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Naming any of a draft's three cells turns it on."""
+    named = pl.any_horizontal(c("draft_tokens", "acceptance_length", "draft_model").is_not_null())
+    drafts = ~c.trains & named & c.draft_tokens.ne_missing(0)
+    tokens = c.draft_tokens.fill_null(most(DEFAULT_DRAFT_TOKENS, c.acceptance_length.ceil()))
+    usual = (1 - DEFAULT_ACCEPTED_SHARE ** (tokens + 1.0)) / (1 - DEFAULT_ACCEPTED_SHARE)
+    return frame.with_columns(
+        drafts=drafts,
+        draft_tokens=when(drafts, tokens, None).cast(pl.Float64),
+        acceptance_length=when(drafts, c.acceptance_length.fill_null(usual.round(2)), None),
+        assumes_acceptance=drafts & c.acceptance_length.is_null(),
+        has_own_head=c.draft_model.eq_missing(OWN_HEAD),
+        holds_adapters=~c.trains & (c.lora_adapters.fill_null(0) > 0),
     )
 
 
@@ -232,6 +263,26 @@ def _noted(frame: pl.LazyFrame) -> pl.LazyFrame:
             c.objective == "grpo",
             "grpo generates with vllm on the same GPUs, and keeps a reference model; its figures are rough",
         ),
+        text(
+            c.assumes_acceptance,
+            say(
+                "a step of {} drafted tokens is taken to yield {}; measure acceptance_length on your own prompts",
+                c.draft_tokens,
+                c.acceptance_length,
+            ),
+        ),
+        text(c.drafts & c.has_own_head, "draft_model mtp needs a checkpoint that has such a head"),
+        text(c.drafts & blank("draft_model"), "the draft is taken for a head of one layer, which the model must have"),
+        text(
+            training
+            & ~pl.all_horizontal(map(blank, ("draft_tokens", "acceptance_length", "draft_model", "lora_adapters"))),
+            "drafts and served adapters play no part in training",
+        ),
+        text(c.holds_adapters, "served adapters count in memory; the time that they add is not modelled"),
+        text(
+            ~training & ~c.holds_adapters & ~blank("lora_rank"),
+            "lora_rank plays no part in inference without lora_adapters",
+        ),
         text(c.offload == "all", "offload all gathers weights as ZeRO-3 does"),
         c.rule_notes,
     )
@@ -248,7 +299,7 @@ def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.Da
         autocast=(casts & (c.compute_bytes < 4)).fill_null(False),
         fused=c.fused_kernels.fill_null(False),
         fused_norms=(c.fused_kernels | c.fused_norms).fill_null(False),
-        targets=c.lora_targets.fill_null(""),
+        targets=text(c.adapters, c.lora_targets, ""),
         attention=c.attention,
         fp8_inputs=((c.precision == "fp8") & c.fused_kernels & ~c.adapters).fill_null(False),
     )

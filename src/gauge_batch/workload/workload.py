@@ -12,14 +12,15 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Recipe
 from gauge_batch.schema.frames import HARDWARE, PLACEMENTS, collect
 from gauge_batch.schema.quantity import names
-from gauge_batch.schema.scenario import LAYOUT_NAMES, RECIPE_NAMES, ROW_NUMBERS
+from gauge_batch.schema.scenario import LAYOUT_NAMES, POOL_NAMES, RECIPE_NAMES, ROW_NUMBERS
 from gauge_batch.schema.settings import GOALS
 from gauge_batch.workload.defaults import unsearched, with_defaults
 from gauge_batch.workload.recipes import recipe_keys, settle
 
 _NODE = "row_gpus_per_node"  # the row's own, until `on_gpus` lays it over the GPU's
-_NUMBERS = (*(_NODE if name == "gpus_per_node" else name for name in ROW_NUMBERS), *names(Recipe.max_gpus))
-_KIND = ("mode", "bookkeeping", "objective", "states_global_batch")
+_OF_ADVICE = names(Recipe.max_gpus, Recipe.measured_factor)
+_NUMBERS = (*(_NODE if name == "gpus_per_node" else name for name in ROW_NUMBERS), *_OF_ADVICE)
+_KIND = ("mode", "bookkeeping", "objective", "states_global_batch", "is_queued", "is_loaded")
 _TAGS = {"dpo": ("dpo", "reference"), "grpo": ("grpo", "reference", "decodes"), "sft": (), None: ("decodes",)}
 
 
@@ -58,20 +59,24 @@ class Kind:
 
 
 class Workload:
-    """It holds no price. With `parallel`, training rows that name no framework get a second recipe."""
+    """It holds no price. If it is `searched`, training rows that name no framework get a second recipe."""
 
-    def __init__(self, inputs: Inputs, parallel: bool = False) -> None:
+    def __init__(self, inputs: Inputs, searched: bool = False) -> None:
+        self._searched = searched
         self.inputs, self.given, self.settings = inputs, inputs.scenarios, inputs.settings
         self.gpus = HARDWARE.of(inputs.gpus).with_columns(inputs.constants.of_gpus())
         keyed = self.given.with_columns(**recipe_keys())
-        keys = ["shape", *RECIPE_NAMES, *recipe_keys()]
+        keys = ["shape", "draft_shape", *RECIPE_NAMES, *recipe_keys()]
         stated = [name for name in keys if keyed[name].null_count() < keyed.height]
         first = keyed.lazy().unique(stated, maintain_order=True).select(keys).collect().with_row_index("recipe")
-        self.recipes = settle(first, inputs.models, inputs.constants, parallel)
+        self.recipes = settle(first, inputs.models, inputs.constants, searched).with_columns(
+            is_queued=~c.trains & (c.states_load | c.states_queue), is_loaded=~c.trains & c.states_load
+        )
         numbered = keyed.lazy().select(stated).join(first.lazy(), on=stated, nulls_equal=True, maintain_order="left")
         self._rows = self.given.drop(RECIPE_NAMES).with_columns(numbered.select("recipe").collect().to_series()).lazy()
-        if "max_gpus" not in self.given:
-            self._rows = self._rows.with_columns(max_gpus=pl.lit(None, pl.Float64))
+        self._rows = self._rows.with_columns(
+            pl.lit(None, pl.Float64).alias(name) for name in _OF_ADVICE if name not in self.given
+        )
         # Lazy, since a caller that wants figures alone should not pay for the words.
         self.scenarios = self._described(self._rows)
         self.kinds = [self._kind(recipes) for recipes in self.recipes.partition_by(_KIND)]
@@ -99,12 +104,13 @@ class Workload:
         return with_defaults(rows.join(self.recipes.lazy().select(words), on="recipe", maintain_order="left"))
 
     def _kind(self, recipes: pl.DataFrame) -> Kind:
-        mode, bookkeeping, objective, fixed_batch = recipes.select(_KIND).row(0)
-        graph = self.graph(mode, bookkeeping, *_TAGS[objective], *["global_batch"] * fixed_batch)
+        mode, bookkeeping, objective, fixed_batch, queued, loaded = recipes.select(_KIND).row(0)
+        holds = {"global_batch": fixed_batch, "queued": queued, "loaded": loaded, "searched": self._searched}
+        graph = self.graph(mode, bookkeeping, *_TAGS[objective], *(tag for tag in holds if holds[tag]))
         index = dict(self.gpus.select("gpu", "gpu_index").rows())
         own = self._described(self._rows.filter(c.recipe.is_in(recipes["recipe"].implode())))
         own = own.rename({"gpus_per_node": _NODE}).with_columns(
-            c(*_NUMBERS, *LAYOUT_NAMES, "batch_size", "virtual_stages").cast(pl.Float64),
+            c(*_NUMBERS, *LAYOUT_NAMES, *POOL_NAMES, "batch_size", "virtual_stages").cast(pl.Float64),
             gpu_index=c.gpu.replace_strict(index, default=None, return_dtype=pl.UInt32),
         )
         states_nodes = self.given["gpus_per_node"].is_not_null().any()
@@ -115,7 +121,7 @@ class Workload:
         return c.recipe.is_in(self.recipes.filter("is_parallel")["recipe"].implode())
 
     def variant(self, scenarios: pl.DataFrame) -> "Workload":
-        return Workload(replace(self.inputs, scenarios=scenarios), parallel=True)
+        return Workload(replace(self.inputs, scenarios=scenarios), searched=True)
 
     def stated_placements(self) -> pl.DataFrame:
         return pl.concat(PLACEMENTS.of(kind.scenarios.with_columns(unsearched())) for kind in self.kinds)

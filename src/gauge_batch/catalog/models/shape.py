@@ -86,6 +86,15 @@ def _parameters(model: Architecture, layers: Counter[Layer]) -> dict[str, float]
             )
             for targets, roles in ADAPTED_ROLES.items()
         },
+        **{
+            f"adapter_{targets}_whole_width": sum(
+                (model.hidden if x.split else x.inputs + x.outputs) * count
+                for x, _, count in placed
+                if x.role in roles - {"expert"}
+            )
+            for targets, roles in ADAPTED_ROLES.items()
+        },
+        "adapter_expert_width": total(lambda x: (x.inputs + x.outputs) * x.copies * (x.role == "expert")),
         **_stage_imbalance([sizes[layer] for layer in model.stack]),
     }
 

@@ -1,17 +1,29 @@
 """What inference holds beside its activations: the weights, the KV cache and any recurrent state."""
 
+from gauge_batch.estimator.memory.extras import Adapters, Draft
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.replica import Replica
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Format, Shape, Tensors
+from gauge_batch.schema.facts import Format, Framework, Shape, Tensors
 from gauge_batch.schema.quantity import formula, redefine
 from gauge_batch.schema.scenario import Row
 
 
 class Cache(Memory, only="inference"):
-    weights_bytes = redefine(Weights.model_weights_bytes)
+    weights_bytes = redefine(
+        Weights.model_weights_bytes + Draft.draft_dense_bytes + Draft.draft_expert_bytes + Adapters.rank_adapter_bytes
+    )
     resident_bytes = redefine(weights_bytes)
     prompt_tokens = formula(most(Row.sequence_length - Row.output_length, 1.0), "Of one request.")
+    cached_tokens = formula(
+        least(Row.cached_prompt_share.fill_null(0.0) * prompt_tokens, prompt_tokens - 1),
+        "Of those, in the prefix cache. The last is always computed.",
+    )
+    shared_tokens = formula(
+        when(Row.shared_prefix, (cached_tokens / Framework.block_tokens).floor() * Framework.block_tokens),
+        "Stored once for all requests, in whole blocks.",
+    )
     attention_stage_share = formula(
         (Shape.attention_layers / Row.pp).ceil() / most(Shape.attention_layers, 1.0),
         "The fullest stage's share of the layers that have a cache.",
@@ -25,7 +37,8 @@ class Cache(Memory, only="inference"):
         "One token's index keys, which are whole on every rank and no narrower than a byte.",
     )
     growing_elements = formula(
-        Shape.kv_elements / Rank.kv_shards + rank_index_elements, "What one rank keeps of every token."
+        Shape.kv_elements / Rank.kv_shards + rank_index_elements + Draft.draft_cache_elements / Rank.stage_share,
+        "What one rank keeps of every token.",
     )
     windowed_elements = formula(
         Shape.sliding_kv_elements / Rank.sliding_kv_shards, "What one rank keeps of a token while it is in the window."
@@ -37,14 +50,17 @@ class Cache(Memory, only="inference"):
         Shape.state_elements * Format.compute_bytes * Rank.stage_share / Row.tp, "One sequence's recurrent state."
     )
     wide_state_bytes = formula(
-        state_bytes * most(Shape.state_element_bytes / Format.compute_bytes, 1.0),
-        "That state as it is kept, which in some models is wider than the weights.",
+        state_bytes * most(Shape.state_element_bytes / Format.compute_bytes, 1.0) * (1 + Draft.ahead_tokens),
+        "That state as it is kept: in some models wider than the weights, and once more for each drafted token.",
     )
     sequence_kv_elements = formula(
         Row.sequence_length * growing_elements + least(Row.sequence_length, Shape.window) * windowed_elements,
         "One whole sequence's cache on one rank, over all layers.",
     )
-    kv_cache_bytes = redefine(Row.batch_size * (sequence_kv_elements * kv_scale_bytes + state_bytes))
+    kv_cache_bytes = redefine(
+        Replica.group_requests * (sequence_kv_elements * kv_scale_bytes + state_bytes)
+        - (Replica.group_requests - 1) * shared_tokens * growing_elements * kv_scale_bytes
+    )
     prompt_score_bytes = formula(
         (
             (Tensors.score_forward_bytes - when(Tensors.score_widens & (Row.precision == "float16"), 2.0))

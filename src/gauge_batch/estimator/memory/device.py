@@ -26,7 +26,8 @@ class Device(Memory):
     overhead_bytes = varies("What the device holds outside the allocator: the context and communication buffers.")
     band_above = varies("How far the real need may lie above the estimate, as a share of it.", RATIO)
     band_below = varies("How far it may lie below.", RATIO)
-    needed_bytes = redefine(Figure.peak_allocated_bytes + stranded_bytes + overhead_bytes)
+    worker_bytes = formula(Figure.peak_allocated_bytes + stranded_bytes + overhead_bytes, "What such a GPU needs.")
+    needed_bytes = redefine(worker_bytes)
     needed_high_bytes = redefine(
         most((needed_bytes * (1 + band_above) + doubt_bytes) * Yours.memory_factor, Yours.failed_bytes)
     )

@@ -4,10 +4,12 @@ import polars as pl
 
 from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.device import GIB, MIB, Device
+from gauge_batch.estimator.memory.extras import Draft
 from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
+from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.links import Link
 from gauge_batch.estimator.support.formats import Native
-from gauge_batch.schema.constants import Constant
+from gauge_batch.schema.constants import Constant, Yours
 from gauge_batch.schema.expressions import least, most, round_up, when
 from gauge_batch.schema.facts import Format, Framework, Gpu, Shape
 from gauge_batch.schema.outputs import Figure
@@ -17,6 +19,7 @@ from gauge_batch.schema.scenario import Row
 # mxfp4 kernels work on whole tiles of each expert's matrices.
 TILE_INPUTS = 256
 TILE_OUTPUTS = 128
+LEAST_GROUP_CHUNK_TOKENS = 2048
 FP4_GROUP = 32  # weights that share a scale
 
 
@@ -36,19 +39,33 @@ class Defaults(Quantities, only="engine"):
         when(device_gib < 60, when(device_gib < 20, 2048.0, 4096.0), when(device_gib < 160, 8192.0, 16384.0)),
         "SGLang's default prefill chunk.",
     )
+    usual_chunk_tokens = formula(
+        when(
+            static_pool,
+            static_chunk_tokens,
+            when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens),
+        ),
+        "The engine's default prefill chunk, which in TensorRT-LLM holds a whole prompt.",
+    )
+    step_rows = formula(Replica.group_requests * (1 + Draft.ahead_tokens), "Of a decode step, in one group.", "rows")
     chunk_tokens = formula(
         pl.coalesce(
             Row.max_batched_tokens,
-            when(
-                static_pool,
-                static_chunk_tokens,
-                most(when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens), Row.batch_size),
+            most(
+                (usual_chunk_tokens / Row.attention_dp).ceil(),
+                LEAST_GROUP_CHUNK_TOKENS,
+                when(static_pool, 0.0, step_rows),
             ),
         ),
-        "The most that one step takes: a token of each request at least, and in TensorRT-LLM a whole prompt.",
+        "The most that one attention group takes in a step. Groups share the default, since the experts get it all.",
     )
     request_slots = formula(
-        most(when(is_large, 1024.0, 256.0), Row.batch_size), "Requests that the sampler is sized for.", "requests"
+        most(when(is_large, 1024.0, 256.0), step_rows), "Rows that the sampler is sized for.", "rows"
+    )
+    usual_requests = formula(
+        when(is_large, Framework.default_requests, Framework.small_default_requests),
+        "The most that one attention group admits by default.",
+        "requests",
     )
     graph_batch = formula(
         when(device_gib < 60, when(device_gib < 20, 8.0, 128.0), when(device_gib < 160, 256.0, 512.0)),
@@ -56,7 +73,7 @@ class Defaults(Quantities, only="engine"):
         "requests",
     )
     reserve_mib = formula(
-        512 + 1.5 * chunk_tokens + 2 * graph_batch + when(Shape.latent, 1536.0, 400.0),
+        512 + 1.5 * chunk_tokens * Row.attention_dp + 2 * graph_batch + when(Shape.latent, 1536.0, 400.0),
         "What SGLang keeps back for activations and graphs; its prefill graphs take about 8 MiB for each of 50 sizes.",
     )
     least_reserve_mib = formula(when(device_gib > 60, 10240.0), "The least that SGLang keeps back.")
@@ -67,7 +84,7 @@ class Defaults(Quantities, only="engine"):
                 static_pool,
                 1
                 - (
-                    most(reserve_mib + 128 * Row.tp * Row.pp, least_reserve_mib)
+                    most(reserve_mib + 128 * Replica.worker_gpus, least_reserve_mib)
                     + when(Native.is_intel, Framework.intel_reserve_mib)
                 )
                 * MIB
@@ -137,20 +154,22 @@ class Engine(Device, Weights, only="inference engine"):
     )
     activations_bytes = redefine(
         most(Defaults.chunk_tokens * forward_token_bytes, sampler_bytes)
-        + Defaults.chunk_tokens * workspace_token_bytes
+        + Defaults.chunk_tokens * Row.attention_dp * workspace_token_bytes
         + scores_bytes
     )
     graph_bytes = formula(Constant.graph_mib_per_layer * MIB * Rank.stage_layers, "CUDA graphs.")
-    paged_tokens = formula(
-        round_up(Row.sequence_length, Framework.block_tokens) * Row.batch_size, "The batch, in whole blocks."
+    own_tokens = formula(
+        round_up(Row.sequence_length + Draft.ahead_tokens, Framework.block_tokens) - Cache.shared_tokens,
+        "What one request has to itself, in whole blocks.",
     )
+    paged_tokens = formula(own_tokens * Replica.group_requests + Cache.shared_tokens, "One group's batch.")
     windowed_tokens = formula(
-        least(paged_tokens, (Shape.window + Framework.block_tokens) * Row.batch_size + Defaults.chunk_tokens),
+        least(paged_tokens, (Shape.window + Framework.block_tokens) * Replica.group_requests + Defaults.chunk_tokens),
         "What sliding layers hold of the batch, with one chunk in prefill.",
     )
     batch_cache_bytes = formula(
         (paged_tokens * Cache.growing_elements + windowed_tokens * Cache.windowed_elements) * Cache.kv_scale_bytes
-        + Row.batch_size * Cache.wide_state_bytes,
+        + Replica.group_requests * Cache.wide_state_bytes,
         "What a full batch takes of the pool.",
     )
     transient_bytes = redefine(batch_cache_bytes + activations_bytes + graph_bytes)
@@ -160,8 +179,8 @@ class Engine(Device, Weights, only="inference engine"):
         when(Link.pcie, Constant.plain_group_gib, Gpu.group_buffer_gib.fill_null(Constant.switched_group_gib)) * GIB,
         "Buffers of a tensor-parallel group.",
     )
-    overhead_bytes = redefine(Device.context_bytes + when(Row.tp > 1, group_bytes))
-    outside_pool_bytes = formula(Figure.needed_bytes - batch_cache_bytes, "All that the engine holds but its pool.")
+    overhead_bytes = redefine(Device.context_bytes + when(Rank.expert_shards > 1, group_bytes))
+    outside_pool_bytes = formula(Device.worker_bytes - batch_cache_bytes, "All that the engine holds but its pool.")
     pool_bytes = formula(
         least(
             Gpu.capacity_bytes - outside_pool_bytes,
@@ -186,11 +205,48 @@ class Engine(Device, Weights, only="inference engine"):
         when(
             Cache.token_cache_bytes > 0,
             (
-                (pool_bytes - Row.batch_size * Cache.wide_state_bytes).clip(0)
+                (pool_bytes - Replica.group_requests * Cache.wide_state_bytes).clip(0)
                 / Cache.token_cache_bytes
                 / Framework.block_tokens
             ).floor()
-            * Framework.block_tokens,
+            * Framework.block_tokens
+            * Replica.pool_groups,
             None,
         )
+    )
+
+
+class Holds(Quantities, only="inference engine"):
+    """How many requests of the row's length one attention group has room for."""
+
+    request_cache_bytes = formula(
+        (
+            Engine.own_tokens * Cache.growing_elements
+            + least(Engine.own_tokens, Shape.window + Framework.block_tokens) * Cache.windowed_elements
+        )
+        * Cache.kv_scale_bytes
+        + Cache.wide_state_bytes,
+        "What one more request takes of the pool.",
+    )
+    free_pool_bytes = formula(
+        Engine.pool_bytes
+        - (Cache.shared_tokens * Cache.growing_elements + Defaults.chunk_tokens * Cache.windowed_elements)
+        * Cache.kv_scale_bytes,
+        "The pool, less a shared prefix and the sliding layers' chunk.",
+    )
+    held_requests = formula(
+        most(
+            (free_pool_bytes / request_cache_bytes).floor(),
+            when(Engine.batch_cache_bytes <= Engine.pool_bytes, Replica.group_requests),
+        ),
+        "That the pool holds.",
+        "requests",
+    )
+    sure_requests = formula(
+        (
+            (free_pool_bytes - Figure.limit_bytes * (1 - 1 / (1 + Device.band_above) / Yours.memory_factor))
+            / request_cache_bytes
+        ).floor(),
+        "That it holds with the error band to spare.",
+        "requests",
     )

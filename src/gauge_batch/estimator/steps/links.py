@@ -26,6 +26,7 @@ class Ring(NamedTuple):
     is_local: pl.Expr
     gather_s_per_byte: pl.Expr
     latency_s: pl.Expr
+    near_ranks: pl.Expr
 
 
 def _to_three_quarters(value: pl.Expr) -> pl.Expr:
@@ -64,4 +65,4 @@ def ring(name: str, ranks: pl.Expr, stride: Value, network_share: Value = 1.0) -
             "The fixed time of one collective.",
         )
 
-    return Ring(Group.is_local, Group.gather_s_per_byte, Group.latency_s)
+    return Ring(Group.is_local, Group.gather_s_per_byte, Group.latency_s, Group.near_ranks)

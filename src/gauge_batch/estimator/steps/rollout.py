@@ -3,7 +3,9 @@
 from gauge_batch.estimator.memory.colocated import Colocated
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import State
-from gauge_batch.estimator.steps.serving import Decode, Prefill, Served
+from gauge_batch.estimator.steps.decode import DECODE
+from gauge_batch.estimator.steps.prefill import Prefill
+from gauge_batch.estimator.steps.serving import Served
 from gauge_batch.estimator.steps.training import Step
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import least, most
@@ -51,5 +53,5 @@ class Rollout(Step, only="training grpo"):
     rollout_s = redefine(
         Constant.rollout_factor
         * Room.engine_completions
-        * (Prefill.prefill_work_s + Row.output_length * Decode.decode_s / Served.requests)
+        * (Prefill.prefill_work_s + Row.output_length * DECODE.step_s / Served.requests)
     )

@@ -5,7 +5,7 @@ import polars as pl
 from gauge_batch.estimator.steps.rates import Rate
 from gauge_batch.schema.constants import Constant, Evidence, Yours
 from gauge_batch.schema.expressions import most, text, when
-from gauge_batch.schema.facts import Gpu
+from gauge_batch.schema.facts import Gpu, Recipe
 from gauge_batch.schema.outputs import EVIDENCE, Figure, Trust
 from gauge_batch.schema.quantity import RATIO, TEXT, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
@@ -20,7 +20,8 @@ class Throughput(Figure, Trust):
     tokens_per_s_per_gpu = redefine(
         pl.coalesce(
             Row.measured_tokens_per_s_per_gpu,
-            when(Rate.plain_flops_per_s.is_not_null(), estimated_tokens_per_s_per_gpu, None),
+            when(Rate.plain_flops_per_s.is_not_null(), estimated_tokens_per_s_per_gpu, None)
+            / Recipe.measured_factor.fill_null(1.0),
         )
     )
     timed = flag(
@@ -68,4 +69,13 @@ class ServingBand(Throughput, only="inference"):
     related_runs = redefine(Evidence.inference_related_runs)
     usual_speed_band = redefine(Constant.inference_speed_band)
     usual_rival_band = redefine(Constant.inference_rival_band)
-    unmeasured_factor = redefine(when((Row.pp > 1) | (Row.tp > Gpu.link_domain), Constant.untimed_factor, 1.0))
+    unmeasured_factor = redefine(
+        when(
+            (Row.pp > 1)
+            | (Row.tp * Row.attention_dp > Gpu.link_domain)
+            | Recipe.assumes_acceptance
+            | (Row.prefill_gpus > 0),
+            Constant.untimed_factor,
+            1.0,
+        )
+    )

@@ -7,9 +7,10 @@ import polars as pl
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.memory.weights import Packed, Rank
+from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.expressions import figure, least, say, when
-from gauge_batch.schema.facts import Framework, Gpu, Rules, Shape
+from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
 from gauge_batch.schema.scenario import Row
 
@@ -92,14 +93,24 @@ class ServingChecks(Quantities, only="inference"):
         "The experts' groups cannot be narrowed to suit a shard.",
         "tp={} would split the experts' {} groups; {}", Row.tp, Row.precision)
     partial_ep = check(
-        "partial_ep", (Row.ep > 1) & (Row.ep < Row.tp), "Experts are spread over only some of the ranks.",
-        "ep={} is less than tp={}; {}", Row.ep, Row.tp)
+        "partial_ep", (Row.ep > 1) & (Row.ep < Rank.expert_shards), "Experts are spread over only some of the ranks.",
+        "ep={} is less than the {} ranks; {}", Row.ep, Rank.expert_shards)
     partial_attention = check(
-        "partial_attention", (Row.tp > 1) & (Row.ep > Row.tp), "Attention is split over only some of the ranks.",
-        "ep={} is more than tp={}; {}", Row.ep, Row.tp)
+        "partial_attention", (Row.tp > 1) & (Row.attention_dp > 1), "Attention is split over only some of the ranks.",
+        "attention_dp={} goes with tp={}; {}", Row.attention_dp, Row.tp)
     small_budget = check(
-        "token_budget", Row.max_batched_tokens < Row.batch_size, "A step has no token for each request.",
-        "max_batched_tokens {} is less than the batch of {}; {}", Row.max_batched_tokens, Row.batch_size)
+        "token_budget", Row.max_batched_tokens < Replica.group_requests, "A step has no token for each request.",
+        "max_batched_tokens {} is less than the batch of {}; {}", Row.max_batched_tokens, Replica.group_requests)
+    other_vocab = check(
+        "draft_vocab", Recipe.drafts & (Drafter.vocab != Shape.vocab), "The draft has another vocabulary.",
+        "the draft's vocabulary of {} is not the model's {}; {}", Drafter.vocab, Shape.vocab)
+    drafts_pipeline = check(
+        "draft_pipeline", Recipe.drafts & (Row.pp > 1), "A pipeline cannot take a draft.", "pp={}: {}", Row.pp)
+    splits_prefill_blocks = rule(
+        Replica.is_split & (Row.prefill_tp > 1) & (Packed.dense_bits < 16) & (Scaled.block_width > 0)
+        & (Scaled.scaled_width / Row.prefill_tp % Scaled.block_width != 0),
+        "Weights that share a scale would straddle two ranks of a prefill worker.",
+        "prefill_tp={} would split the {} weights' groups of {}", Row.prefill_tp, Row.precision, Scaled.block_width)
 
 
 class TrainingChecks(Quantities, only="training"):

@@ -15,6 +15,7 @@ from gauge_batch.estimator.support.checks import (
     rule,
 )
 from gauge_batch.estimator.support.formats import Native
+from gauge_batch.estimator.support.serving import FeatureLayout, FeatureScenario, LoadCaveats, ServingCaveats
 from gauge_batch.schema.expressions import joined, say, text, when
 from gauge_batch.schema.facts import Format, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, flag, formula, redefine, varies
@@ -100,10 +101,6 @@ class AnyLayout(Quantities):
                                 Row.tp, Shape.sliding_kv_heads)
     few_experts = rule((Row.ep > 1) & (Row.ep > Shape.experts), "A rank would have no expert.",
                        "ep={} needs a model with experts, and as many", Row.ep)
-    uneven_expert_ranks = rule(
-        (Row.gpus / Row.pp % Row.ep != 0) | (Rank.expert_shards % Row.ep != 0),
-        "The GPUs of a stage do not make whole expert groups.",
-        "ep={} does not fit {} GPUs with tp={} and pp={}", Row.ep, Row.gpus, Row.tp, Row.pp)
 
 
 class ServedLayout(Quantities, only="inference"):
@@ -112,6 +109,10 @@ class ServedLayout(Quantities, only="inference"):
 
 
 class TrainedLayout(Quantities, only="training"):
+    uneven_expert_ranks = rule(
+        (Row.gpus / Row.pp % Row.ep != 0) | (Rank.expert_shards % Row.ep != 0),
+        "The GPUs of a stage do not make whole expert groups.",
+        "ep={} does not fit {} GPUs with tp={} and pp={}", Row.ep, Row.gpus, Row.tp, Row.pp)
     lacks_zero = rule(~pl.any_horizontal((Row.zero == n) & lists(Has.zero_stages, str(n)) for n in range(4)),
                       "The framework lacks this ZeRO stage.",
                       "{} has no zero={}", Row.framework, Row.zero)
@@ -162,13 +163,17 @@ class Support(Quantities):
 
 
 class Served(Support, only="inference"):
-    scenario = AnyScenario, ServedScenario, ScenarioChecks
-    layout = AnyLayout, ServedLayout, LayoutChecks, ServingChecks
+    scenario = AnyScenario, ServedScenario, FeatureScenario, ScenarioChecks
+    layout = AnyLayout, ServedLayout, FeatureLayout, LayoutChecks, ServingChecks
     bad_scenario = redefine(any_broken(*scenario))
     bad_layout = redefine(any_broken(*layout))
     bad_device = redefine(any_broken(AnyDevice, DeviceChecks))
     unsupported_reason = redefine(first_reason(*scenario, *layout, AnyDevice, DeviceChecks))
-    caveat = redefine(every_caveat(Caveats))
+    caveat = redefine(every_caveat(Caveats, ServingCaveats))
+
+
+class Queued(Served, only="inference queued"):
+    caveat = redefine(every_caveat(Caveats, ServingCaveats, LoadCaveats))
 
 
 class Trainable(Support, only="training"):

@@ -4,10 +4,12 @@ from typing import cast
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Engine
+from gauge_batch.estimator.memory.device import Device
+from gauge_batch.estimator.memory.engine import Engine, Holds
+from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.rules import Support
 from gauge_batch.schema.constants import Yours
-from gauge_batch.schema.expressions import figure, text, when
+from gauge_batch.schema.expressions import figure, say, text, when
 from gauge_batch.schema.facts import SETTING
 from gauge_batch.schema.outputs import NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, formula, redefine
@@ -80,14 +82,15 @@ class Judged(Verdict):
 
 
 class JudgedEngine(Judged, only="engine"):
-    held_requests = formula(
-        (Engine.pool_bytes / Engine.batch_cache_bytes * Row.batch_size).floor(), "That the pool holds.", "requests"
-    )
     room_words = redefine(Row.framework + " can use")
     held_words = redefine(
         text(
-            Engine.pool_bytes > 0,
-            pl.format(": the cache holds {} of {} requests", figure(held_requests), figure(Row.batch_size)),
-            "",
+            Figure.needed_bytes > Device.worker_bytes,
+            ", in a prefill worker",
+            text(
+                Engine.pool_bytes > 0,
+                say(": the cache holds {} of {} requests", Holds.held_requests * Replica.pool_groups, Row.batch_size),
+                "",
+            ),
         )
     )

@@ -1,15 +1,28 @@
 """The changes that might make a scenario pass, from the least harmful to the most."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from gauge_batch.schema.expressions import c, when
 
-HARMLESS, HARDWARE, QUALITY, JOB = range(4)
+HARMLESS, HARDWARE, ASSUMED, QUALITY, JOB = range(5)
 ANY_GPU = "any GPU"  # the last resort for a row that pinned one
-EFFECTS = ("", "other hardware", "may alter quality", "alters the job")
+EFFECTS = ("", "other hardware", "rests on an assumption", "may alter quality", "alters the job")
+
+DROP_LIMITS = "drop the time limits"
+DRAFT_CELLS: dict[str, Any] = {"draft_tokens": 3, "acceptance_length": 2.0}
+A_DRAFT = "speculative decoding, if a draft head of 3 tokens yields 2 a step"
+
+
+def could_draft() -> pl.Expr:
+    return (
+        (c.now_bookkeeping == "engine")
+        & c.max_tpot_ms.is_not_null()
+        & c.now_draft_tokens.is_null()
+        & c.draft_tokens.is_null()
+    )
 
 
 class Change(NamedTuple):
@@ -34,7 +47,9 @@ def changes() -> list[Change]:
     may_offload = tunable & full & (c.now_offload == "none")
     in_trainer = c.now_framework == "transformers"  # which has no such setting of its own
     wide = ~c.now_quantised
-    layout = dict.fromkeys(("tp", "pp", "cp", "ep", "zero", "virtual_stages"))
+    layout = dict.fromkeys(
+        ("tp", "pp", "cp", "ep", "zero", "virtual_stages", "attention_dp", "prefill_gpus", "prefill_tp")
+    )
     held = c.now_largest_batch.fill_null(0)
     batch = when(held.is_between(1, c.now_batch_size - 1), held, (c.now_batch_size / 4).ceil())
     room = c.now_largest_context.fill_null(0)
@@ -88,6 +103,7 @@ def changes() -> list[Change]:
         Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
         Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
         Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
+        Change(A_DRAFT, ASSUMED, could_draft(), DRAFT_CELLS),
         Change(
             "precision float16", QUALITY, (c.now_precision == "bfloat16") & c.lacks_bfloat16, {"precision": "float16"}
         ),
@@ -124,7 +140,7 @@ def changes() -> list[Change]:
         Change(
             _to("sequence_length", length), JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}
         ),
-        Change("drop the time limits", JOB, pl.any_horizontal(c(limits).is_not_null()), dict.fromkeys(limits)),
+        Change(DROP_LIMITS, JOB, pl.any_horizontal(c(limits).is_not_null()), dict.fromkeys(limits)),
     ]
 
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
-from gauge_batch.planner.advice.changes import ANY_GPU, EFFECTS, changes, read_of_the_pick
+from gauge_batch.planner.advice.changes import ANY_GPU, DROP_LIMITS, EFFECTS, changes, read_of_the_pick
 from gauge_batch.planner.advice.what_ifs import what_if_rows
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
@@ -26,12 +26,14 @@ class Advice:
 
 
 def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
-    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days"})
+    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days", "stretch_factor"})
     now = picks.select(
         "scenario", "job_key", "counted", "contends", "in_grid", "answered", "passes", c(read).name.prefix("now_")
     )
     rows = market.work.given.join(now, on="scenario", maintain_order="left")
-    rows = rows.with_columns(base=c.scenario, max_gpus=pl.lit(None, pl.Float64))
+    rows = rows.with_columns(
+        base=c.scenario, max_gpus=pl.lit(None, pl.Float64), measured_factor=pl.lit(None, pl.Float64)
+    )
     bases = _bases(market, rows, not_on_owned)
     asked = pl.concat([_changed(bases, _first_sets(bases)), what_if_rows(rows)], how="diagonal_relaxed")
     if asked.is_empty():
@@ -55,7 +57,7 @@ def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -
 
 def _searched(market: Market, asked: pl.DataFrame) -> tuple[Market, pl.DataFrame]:
     asked = asked.drop("scenario").with_row_index("scenario")
-    varied, ranking = market.searched_again(asked.select(*market.work.given.columns, "max_gpus"))
+    varied, ranking = market.searched_again(asked.select(*market.work.given.columns, "max_gpus", "measured_factor"))
     return varied, ranking.filter(c.place == 1).join(asked.select("scenario", *_ASKED), on="scenario")
 
 
@@ -130,15 +132,21 @@ def _changed(bases: pl.DataFrame, sets: pl.DataFrame) -> pl.DataFrame:
         for name, value in change.cells.items():
             new = (value if isinstance(value, pl.Expr) else pl.lit(value)).cast(varied.schema[name])
             cells[name] = when(on, new, cells.get(name, c(name)))
+    # A throughput was measured without the change. In serving, its distance from the estimate carries over.
+    alters = [on for on, change in zip(taken, options, strict=True) if change.label is not DROP_LIMITS]
+    outdated = c.measured_tokens_per_s_per_gpu.is_not_null() & pl.any_horizontal(alters)
+    scaled = outdated & c.now_stretch_factor.is_not_null() & c.batch_size.is_not_null()
     return varied.with_columns(
         **cells,
-        measured_tokens_per_s_per_gpu=pl.lit(None, pl.Float64),  # it was measured without the change
+        measured_tokens_per_s_per_gpu=when(outdated, pl.lit(None), c.measured_tokens_per_s_per_gpu),
+        measured_factor=when(scaled, c.now_stretch_factor, None),
         change=pl.concat_str(
             *(text(on, change.label) for on, change in zip(taken, options, strict=True)),
             text(c.now_is_parallel, "framework " + c.now_framework),
             separator=" + ",
             ignore_nulls=True,
-        ),
+        )
+        + text(scaled, " (scaled to your measurement)", text(outdated, " (by estimate, not your measurement)", "")),
         effect=pl.max_horizontal(when(on, change.effect, 0) for on, change in zip(taken, options, strict=True)),
     )
 

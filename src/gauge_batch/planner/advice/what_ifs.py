@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from gauge_batch.planner.advice.changes import A_DRAFT, ASSUMED, DRAFT_CELLS, could_draft
 from gauge_batch.schema.expressions import c, text
 
 WHAT_IF_SCENARIOS = 60
 LOOSER = 1.6
+LONG_PROMPT = 5  # times the output, from which a prefix cache is worth asking about
 
 
 def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
@@ -31,12 +33,21 @@ def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
         for name in ("max_ttft_ms", "max_tpot_ms")
     ]
     label = "looser limits: " + pl.concat_str(looser, separator=", ", ignore_nulls=True).first().over("job_key")
+    estimated = serving.filter(c.measured_tokens_per_s_per_gpu.is_null(), c.now_bookkeeping == "engine")
+    long_prompts = c.cached_prompt_share.is_null() & (c.now_sequence_length > LONG_PROMPT * c.now_output_length)
     return pl.concat(
         [
             serving.with_columns(loads * 2, change=pl.lit("twice the load")),
             serving.filter(pl.any_horizontal(limits.is_not_null())).with_columns(limits * LOOSER, change=label),
+            estimated.filter(could_draft()).with_columns(**DRAFT_CELLS, change=pl.lit(A_DRAFT), effect=ASSUMED),
+            estimated.filter(long_prompts).with_columns(
+                cached_prompt_share=0.5,
+                change=pl.lit("a prefix cache, if half of each prompt is in it"),
+                effect=ASSUMED,
+            ),
             rows.filter(c.counted_days.is_not_null()).with_columns(
                 deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")
             ),
-        ]
+        ],
+        how="vertical_relaxed",
     ).with_columns(mask=pl.lit(None, pl.Int64))

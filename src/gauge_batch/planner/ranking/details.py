@@ -5,9 +5,14 @@ import polars as pl
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.extras import Adapters, Draft
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
+from gauge_batch.estimator.queue.closed_loop import Loop
+from gauge_batch.estimator.queue.open_loop import Queue
+from gauge_batch.estimator.queue.saturation import Admission, Saturation
+from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.rollout import Room
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import Batch
@@ -19,7 +24,7 @@ from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import c, joined, say, text
 from gauge_batch.schema.facts import Format, Framework, Gpu, Price, Recipe, Shape
 from gauge_batch.schema.frames import collect
-from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Trust, Verdict
+from gauge_batch.schema.outputs import TIGHT, Figure, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import Quantities, formula, names, names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import Scored, Sized, SizedService
@@ -50,13 +55,17 @@ _WORKING = names(
     SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Owning.spare_policy, Order.spare_nodes,
     Order.order_nodes, Order.order_usd, Cost.unit_price, Doubt.follows_speed, Doubt.exact_replicas, Why.option_reason,
     Row.gpu, Scored.meets_targets, Gpu.gpus_per_node, Price.usd_per_gpu_hour, Price.gpu_purchase_usd, Price.owned,
-    PerGpu.owned_usd_per_gpu_hour,
+    PerGpu.owned_usd_per_gpu_hour, Replica.batches, Replica.group_requests, Replica.pool_groups, Cache.shared_tokens,
+    Draft.draft_dense_bytes, Draft.draft_expert_bytes, Adapters.rank_adapter_bytes, Adapters.held_rank,
+    Saturation.saturation_requests_per_s, Admission.admitted_requests, Queue.first_percentile, Queue.later_percentile,
+    Loop.stretch_factor,
 )  # fmt: skip
 _LAUNCHED = (
     *names(
         Shape.layers, Shape.hidden, Shape.heads, Shape.kv_heads, Shape.head_width, Shape.vocab, Shape.gated, Shape.tied,
         Shape.dense_width, Shape.experts, Shape.experts_per_token, Shape.expert_width, Shape.checkpoint_format,
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
+        Cache.cached_tokens,
     ),
     "family", "traits",
 )  # fmt: skip
@@ -64,12 +73,16 @@ _LAUNCHED = (
 
 def layout() -> pl.Expr:
     """Such as `tp 4 · pp 2`, or `ZeRO-3 · checkpointing full`. A framework that the search chose comes first."""
+    is_split = c.prefill_gpus.fill_null(0) > 0
+    prefill = say("{} prefill", c.prefill_gpus) + text(c.prefill_tp > 1, say(" (tp {})", c.prefill_tp), "")
     parts = [
         text(c.is_parallel, c.framework),
+        text(is_split, prefill + say(" + {} decode GPUs", c.gpus - c.prefill_gpus)),
         *(text(c(name) > 1, say(f"{name} {{}}", c(name))) for name in ("tp", "pp", "cp", "ep")),
+        text(c.attention_dp > 1, say("attention dp {}", c.attention_dp)),
         text(c.virtual_stages > 1, say("interleaved {}", c.virtual_stages)),
         text(c.zero > 0, say("ZeRO-{}", c.zero)),
-        text((c.dp > 1) & (c.zero == 0), say("dp {}", c.dp)),
+        text((c.dp > 1) & (c.zero == 0) & ~is_split, say("dp {}", c.dp)),
         text(c.global_batch_size.is_not_null(), say("micro-batch {}", c.batch_size)),
         text(c.checkpointing != "none", say("checkpointing {}", c.checkpointing)),
     ]
@@ -87,7 +100,7 @@ def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
     # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
     wanted = (
         *_JUDGED,
-        *names_in(Verdict, Figure, Trust, Size, AtPeak, NodeDown),
+        *names_in(Verdict, Figure, Trust, Load, Size, AtPeak, NodeDown),
         *_WORKING,
         *_LAUNCHED,
         *PUBLISHED_FROM,

@@ -11,7 +11,7 @@ from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import HOURS_PER_MONTH, PerGpu
 from gauge_batch.schema.expressions import figure, joined, most, say, text, when
 from gauge_batch.schema.facts import SETTING, Price
-from gauge_batch.schema.outputs import TIGHT, Figure, Order, Size, Verdict
+from gauge_batch.schema.outputs import TIGHT, Order, Size, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
@@ -131,8 +131,9 @@ class WhyLate(Why, only="training"):
 
 class WhySlow(Why, only="inference"):
     missed_targets = redefine(
-        joined(
-            _over(SizedService.ttft_use, "time to first token is", Figure.ttft_ms, Row.max_ttft_ms, "ms"),
-            _over(SizedService.tpot_use, "time per output token is", Figure.tpot_ms, Row.max_tpot_ms, "ms"),
+        text(Sized.has_demand, "even for a lone request, ", "")
+        + joined(
+            _over(SizedService.ttft_use, "time to first token is", SizedService.least_ttft_ms, Row.max_ttft_ms, "ms"),
+            _over(SizedService.tpot_use, "time per output token is", SizedService.least_tpot_ms, Row.max_tpot_ms, "ms"),
         )
     )

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
 from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, measured, notices, words
+from gauge_batch.report import answer, carried, measured, notices, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.page import charts, data
 from gauge_batch.schema.expressions import c
@@ -133,6 +133,7 @@ def render(plan: Plan) -> str:
         grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
         jobs=_of_jobs(plan, namer) if plan.job_picks.height else None,
         measured=_of_runs(plan.measured, namer) if plan.measured else None,
+        carried=carried, loads=carried.rows(plan, namer),
         owned=plan.owned, jobs_shown=JOBS_SHOWN, advised=ADVISED_SCENARIOS,
         fixes=data.grouped(plan.advice.fixes, "base"),
         picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import math
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -49,6 +50,7 @@ def scenarios(plan: Plan, picks: pl.DataFrame) -> dict[int, dict[str, Any]]:
     settings, smallest = plan.settings, grouped(_launched(plan.smallest, plan.opened), "scenario")
     fixes, what_ifs = grouped(plan.advice.fixes, "base"), grouped(plan.advice.what_ifs, "base")
     found, tests = {}, benchmarks(plan)
+    curves = {row["scenario"]: row for row in plan.curves.iter_rows(named=True)}
     for pick in picks.iter_rows(named=True):
         number = pick["scenario"]
         small = next(iter(smallest.get(number, [])), None)
@@ -60,6 +62,7 @@ def scenarios(plan: Plan, picks: pl.DataFrame) -> dict[int, dict[str, Any]]:
             "fixes": [_fix(row, settings) for row in fixes.get(number, [])],
             "memory": _memory(pick, settings),
             "time": _time_axis(pick),
+            "load": _load(pick, curves[number]) if number in curves else None,
             "unit": words.work_unit(pick),
             "steps": arithmetic.memory_steps(pick, settings) + arithmetic.sizing_steps(pick, settings),
             "defaults": pick["defaults"],
@@ -101,6 +104,24 @@ def _memory(pick: Row, settings: Settings) -> dict[str, object]:
     return {"gpu": pick["gpu"], "moment": pick["peak_moment"], "parts": parts, **marks}
 
 
+def _load(pick: Row, curves: Row) -> dict[str, object]:
+    """Latency against the load on all the replicas. The script draws the same curve through these points."""
+
+    def short(values: list[float], factor: float = 1) -> list[float | None]:
+        return [float(f"{value * factor:.4g}") if math.isfinite(value) else None for value in values]
+
+    return {
+        "loads": short(curves["loads"], pick["replicas"]),
+        "peak": pick["requests_per_s"],
+        "curves": [
+            {"title": title, "ms": short(curves[name]), "limit": limit}
+            for name, (title, _, limit) in zip(
+                ("first", "later"), words.latencies({**pick} | {"has_demand": True}), strict=True
+            )
+        ],
+    }
+
+
 def _time_axis(pick: Row) -> tuple[str, str, float | None]:
     """The options' column that cost is drawn against, its title, and its limit."""
     if pick["trains"]:
@@ -126,7 +147,8 @@ def _options(plan: Plan) -> dict[str, list[Any]]:
         "cost": when(runs, c.usd_per_hour if plan.settings.rank_by == "speed" else c.cost, None),
         "hours": when(runs & c.trains, c.time_score, None),
         "rate": when(runs & c.trains, c.tokens_per_s_per_gpu, None),
-        **{name: when(runs, c(name), None) for name in ("days", "ttft_ms", "tpot_ms")},
+        "days": when(runs, c.days, None),
+        **{name: when(runs, when(c.has_demand, c(f"loaded_{name}"), c(name)), None) for name in ("ttft_ms", "tpot_ms")},
     }
     return plan.contenders.select(
         "scenario", "gpu_index", "rank", "status", "why_not", "why_not_fewer",
@@ -134,7 +156,7 @@ def _options(plan: Plan) -> dict[str, list[Any]]:
         (c.passes & c.evidence.eq_missing("spec")).cast(pl.UInt8).alias("on_paper"),
         c("fits_gpus", "tight_gpus").cast(pl.Int64, strict=False),
         gpus=when(runs, c.total_gpus, c.gpus).cast(pl.Int64, strict=False),
-        layout=joined(layout, text(~c.trains & c.has_demand, say("batch {}", c.batch_size)), separator=" · "),
+        layout=joined(layout, text(~c.trains & c.has_demand, say("up to {} at once", c.batch_size)), separator=" · "),
         **{name: when(value.is_finite(), value.round_sig_figs(6), None) for name, value in figures.items()},
     ).to_dict(as_series=False)  # fmt: skip
 

@@ -19,6 +19,9 @@ def subtitle(pick: Row) -> str:
         "tuned" * pick["is_tuned"],
         *([pick["objective"]] if pick["objective"] not in (None, "sft") else ()),
         *((pick["method"], pick["optimizer"]) if pick["trains"] else ()),
+        pick["cached_prompt_share"] and f"{percent(pick['cached_prompt_share'])} of each prompt cached",
+        pick["draft_tokens"] and f"{count(pick['draft_tokens'], 'drafted token')}",
+        pick["lora_adapters"] and count(pick["lora_adapters"], "adapter"),
         f"{whole(pick['batch_size'])} × {whole(pick['sequence_length'])} tokens",
     )
     return " · ".join(filter(None, parts))
@@ -68,6 +71,8 @@ def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[
         yield "Smallest bill", f"The same option, at {usd(pick['usd_per_hour'])} an hour."
     if margins := words.margins(pick):
         yield "Targets", f"{'. '.join(margins)}."
+    if pick["max_requests_per_s"] and (pick["has_demand"] or words.has_limits(pick)):
+        yield "Carries", _carries(pick)
     if pick["speed_band"]:
         basis = {
             "yours": "corrected by your runs on this GPU",
@@ -85,6 +90,18 @@ def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[
         loss = f"Choosing without a test is expected to lose about ${figure(pick['at_stake_usd'], 2)}"
         period = "" if pick["run_usd"] or settings.buys else " a year"
         yield "Too close to call", f"{loss}{period}. Benchmark both, and plan again with --measured."
+
+
+def _carries(pick: Row) -> str:
+    most = pick["replicas"] * pick["max_requests_per_s"]
+    said = f"Up to {words.rate(most)} of random arrivals"
+    said += " within the limits" if words.has_limits(pick) else ", at saturation, since no latency limit is stated"
+    if not pick["has_demand"]:
+        return f"{said}."
+    said += f": {percent(most / pick['requests_per_s'] - 1)} above the peak."
+    (first, ttft_ms, _), (later, tpot_ms, _) = words.latencies(pick)
+    at_peak = f" At the peak: {first.lower()} {figure(ttft_ms)} ms; {later.lower()} {figure(tpot_ms)} ms."
+    return said + at_peak * (tpot_ms is not None and not words.has_limits(pick))
 
 
 def _runner_up(pick: Row, settings: Settings) -> str:

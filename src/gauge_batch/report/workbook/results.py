@@ -11,7 +11,7 @@ from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook.book import PRINTED_ROWS, Book, Field
 from gauge_batch.report.workbook.money import RENT, priced, priced_field
 from gauge_batch.schema.expressions import c, joined, when
-from gauge_batch.schema.scenario import MAX_GPUS, SCENARIO_COLUMNS
+from gauge_batch.schema.scenario import FOLDED_NAMES, MAX_GPUS, SCENARIO_COLUMNS
 from gauge_batch.schema.settings import UNIT_BYTES
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
@@ -47,7 +47,9 @@ _PER_MTOK = Field("Rent (USD/M tokens)", "usd_per_mtok", "rate", priced("{gpu_ho
 _GPU_HOURS = Field("GPU-hours per M tokens", "gpu_hours", "rate")
 _SPEED = (
     Field("Tokens/s a GPU", "tokens_per_s_per_gpu", "whole"), Field("TTFT (ms)", "ttft_ms", "whole"),
-    Field("TPOT (ms)", "tpot_ms", "one"), Field("Days", "days", "two"),
+    Field("TPOT (ms)", "tpot_ms", "one"), Field("Most requests/s a replica", "max_requests_per_s", "two"),
+    Field("TTFT at the peak (ms)", "loaded_ttft_ms", "whole"), Field("TPOT at the peak (ms)", "loaded_tpot_ms", "one"),
+    Field("Days", "days", "two"),
 )  # fmt: skip
 _RESTS_ON = Field("Speed rests on", "rests_on")
 _RUN = Field("Rent (USD/run)", "run_usd", "whole", "={days}*24*{usd_per_hour}")
@@ -201,7 +203,7 @@ def write_advice(book: Book, plan: Plan, namer: Namer) -> None:
 
 
 def write_understood(book: Book, plan: Plan) -> None:
-    names = [name for name in SCENARIO_COLUMNS if name not in ("id", "prompt_length")]
+    names = [name for name in SCENARIO_COLUMNS if name not in ("id", *FOLDED_NAMES)]
     where = pl.lit(f"{plan.source.sheet or plan.source.name} row ") + c.row.cast(pl.String)
     scenarios = (
         plan.scenarios.with_columns(source=where)

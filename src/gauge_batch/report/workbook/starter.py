@@ -31,6 +31,7 @@ JOBS = (
         "requests_per_s": "20",
         "max_ttft_ms": "1500",
         "max_tpot_ms": "50",
+        "latency_percentile": "95",
     },
     {
         "id": "fine-tune",

@@ -8,7 +8,7 @@ import polars as pl
 from gauge_batch.planner.jobs.owned import Owned
 from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, measured, words
+from gauge_batch.report import answer, carried, measured, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook import charts
 from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, SOFT, VERDICT_COLOURS, Book, Field, Stack
@@ -48,6 +48,8 @@ def write_summary(book: Book, plan: Plan, namer: Namer, costs: dict[str, str], l
         _write_order(stack, plan, namer, costs)
     if plan.owned:
         _write_owned(stack, plan.owned)
+    if loads := carried.rows(plan, namer):
+        _write_carried(stack, plan, loads)
     if plan.measured:
         _write_runs(stack, plan.measured, namer)
     for note in limits:
@@ -176,6 +178,22 @@ def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
         stack.table("Decisions that your runs changed", *frame(measured.CHANGE_HEADERS, changes))
     figures = measured.run_rows(runs.runs.head(SUMMARY_JOBS))
     stack.table("Your runs", *frame(measured.RUN_HEADERS, figures), measured.summary(runs))
+
+
+def _write_carried(stack: Stack, plan: Plan, loads: list[tuple[str, ...]]) -> None:
+    labels, *_, ways = zip(*loads, strict=True)
+    frame = plan.carried.select(
+        "gpu", "held", "peak_requests_per_s", c.carried_requests_per_s.fill_null(0), "copies", "gpus",
+        label=pl.Series(labels), how=pl.Series(ways), whose=text(c.is_owned, "owned", "pinned"),
+        rests_on=c.evidence.replace(answer.EVIDENCE_WORDS),
+    )  # fmt: skip
+    fields = [
+        Field("Serving", "label", "prose", widest=_LABEL), Field("GPUs", "held", "whole"), Field("GPU", "gpu"),
+        Field("Requests/s", "carried_requests_per_s", "two"), Field("Its peak", "peak_requests_per_s", "two"),
+        Field("GPUs a replica", "gpus", "whole"), Field("They are", "whose"), Field("Speed rests on", "rests_on"),
+        Field("How", "how", "prose", widest=_PROSE),
+    ]  # fmt: skip
+    stack.table(carried.TITLE, frame, fields, carried.NOTE)
 
 
 def _write_owned(stack: Stack, owned: Owned) -> None:

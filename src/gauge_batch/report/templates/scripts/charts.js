@@ -84,3 +84,36 @@ function costFigure(scenario, options, rankBy) {
       labels.slice(0, 4).map((label) => el("text", { class: "label", x: label.x, y: label.y, "text-anchor": "end" }, label.text))),
     el("p", { class: "note" }, `Large dot: the pick. Line: nothing is both cheaper and quicker. Hollow: tight, or misses a target. Options above ${COST_SPAN} times the pick's cost are left out.`));
 }
+
+// As in estimator/queue/open_loop.py, the inverse of a latency is a straight line between the points.
+function latencyAt(loads, ms, load) {
+  const n = loads.findIndex((each) => each > load) - 1;
+  if (n < 0) return ms.at(-1) ?? Infinity;
+  return ms[n] / (1 - ((1 - ms[n] / (ms[n + 1] ?? Infinity)) * (load - loads[n])) / (loads[n + 1] - loads[n]));
+}
+
+function loadFigure({ loads, peak }, { title, ms, limit }) {
+  const at = (load) => latencyAt(loads, ms, load);
+  const reach = Math.min(loads.at(-1), peak ? 2.5 * peak : Infinity);
+  const right = 1.04 * Math.max(reach, peak ?? 0);
+  const atPeak = peak && at(peak);
+  const top = 1.5 * Math.max(limit ?? at(0.8 * reach), Number.isFinite(atPeak) ? atPeak : 0, ms[0]);
+  const x = (value) => PLOT.left + ((PLOT.right - PLOT.left) * value) / right;
+  const y = (value) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * Math.min(value, top)) / top;
+  const tried = Array.from({ length: 201 }, (_, n) => (n * reach) / 200);
+  const drawn = tried.filter((_, n) => !n || at(tried[n - 1]) < top);
+  return el("figure", {}, el("figcaption", {}, `${title}, against load`),
+    el("svg", { class: "plot", viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": `${title}, against load` },
+      ticks(0, top).map((value) => [el("line", { class: "grid", x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
+        el("text", { x: PLOT.left - 6, y: y(value) + 4, "text-anchor": "end" }, figure(value))]),
+      ticks(0, right).map((value) => el("text", { x: x(value), y: PLOT.bottom + 18, "text-anchor": "middle" }, figure(value))),
+      el("text", { x: (PLOT.left + PLOT.right) / 2, y: PLOT.height - 6, "text-anchor": "middle" }, "Requests a second, over all replicas"),
+      el("text", { transform: `translate(13 ${(PLOT.top + PLOT.bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, "ms"),
+      limit && [el("line", { class: "limit dashed", x1: PLOT.left, x2: PLOT.right, y1: y(limit), y2: y(limit) }),
+        el("text", { class: "label", x: PLOT.left + 4, y: y(limit) - 5 }, `limit ${figure(limit)} ms`)],
+      el("polyline", { class: "line", points: drawn.map((load) => `${x(load)},${y(at(load))}`).join(" ") }),
+      peak && [el("line", { class: "grid", x1: x(peak), x2: x(peak), y1: PLOT.top, y2: PLOT.bottom }),
+        el("circle", { class: "best", cx: x(peak), cy: y(atPeak), r: 5 }),
+        el("text", { class: "label", x: x(peak) + (x(peak) > 330 ? 4 : 8), y: Math.min(y(atPeak) + 20, PLOT.bottom - 4), "text-anchor": x(peak) > 330 ? "end" : null },
+          `peak: ${figure(atPeak)} ms`)]));
+}

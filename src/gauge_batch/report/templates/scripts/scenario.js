@@ -74,6 +74,7 @@ function details(plan, scenario, folded) {
   return el("div", {},
     scenario.fixes.length && [el("h4", {}, "What would fix it"), fixesTable(scenario.fixes)],
     el("div", { class: "pair" }, memoryFigure(scenario.memory, plan.units), costFigure(scenario, scenario.options, plan.rankBy)),
+    scenario.load && el("div", { class: "pair" }, scenario.load.curves.map((curve) => loadFigure(scenario.load, curve))),
     el("h4", {}, scenario.options[0].rank ? "Ranking, with each GPU type's best option" : "Nearest misses"), rankingTable(scenario, plan.units),
     scenario.benchmark.length && part("The benchmark that decides", !folded, "printed", scenario.benchmark.map(command)),
     scenario.launchers.length && part("Launcher settings", true, "printed", scenario.launchers.map(command)),

@@ -1,0 +1,81 @@
+"""What a serving replica loads beside its model: a draft, and adapters."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.facts import Drafter, Format, Framework, Recipe, Shape
+from gauge_batch.schema.quantity import Quantities, flag, formula
+from gauge_batch.schema.scenario import Row
+
+LEAST_PADDED_RANK = 8
+
+
+class Draft(Quantities, only="inference"):
+    """A head is one more layer of the model, behind a projection. It shares the embedding and the output head."""
+
+    ahead_tokens = formula(Row.draft_tokens.fill_null(0.0), "Drafted in a step.")
+    is_separate = flag(Recipe.drafts & Drafter.parameters.is_not_null(), "Whether the draft is a model of its own.")
+    is_head = flag(Recipe.drafts & ~is_separate, "Whether it is a head.")
+    head_layer_bytes = formula(
+        when(Recipe.has_own_head, Weights.rank_dense_bytes, Rank.rank_dense_parameters * Format.compute_bytes)
+        / Shape.blocks
+        + 2 * Shape.hidden**2 * Format.compute_bytes,
+        "One rank's part of a head, experts aside. An added head is not quantised.",
+    )
+    draft_dense_bytes = formula(
+        when(is_separate, Drafter.parameters * Format.compute_bytes / Row.tp, when(is_head, head_layer_bytes)),
+        "One rank's part of the draft, a head's experts aside. A separate one is taken to be in 16 bits.",
+    )
+    draft_expert_bytes = formula(
+        when(is_head, Weights.rank_expert_bytes / most(Shape.expert_layers, 1.0)), "A head's experts, on one rank."
+    )
+    draft_cache_elements = formula(
+        when(
+            is_separate,
+            (Drafter.kv_elements + Drafter.sliding_kv_elements) / least(Row.tp, Drafter.kv_heads),
+            when(
+                is_head,
+                (
+                    Shape.kv_elements / Rank.kv_shards
+                    + Shape.sliding_kv_elements / Rank.sliding_kv_shards
+                    + Shape.index_elements
+                )
+                / most(Shape.attention_layers, 1.0),
+            ),
+        ),
+        "What one rank keeps of every token for the draft.",
+    )
+
+
+def _for_targets(qv: pl.Expr, attention: pl.Expr, every: pl.Expr) -> pl.Expr:
+    return when(Row.lora_targets == "qv", qv, when(Row.lora_targets == "attention", attention, every))
+
+
+class Adapters(Quantities, only="inference"):
+    held_rank = formula(
+        when(
+            Framework.pads_adapter_rank & (Row.lora_rank > 1),
+            most(2 ** (Row.lora_rank - 0.5).log(2).ceil(), LEAST_PADDED_RANK),
+            Row.lora_rank,
+        ),
+        "The rank at which the engine holds each adapter.",
+        "elements",
+    )
+    adapted_whole_width = formula(
+        _for_targets(Shape.adapter_qv_whole_width, Shape.adapter_attention_whole_width, Shape.adapter_all_whole_width),
+        "Sides of the adapted matrices that every rank holds whole.",
+    )
+    adapted_expert_width = formula(when(Row.lora_targets == "all", Shape.adapter_expert_width), "Those of experts.")
+    adapted_split_width = formula(
+        _for_targets(Shape.adapter_qv_width, Shape.adapter_attention_width, Shape.adapter_all_width)
+        - adapted_whole_width
+        - adapted_expert_width,
+        "Those that tp splits.",
+    )
+    rank_adapter_bytes = formula(
+        (Row.lora_adapters * held_rank * Format.compute_bytes).fill_null(0.0)
+        * (adapted_whole_width + adapted_split_width / Row.tp + adapted_expert_width / Row.ep)
+        * Rank.stage_share,
+        "This GPU's part of the served adapters.",
+    )

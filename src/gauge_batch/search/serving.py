@@ -1,0 +1,151 @@
+"""The serving options that are worth evaluating: every layout, a few batches of each under a load, and split pools."""
+
+import polars as pl
+
+from gauge_batch.estimator.memory.engine import Holds
+from gauge_batch.estimator.queue.closed_loop import Life
+from gauge_batch.estimator.queue.saturation import FULL, Admission, Saturation
+from gauge_batch.estimator.replica import Replica
+from gauge_batch.estimator.steps.prefill import Prefill
+from gauge_batch.estimator.support.verdict import Judged
+from gauge_batch.schema.expressions import c, least
+from gauge_batch.schema.frames import PLACEMENTS
+from gauge_batch.schema.outputs import FITS, TIGHT, Figure
+from gauge_batch.schema.quantity import DECLARED, Quantities, formula, names, redefine
+from gauge_batch.schema.scenario import Row
+from gauge_batch.search.candidates import Candidates
+from gauge_batch.search.layouts import can_be_bought, on_fast_link
+from gauge_batch.search.sizing import SizedService
+
+CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)  # of one attention group
+NEAR_THE_LIMIT = (-2, -1, 0, 1, 3)  # places among those, from the first at which a full batch misses the limit
+SPLIT_GPUS = (2, 4, 8, 16, 32, 64)
+PREFILL_EIGHTHS = range(1, 8)
+_LINE = ["pair", "layout"]
+_POOLS = ["gpus", "prefill_gpus", "prefill_tp", "batch_size"]
+
+
+class Room(Quantities, only="inference loaded"):
+    """What a layout has room for, and what it costs at best. These hold at any batch."""
+
+    surely_held = formula(pl.lit(None, pl.Float64), "By one attention group, where that is known.", "requests")
+    barely_held = formula(CONCURRENCIES[-1], "The most that one group may hold.", "requests")
+    prefill_gpu_s = formula(Prefill.prefill_work_s * Replica.worker_gpus, "GPU time for one prompt.", "GPU-seconds")
+    decode_gpu_s = formula(
+        Life.decode_steps * FULL.step_s * Row.gpus / Admission.admitted_requests,
+        "GPU time for one request's later tokens, in a full batch.",
+        "GPU-seconds",
+    )
+
+
+class EngineRoom(Room, only="inference loaded engine"):
+    surely_held = redefine(least(Holds.sure_requests, CONCURRENCIES[-1]))
+    barely_held = redefine(least(Holds.held_requests, CONCURRENCIES[-1]))
+
+
+_OF_ROOM = names(
+    Judged.verdict_code, Judged.fill_share, Room.surely_held, Room.barely_held, Room.prefill_gpu_s, Replica.pool_groups,
+    Row.gpus, Row.tp, Row.attention_dp, Row.max_tpot_ms, Row.max_ttft_ms, SizedService.sized_requests_per_s,
+)  # fmt: skip
+WORKING = (*_OF_ROOM, *names(Room.decode_gpu_s, Saturation.pace_factor, Figure.tpot_ms, Figure.speed_band))
+
+
+class Serving:
+    def __init__(self, step: Candidates, by_time: bool, exhaustive: bool) -> None:
+        self._step, self._by_time, self._exhaustive = step, by_time, exhaustive
+        self._wanted = [*PLACEMENTS.columns, *step.wanted]
+
+    def options(self) -> pl.DataFrame:
+        step = self._step
+        lines = step.layouts.lazy().join(step.pairs.lazy().filter("able"), on="scenario")
+        lines = lines.filter(on_fast_link(), c.gpus_pinned | can_be_bought(c.gpus))
+        keys = lines.select(*_LINE, "batch_size", "searches_batch", "may_split", "gpus_per_node").collect()
+        if not keys["searches_batch"].any():
+            return self._evaluated(keys.select(_LINE), self._wanted)
+        rooms = self._rooms(keys.filter("searches_batch"))
+        batches = pl.concat([keys.filter(~c.searches_batch).select(*_LINE, "batch_size"), self._batches(rooms)])
+        found = self._evaluated(batches, [*self._wanted, *names(Figure.speed_band)])
+        return pl.concat([found.drop("speed_band"), *self._splits(rooms, found)])
+
+    def _evaluated(self, keys: pl.DataFrame, wanted: list[str]) -> pl.DataFrame:
+        """`keys` may bring its own batch or pools, in place of the layout's."""
+        step = self._step
+        layouts = step.layouts.drop(name for name in _POOLS if name in keys).join(keys, on="layout", how="semi")
+        return step.evaluated(keys, step.staged(layouts, [name for name in wanted if name in DECLARED]), wanted)
+
+    def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:
+        """Each line with one request in flight."""
+        return self._evaluated(keys.select(_LINE), list(_OF_ROOM)).join(keys.drop("batch_size"), on=_LINE)
+
+    def _batches(self, rooms: pl.DataFrame) -> pl.DataFrame:
+        """A larger batch carries more, unless it is what breaks the limit on each token."""
+        runs = rooms.lazy().filter(c.verdict_code <= TIGHT)
+        usual = runs.join(pl.LazyFrame({"each": CONCURRENCIES}, {"each": pl.Float64}), how="cross")
+        usual = usual.filter((c.each <= c.barely_held) | (c.each == 1)).with_columns(batch_size=c.each * c.pool_groups)
+        fullest = runs.filter(c.surely_held >= 1).with_columns(batch_size=c.surely_held * c.pool_groups)
+        # Of the layouts that do not run, only each count's nearest miss can be shown.
+        misses = rooms.lazy().filter(c.verdict_code > TIGHT).with_columns(batch_size=1.0)
+        if not (self._exhaustive or self._by_time):
+            misses = misses.sort("verdict_code", "fill_share", "layout").unique(["pair", "gpus"], keep="first")
+            # The last of the usual batches may be tight, and the one before then serves if the fullest fails too.
+            last = (c.each * 2 > c.barely_held) | c.surely_held.is_null()
+            usual = pl.concat([usual.filter(last), self._near_the_limit(usual.filter(c.max_tpot_ms.is_not_null()))])
+        parts = [part.select(*_LINE, "batch_size") for part in (usual, fullest, misses)]
+        return pl.concat(parts).unique().collect(engine="in-memory")
+
+    def _near_the_limit(self, batches: pl.LazyFrame) -> pl.LazyFrame:
+        keys = batches.select(*_LINE, "batch_size").collect(engine="in-memory")
+        timed = self._evaluated(keys, ["batch_size", *names(Figure.tpot_ms)])
+        rows = batches.join(timed.lazy(), on=keys.columns).sort(*_LINE, "batch_size")
+        line = c.pair.cast(pl.UInt64) * 2**32 + c.layout
+        beyond = pl.int_range(pl.len()).over(line) - (c.tpot_ms <= c.max_tpot_ms).sum().over(line).cast(pl.Int64)
+        return rows.filter(beyond.is_in(NEAR_THE_LIMIT)).drop("tpot_ms")
+
+    def _splits(self, rooms: pl.DataFrame, whole: pl.DataFrame) -> list[pl.DataFrame]:
+        """Those that need fewer GPUs than any replica that is not split, by more than the error band.
+
+        Without a limit a split only moves the same work about, so it cannot win.
+        """
+        has_limit = c.max_tpot_ms.is_not_null() | c.max_ttft_ms.is_not_null()
+        workers = rooms.filter(c.may_split, c.surely_held >= 1, c.verdict_code == FITS, has_limit)
+        passing = whole.filter(c.meets_targets, c.verdict_code == FITS)
+        bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.speed_band.min())).min())
+        workers = workers.join(bars, on="pair").filter(c.gpus < c.most_gpus)
+        if workers.height and not self._exhaustive:
+            full = workers.select(*_LINE, batch_size=c.surely_held * c.pool_groups)
+            costs = self._evaluated(full, list(names(Room.decode_gpu_s, Saturation.pace_factor)))
+            least_gpu_s = c.prefill_gpu_s.min().over("pair") + c.decode_gpu_s
+            workers = workers.join(costs, on=_LINE).with_columns(
+                could_win=least_gpu_s * c.pace_factor * c.sized_requests_per_s < c.most_gpus
+            )
+            workers = workers.filter(c.could_win.any().over("pair"))
+        else:
+            workers = workers.with_columns(could_win=True)
+        if workers.is_empty() or self._by_time:
+            return []
+        found = self._evaluated(_pools(workers), [*self._wanted, *names(Figure.speed_band)])
+        best = passing.group_by("pair").agg(best=c.total_gpus.min())
+        wins = found.join(best, on="pair").filter(c.meets_targets, c.total_gpus < c.best * (1 - c.speed_band))
+        return [wins.drop("best", "speed_band")]
+
+
+def _pools(workers: pl.DataFrame) -> pl.DataFrame:
+    """Each decode worker with each prefill worker, in replicas of a few sizes that the job fills."""
+    prefillers = workers.lazy().filter(c.attention_dp == 1).select("pair", prefill_tp=c.tp).unique()
+    sizes = pl.LazyFrame(
+        [(gpus, gpus * eighths // 8) for gpus in SPLIT_GPUS for eighths in PREFILL_EIGHTHS],
+        dict.fromkeys(("size", "prefill_gpus"), pl.Float64),
+        orient="row",
+    ).unique()
+    decoders = (c.size - c.prefill_gpus) / c.gpus
+    rows = workers.lazy().filter("could_win").join(sizes, how="cross")
+    rows = rows.filter(
+        c.size <= c.most_gpus, c.prefill_gpus > 0, decoders % 1 == 0,
+        (c.size % c.gpus_per_node == 0) | (c.gpus_per_node % c.size == 0),
+    )  # fmt: skip
+    return (
+        rows.join(prefillers, on="pair")
+        .filter(c.prefill_gpus % c.prefill_tp == 0)
+        .select(*_LINE, "prefill_gpus", "prefill_tp", gpus=c.size, batch_size=c.surely_held * c.pool_groups * decoders)
+        .collect(engine="in-memory")
+    )
