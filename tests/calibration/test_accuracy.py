@@ -30,6 +30,8 @@ def scored(table):
     ("single_gpu", "peak_allocated_bytes", 0.05, 0.15), ("single_gpu", "peak_reserved_bytes", 0.08, 0.20),
     ("single_gpu", "device_used_bytes", 0.10, 0.25), ("dpo_traces", "peak_allocated_bytes", 0.01, 0.03),
     ("training_contests", "tokens_per_s_per_gpu", 0.12, 0.35), ("serving_contests", "tpot_ms", 0.20, 0.50),
+    ("load", "max_requests_per_s", 0.20, 0.45), ("features", "tpot_ms", 0.20, 0.50),
+    ("features", "tokens_per_s_per_gpu", 0.20, 0.50),
     ("serving_contests", "tokens_per_s_per_gpu", 0.20, 0.50), ("training_contests", "peak_allocated_bytes", 0.05, 0.15),
 ])  # fmt: skip
 def test_error_against_measurement(table, metric, median, p90):

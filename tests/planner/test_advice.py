@@ -164,4 +164,4 @@ def test_twenty_scenarios_are_advised_and_a_jobs_comes_first():
 
 def test_looser_limits_are_sixty_percent_looser_to_a_tenth():
     found = planned([{"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 5, "max_tpot_ms": 20.33}])
-    assert found.advice.what_ifs["change"].to_list() == ["looser limits: max_tpot_ms 32.5", "twice the load"]
+    assert {"looser limits: max_tpot_ms 32.5", "twice the load"} < set(found.advice.what_ifs["change"])

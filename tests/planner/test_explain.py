@@ -91,7 +91,8 @@ def test_depth_limits_the_levels(sheet):
         return [line.split()[0] for line in text.splitlines() if " — " in line]
 
     assert named(0) == ["needed_bytes"]
-    assert named(1) == ["needed_bytes", "peak_allocated_bytes", "stranded_bytes", "overhead_bytes"]
+    assert named(1) == ["needed_bytes", "worker_bytes"]
+    assert named(2) == [*named(1), "peak_allocated_bytes", "stranded_bytes", "overhead_bytes"]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_misspelt_name_fails_where_it_is_written():
         ("twice_tokens", lambda: formula(2 * pl.col("anything"), "Twice."), "reads anything, which is not declared"),
         ("twice", lambda: formula(2 * Row.batch_size, "Twice."), "needs a meaning, and a unit"),
         ("twice_tokens", lambda: formula(2 * Row.batch_size, ""), "needs a meaning, and a unit"),
-        ("decode_s", lambda: formula(1.0, "Again."), "declared in Decode already"),
+        ("cycle_s", lambda: formula(1.0, "Again."), "declared in Loop already"),
         ("needed_bites", lambda: redefine(1.0), "inherits no needed_bites"),
         ("needed_bytes", lambda: redefine(1.0), "two formulas"),
     ],

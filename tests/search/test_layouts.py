@@ -38,12 +38,6 @@ def test_pinned_gpus_make_one_replica():
     assert tried(model="llama-3.1-8b", gpus=8, tp=2, pp=1).select("tp", "pp", "gpus").rows() == [(2, 1, 8)]
 
 
-def test_the_concurrency_is_searched_only_under_a_load():
-    assert values(tried(model="llama-3.1-8b"), "batch_size") == [1]
-    searched = values(tried(model="llama-3.1-8b", requests_per_s=5), "batch_size")
-    assert searched[:5] == [1, 2, 4, 8, 12] and searched[-1] == 512
-
-
 def test_context_parallelism_goes_past_eight_only_for_long_sequences():
     row = {"model": "llama-3.1-8b", "optimizer": "adamw", "framework": "megatron"}
     assert values(tried(**row, sequence_length=32768), "cp") == [1, 2, 4, 8]
@@ -51,10 +45,11 @@ def test_context_parallelism_goes_past_eight_only_for_long_sequences():
     assert values(tried(**row, sequence_length=1004), "cp") == [1, 2]  # each GPU takes two equal pieces
 
 
-def test_experts_are_spread_wider_than_tensors_in_training_and_as_wide_in_serving():
+def test_experts_are_spread_wider_than_tensors_in_training_and_over_attention_groups_in_serving():
     training = tried(model="mixtral-8x7b", optimizer="adamw", framework="megatron", tp=2)
     assert values(training, "ep") == [1, 4, 8]
-    assert values(tried(model="mixtral-8x7b", tp=4), "ep") == [1, 4]
+    assert values(tried(model="mixtral-8x7b", tp=4), "ep") == [1, 4, 8]
+    assert values(tried(model="mixtral-8x7b", tp=4, attention_dp=1), "ep") == [1, 4]
 
 
 def test_the_parallel_framework_is_tried_unasked_in_the_usual_ways_alone():
@@ -106,10 +101,9 @@ def test_the_search_is_given_no_price():
     assert [name for name in work.gpus.columns if "usd" in name] == []
 
 
-def test_every_pipeline_size_and_concurrency():
+def test_every_pipeline_size():
     found = tried(model="llama-3.1-405b", requests_per_s=5, tp=1)
     assert values(found, "pp") == [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64]
-    assert values(found, "batch_size") == [1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
 
 
 def test_past_eight_nodes_there_are_four_counts_for_each_doubling():

@@ -11,7 +11,7 @@ from gauge_batch.search.parallel import offered, worth_trying
 from gauge_batch.search.shortlist import front, kept, listed
 
 PLAIN = dict.fromkeys(("tp", "pp", "cp", "ep", "zero", "batch_size", "time_score", "recipe", "checkpointing"), 1)
-PLAIN |= {"virtual_stages": 1}
+PLAIN |= {"virtual_stages": 1, "prefill_gpus": 0, "attention_dp": 1, "prefill_tp": 1}
 PLAIN |= {"pair": 0, "near_enough": 1.0, "distance": 0.0, "spans_nodes": False, "verdict_code": FITS}
 
 

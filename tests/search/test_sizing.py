@@ -107,9 +107,9 @@ def loads(factor=1):
 
 def test_every_ranked_option_meets_its_demand_and_targets():
     options = gauge_batch.plan(loads(), top=0).options.drop_nulls("rank").join(loads(), on="id")
-    served = pl.col("tokens_per_s_per_gpu") * pl.col("total_gpus") / pl.col("output_length")
-    misses = (served < 1.0999 * pl.col("requests_per_s")) | (pl.col("tpot_ms") > pl.col("max_tpot_ms"))
-    misses |= (pl.col("ttft_ms") > pl.col("max_ttft_ms")) | (pl.col("days") > pl.col("deadline_days"))
+    served = pl.col("max_requests_per_s") * pl.col("replicas")
+    misses = (served < 1.0999 * pl.col("requests_per_s")) | (pl.col("loaded_tpot_ms") > pl.col("max_tpot_ms"))
+    misses |= (pl.col("loaded_ttft_ms") > pl.col("max_ttft_ms")) | (pl.col("days") > pl.col("deadline_days"))
     assert options.height > 300 and options.filter(misses).is_empty()
 
 

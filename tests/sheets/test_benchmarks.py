@@ -96,7 +96,7 @@ def test_a_file_may_hold_many_runs_and_its_own_placement(read):
 @pytest.mark.parametrize(("content", "gpu", "told"), [
     (None, "h100", "cannot be read"), ("{broken", "h100", "not a whole result"), ("[1]", "h100", "is not a result"),
     (json.dumps(VLLM | {"completed": 0}), "h100", "not a whole result"), (json.dumps(VLLM), "", "which GPU"),
-    (json.dumps(VLLM | {"spec_decode_acceptance_length": 2}), "h100", "speculative"), ("", "h100", "holds no run"),
+    ("", "h100", "holds no run"),
     (json.dumps(VLLM | {"failed": 40}), "h100", "40 failed"), (json.dumps(VLLM | {"gpu": "B200"}), "h100", "on B200"),
 ])  # fmt: skip
 def test_a_bad_result_is_refused_by_cell_and_the_plan_goes_on(sheet, tmp_path, content, gpu, told):
@@ -111,3 +111,8 @@ def test_a_result_of_another_model_is_refused_and_its_row_is_kept(read):
     loaded = read(VLLM, model="qwen2.5-32b")
     assert loaded.scenarios.is_empty() and "not of the row's model" in str(*loaded.source.errors)
     assert loaded.source.rows.collect()["model"].to_list() == ["Qwen/Qwen2.5-32B"]
+
+
+def test_a_run_with_a_draft_brings_its_acceptance(read):
+    drafted = {"spec_decode_acceptance_length": 2.4, "spec_decode_num_drafts": 100, "spec_decode_draft_tokens": 400}
+    assert read(VLLM | drafted).scenarios.select("draft_tokens", "acceptance_length").unique().rows() == [(4, 2.4)]

@@ -29,6 +29,7 @@ def benchmarks(plan: Plan) -> dict[int, Benchmark]:
     if sides.is_empty():
         return {}
     sides = sides.with_columns(result=say("job{}-{}.json", c.job, c.gpu.str.replace_all(r"[^\w.-]", "_")))
+    sides = sides.with_columns(replicas=pl.lit(1.0))
     sides = sides.with_columns(launch.commands(sides), timing=launch.commands(sides, "benchmark/"))
     found = {}
     for (pick,), both in sides.group_by("pick", maintain_order=True):

@@ -27,7 +27,7 @@ def summary(plan: Plan) -> str:
     if plan.job_picks.height:
         parts += _jobs(plan, namer)
     if loads := carried.rows(plan, namer)[:LINES_SHOWN]:
-        parts.append(f"{plain(carried.HEADERS, loads, (2, 3), wrap_last=50)}\nRequests/s: {carried.NOTE.lower()}")
+        parts.append(f"{plain(carried.HEADERS, loads, (2, 3), wrap_last=50)}\n{carried.NOTE}")
     if plan.measured:
         changes = measured.change_rows(plan.measured.changes.head(LINES_SHOWN), namer)
         parts += [textwrap.fill(measured.summary(plan.measured), WIDTH)]

@@ -81,7 +81,9 @@ def _waiting_share(use: pl.Expr, servers: pl.Expr) -> pl.Expr:
 
 def _wait_s(share: pl.Expr, spare_per_s: pl.Expr) -> pl.Expr:
     """At the first token's percentile. Work of equal size waits half as long as work of random size."""
-    tail = (share / (1 - Queue.first_percentile / 100)).log().clip(0)
+    odds = share / (1 - Queue.first_percentile / 100)
+    # The few that wait at a light load wait for what is left of one request, which is even and not exponential.
+    tail = when(odds.is_not_null(), most(odds.log(), when(odds > 1, 2 * (1 - share) * (1 - 1 / odds))), None)
     return pl.coalesce(tail, share) / (2 * spare_per_s)
 
 

@@ -14,6 +14,7 @@ from gauge_batch.search.shortlist import TIES
 
 CARRIED_SCENARIOS = 50
 ENDLESS_REQUESTS_PER_S = 1e6  # under which the search ranks layouts by what each GPU carries
+_ONE_REPLICA = ("tp", "pp", "ep", "attention_dp", "prefill_gpus", "measured_tokens_per_s_per_gpu")
 
 
 def _has_queue() -> pl.Expr:
@@ -35,7 +36,14 @@ def carried(market: Market, picks: pl.DataFrame) -> pl.DataFrame:
     if rows.is_empty():
         return pl.DataFrame()
     rows = rows.drop("scenario").with_row_index("scenario").with_columns(peak_requests_per_s=c.requests_per_s)
-    loaded = rows.with_columns(gpu=c.target, requests_per_s=ENDLESS_REQUESTS_PER_S, average_requests_per_s=None)
+    # Pinned GPUs may hold several smaller replicas, unless the row describes the one that fills them.
+    is_open = pl.all_horizontal(c(*_ONE_REPLICA).is_null()) & (c.gpus == c.held) & ~c.is_owned
+    loaded = rows.with_columns(
+        gpu=c.target,
+        gpus=when(is_open.fill_null(False), pl.lit(None), c.gpus),
+        requests_per_s=ENDLESS_REQUESTS_PER_S,
+        average_requests_per_s=None,
+    )
     varied = Market(market.work.variant(loaded.select(market.work.given.columns).cast(market.work.given.schema)))
     options = varied.evaluate(search(varied.work, varied.searched_gpus()), names(Load.max_requests_per_s))
     options = options.join(rows.select("scenario", "base", "held", "is_owned", "peak_requests_per_s"), on="scenario")

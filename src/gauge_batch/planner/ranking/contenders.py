@@ -5,7 +5,7 @@ import polars as pl
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.judging import Cost, Why
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, joined, say, text, when
+from gauge_batch.schema.expressions import c, figure, joined, say, text, when
 from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names
@@ -51,5 +51,13 @@ def contenders(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
         pl.format(_LOSES[market.settings.rank_by], percent),
         text(gap >= 0, "within 1% of the winner", "would win, but is not sure to fit"),
     )
-    explained = shown.with_columns(why_not=joined(text(c.rank > 1, loses), c.reason))
-    return explained.join(why_not_fewer, on="pair", how="left", maintain_order="left")
+    explained = shown.join(why_not_fewer, on="pair", how="left", maintain_order="left")
+    one_less = pl.format(
+        "with one replica less they carry {} of the {} requests/s",
+        figure((c.replicas - 1) * c.replica_requests_per_s),
+        figure(c.sized_requests_per_s),
+    )
+    return explained.with_columns(
+        why_not=joined(text(c.rank > 1, loses), c.reason),
+        why_not_fewer=text(c.passes & (c.replicas > 1), one_less, c.why_not_fewer),
+    )

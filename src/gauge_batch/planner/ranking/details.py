@@ -58,7 +58,7 @@ _WORKING = names(
     PerGpu.owned_usd_per_gpu_hour, Replica.batches, Replica.group_requests, Replica.pool_groups, Cache.shared_tokens,
     Draft.draft_dense_bytes, Draft.draft_expert_bytes, Adapters.rank_adapter_bytes, Adapters.held_rank,
     Saturation.saturation_requests_per_s, Admission.admitted_requests, Queue.first_percentile, Queue.later_percentile,
-    Loop.stretch_factor,
+    Loop.stretch_factor, SizedService.least_ttft_ms, SizedService.least_tpot_ms,
 )  # fmt: skip
 _LAUNCHED = (
     *names(

@@ -148,7 +148,11 @@ def _options(plan: Plan) -> dict[str, list[Any]]:
         "hours": when(runs & c.trains, c.time_score, None),
         "rate": when(runs & c.trains, c.tokens_per_s_per_gpu, None),
         "days": when(runs, c.days, None),
-        **{name: when(runs, when(c.has_demand, c(f"loaded_{name}"), c(name)), None) for name in ("ttft_ms", "tpot_ms")},
+        # What misses a limit under a load misses it for a lone request too.
+        **{
+            name: when(runs, when(c.has_demand & c.meets_targets, c(f"loaded_{name}"), c(f"least_{name}")), None)
+            for name in ("ttft_ms", "tpot_ms")
+        },
     }
     return plan.contenders.select(
         "scenario", "gpu_index", "rank", "status", "why_not", "why_not_fewer",

@@ -1,0 +1,81 @@
+"""Prefix caches, drafts, attention groups, split pools and served adapters, each against the same row without it."""
+
+import pytest
+from conftest import GIB, SMALL, rows_of, run
+
+CHAT = SMALL | {"prompt_length": 4000, "output_length": 200, "batch_size": 16}
+DEEPSEEK = {"model": "deepseek-v3", "gpu": "h200", "gpus": 8, "sequence_length": 4096, "batch_size": 64}
+TOKEN_BYTES = 32 * 2 * 8 * 128 * 2  # of Llama-3.1-8B's cache
+
+
+def test_a_cached_prefix_saves_prefill_and_neither_reading_nor_memory(estimate):
+    cold, warm, short = estimate({}, {"cached_prompt_share": 0.75}, {"prompt_length": 1000}, **CHAT | {"batch_size": 1})
+    # The last quarter of a prompt attends to more than a prompt of that length does.
+    assert short["ttft_ms"] < warm["ttft_ms"] < 0.4 * cold["ttft_ms"]
+    assert warm["step_time_ms"] == cold["step_time_ms"] and warm["needed_bytes"] <= cold["needed_bytes"]
+    assert warm["kv_cache_bytes"] == cold["kv_cache_bytes"]
+
+
+def test_a_prefix_is_stored_once_only_where_the_row_says_that_it_is_shared(estimate):
+    apart, shared = estimate({}, {"shared_prefix": "yes"}, **CHAT, cached_prompt_share=0.8)
+    assert apart["kv_cache_bytes"] - shared["kv_cache_bytes"] == pytest.approx(15 * 3200 * TOKEN_BYTES, rel=0.01)
+
+
+def test_a_separate_draft_brings_its_weights_and_its_cache(estimate):
+    plain, drafted = estimate({}, {"draft_model": "llama-3.2-1b"}, **CHAT)
+    assert drafted["weights_bytes"] - plain["weights_bytes"] == pytest.approx(2 * 1_235_814_400, rel=0.001)
+    assert drafted["kv_cache_bytes"] / plain["kv_cache_bytes"] == pytest.approx(1 + 16 * 64 / (32 * 128), rel=0.01)
+    assert drafted["parameters"] == plain["parameters"] and "acceptance_length" in drafted["notes"]
+
+
+def test_a_drafts_gain_fades_as_the_batch_grows(estimate):
+    short = SMALL | {"prompt_length": 100, "output_length": 400}
+    draft = {"draft_tokens": 3, "acceptance_length": 2.5}
+    gains = []
+    for batch in (1, 64, 512):
+        plain, drafted = estimate({}, draft, **short, batch_size=batch)
+        gains.append(plain["tpot_ms"] / drafted["tpot_ms"])
+    assert 2.5 > gains[0] > gains[1] > gains[2] and gains[0] > 1.5 and gains[2] < 1.1
+
+
+def test_a_step_cannot_yield_more_than_it_drafted_and_one(sheet):
+    result = run("estimate", sheet(CHAT | {"draft_tokens": 2, "acceptance_length": 3.5}, CHAT), "--format", "csv")
+    assert result.exit_code == 1 and "acceptance_length" in result.stderr and len(rows_of(result)) == 1
+
+
+def test_attention_groups_stop_the_latent_cache_being_copied_to_every_rank(estimate):
+    copied, grouped, implied = estimate(
+        {"tp": 8}, {"tp": 1, "attention_dp": 8, "ep": 8}, {"tp": 1, "ep": 8}, **DEEPSEEK
+    )
+    assert copied["kv_cache_bytes"] == 8 * grouped["kv_cache_bytes"] == 64 * 4096 * 61 * 576 * 2
+    assert grouped["weights_bytes"] > copied["weights_bytes"] + 10 * GIB  # each group has all of attention
+    assert implied["attention_dp"] == 8 and implied["needed_bytes"] == grouped["needed_bytes"]
+
+
+def test_separate_pools_keep_prompts_out_of_the_decode_steps(estimate):
+    whole, split = estimate({}, {"gpus": None, "prefill_gpus": 1, "decode_gpus": 1}, **CHAT, requests_per_s=2)
+    assert split["gpus"] == 2 and split["loaded_tpot_ms"] < 0.9 * whole["loaded_tpot_ms"]
+    lone, handed = estimate({}, {"gpus": 2, "prefill_gpus": 1}, **CHAT | {"batch_size": 1})
+    assert handed["ttft_ms"] - lone["ttft_ms"] > 1e3 * 4000 * TOKEN_BYTES / 450e9  # NVLink at its very best
+
+
+def test_a_prefill_pool_that_cannot_keep_up_sets_the_load(estimate):
+    long = CHAT | {"prompt_length": 16000, "output_length": 20, "gpus": None, "decode_gpus": 1}
+    one, three = estimate({"prefill_gpus": 1}, {"prefill_gpus": 3}, **long)
+    assert three["max_requests_per_s"] == pytest.approx(3 * one["max_requests_per_s"], rel=0.02)
+
+
+def test_pools_that_do_not_add_up_are_refused(sheet):
+    result = run("estimate", sheet(CHAT | {"gpus": 4, "prefill_gpus": 1, "decode_gpus": 2}, CHAT))
+    assert result.exit_code == 1 and "decode_gpus" in result.stderr
+
+
+def test_served_adapters_count_in_the_weights(estimate):
+    plain, adapted = estimate({}, {"lora_adapters": 10, "lora_rank": 16}, **CHAT)
+    assert adapted["weights_bytes"] - plain["weights_bytes"] == 10 * 41_943_040 * 2  # PEFT's count at rank 16
+    assert adapted["kv_capacity_tokens"] < plain["kv_capacity_tokens"]
+
+
+def test_the_features_need_an_engine(estimate):
+    for row in estimate({"draft_tokens": 2}, {"cached_prompt_share": 0.5}, **CHAT, framework="transformers"):
+        assert row["verdict"] == "unsupported" and "vllm" in row["reason"]
