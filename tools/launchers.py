@@ -3,7 +3,8 @@
 python tools/launchers.py --python OTHER/bin/python vllm sglang transformers deepspeed torchtitan megatron
 
 The frameworks must be importable by that Python, at the releases that support.toml names. A parser takes the flags and
-checks what it can without a device; it does not start the job.
+checks what it can without a device; it does not start the job. Without a GPU, vLLM needs
+VLLM_TARGET_DEVICE=cpu.
 """
 
 import argparse

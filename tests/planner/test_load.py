@@ -1,4 +1,4 @@
-"""Serving under a load, as a user meets it: percentiles, replicas, splits, the question in reverse, and measurements."""
+"""Serving under a load: percentiles, replicas, splits, the question in reverse, and measurements."""
 
 import math
 
