@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from gauge_batch.schema import outputs, scenario, settings, tables
+from gauge_batch.schema import offers, outputs, scenario, settings, tables
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.quantity import meanings, names_in
 from gauge_batch.schema.scenario import columns_of
@@ -50,6 +50,9 @@ def page() -> str:
         "## Your GPUs and quotes",
         "A `GPUs` sheet, or the file given to `--catalog`. A blank cell keeps the bundled figure.",
         inputs(tables.CATALOG_COLUMNS),
+        "## Offers",
+        "An `Offers` sheet, or the file given to `--offers`. See [the fleet](fleet.md#offers).",
+        inputs(offers.OFFER_COLUMNS),
         "## Settings",
         "A `Settings` sheet or the file given to `--settings`, with the columns `setting` and `value`; or "
         "`--set NAME=VALUE`, which wins.",
@@ -67,6 +70,9 @@ def page() -> str:
         "`purchase_usd`. Its `rank` goes by more scenarios, then the lower price: the purchase price when ranking by "
         "purchase or ownership, and otherwise the rent. It also has:",
         figures(meanings(names_in(outputs.Configuration))),
+        "A row of `--table fleet` has its `gpu`, `gpus`, `start_month` and `end_month`, the weakest `evidence` of its "
+        "jobs, and:",
+        figures(meanings(names_in(outputs.Line))),
         "A line of `Plan.order` has `job`, the `id` and `variant` that it counts, its `gpu`, and:",
         figures(meanings(names_in(outputs.Order))),
     ]  # fmt: skip

@@ -16,12 +16,12 @@ NAMES = ("grid", "scenarios", "serving-purchase", "fine-tuning-budget", "owned-c
 def build(name: str) -> Path:
     book = openpyxl.Workbook()
     book.remove(book.active)
-    for title, suffix in (("Scenarios", ""), ("GPUs", ".gpus"), ("Settings", ".settings")):
+    for title, suffix in (("Scenarios", ""), ("GPUs", ".gpus"), ("Offers", ".offers"), ("Settings", ".settings")):
         path = EXAMPLES / f"{name}{suffix}.csv"
         if path.exists():
             sheet = book.create_sheet(title)
             for row in csv.reader(path.read_text().splitlines()):
-                sheet.append([int(cell) if cell.isdigit() else cell or None for cell in row])
+                sheet.append([float(cell) if cell.replace(".", "", 1).isdigit() else cell or None for cell in row])
             for column in sheet.columns:
                 column[0].font = Font(bold=True)
                 sheet.column_dimensions[column[0].column_letter].width = 3 + max(

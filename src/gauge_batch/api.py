@@ -35,6 +35,11 @@ class Plan:
         return self._planned.grid.table()
 
     @property
+    def fleet(self) -> pl.DataFrame:
+        """What to acquire for the jobs, as `--table fleet` prints it."""
+        return self._planned.fleet_table()
+
+    @property
     def order(self) -> pl.DataFrame:
         """One line for each row or group that has an answer, in whole nodes with spares."""
         return self._planned.order.table()
@@ -57,21 +62,28 @@ def plan(
     sheet: str | None = None,
     catalog: Table | None = None,
     measured: Table | None = None,
+    offers: Table | None = None,
     top: int = planning.DEFAULT_TOP,
     **settings: object,
 ) -> Plan:
     """Try every GPU, count and layout for each scenario, and rank them.
 
     `top` is how many options to keep for each scenario; 0 keeps all. `settings` are those of a Settings sheet.
-    `measured` holds your own runs, which correct the estimates.
+    `measured` holds your own runs, which correct the estimates, and `offers` your quotes.
     Refused rows warn with `RowsRefused`. An input with nothing to plan raises `InputError`.
     """
     if top < 0:
         raise InputError("top must be 0 or more")
     loaded = _checked(
-        load(scenarios, sheet=sheet, catalog=catalog, runs=measured, settings=settings, limits=PLAN_LIMITS)
+        load(
+            scenarios, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings=settings, limits=PLAN_LIMITS
+        )
     )
-    inputs = [Path(given).resolve() for given in (scenarios, catalog, measured) if isinstance(given, str | os.PathLike)]
+    inputs = [
+        Path(given).resolve()
+        for given in (scenarios, catalog, measured, offers)
+        if isinstance(given, str | os.PathLike)
+    ]
     return Plan(planning.make_plan(loaded, top), inputs)
 
 

@@ -13,6 +13,7 @@ from gauge_batch.catalog.frameworks import floats
 from gauge_batch.catalog.prices import purchases, rents
 from gauge_batch.schema.column import squash
 from gauge_batch.schema.problems import CellError
+from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 SERVER_POWER_FACTOR = 1.8  # nameplate over the sum of the GPUs' ratings
 RACK_SYSTEM_POWER_FACTOR = 1.39
@@ -20,13 +21,14 @@ NEW_GPU_NEEDS = ("memory_gib", "bandwidth_gbs", "bf16_tflops")
 _NEW_GPU = {
     "aliases": "", "vendor": "unknown", "architecture": "unknown", "class": "datacenter", "link": "pcie",
     "link_gbs": 64.0, "link_domain": 8.0, "gpus_per_node": 8.0, "mesh": False, "network_gbs": 25.0,
-    "matmul_ceiling": 0.7, "owned": 0.0,
+    "matmul_ceiling": 0.7, "owned": 0.0, "gpu_kw": SERVER_POWER_FACTOR * 0.7, "offered": "",
 }  # fmt: skip
 _FILLERS = (
     "nvidia", "amd", "intel", "gpu", "card", "tesla", "geforce", "instinct", "tensor", "core", "accelerator",
     "graphics",
 )  # fmt: skip
 PRICE_COLUMNS = {"usd_per_hour": "usd_per_gpu_hour", "purchase_usd": "gpu_purchase_usd"}
+_BASIS = {"usd_per_hour": ("rent_date", "rent_providers"), "purchase_usd": ("purchase_date", "purchase_basis")}
 
 
 @cache
@@ -37,12 +39,14 @@ def _bundled() -> pl.DataFrame:
     return (
         gpus.join(rents(), on="gpu", how="left", maintain_order="left")
         .join(purchases(gpus), on="gpu", how="left", maintain_order="left")
+        .join(pl.read_csv(data_bytes("end_of_sale.csv")).drop("source"), on="gpu", how="left", maintain_order="left")
         .with_columns(
             capacity_bytes=(pl.col("reported_mib") - pl.col("driver_mib")) * 2**20,
             gpu_kw=power * pl.col("tdp_w") / 1000,
             link_gbs=pl.col("link_gbs").fill_null(pl.col("network_gbs")),  # one GPU a node
             owned=0.0,
             user_facts=pl.lit(""),
+            offered=pl.lit(""),  # the prices that come from the user's offers
         )
         .drop("source", "note", "assumed")
     )
@@ -67,7 +71,15 @@ def catalogue(overrides: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
 
 
 def _overridden(row: dict[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]:
+    """A price that is `kept` was the bundled one when a plan was written, and stays no quote of the user's."""
+    offered = [name for name in PRICE_COLUMNS if f"{name}_offered" in facts]
+    for name, (price, date) in facts.get("kept", {}).items():
+        row = row | {PRICE_COLUMNS[name]: price} | dict(zip(_BASIS[name], (date, None), strict=True))
+    facts = {name: value for name, value in facts.items() if name in CATALOG_COLUMNS}
+    if "purchase_usd" in offered:
+        facts.pop("node_usd", None)
     new = row | {PRICE_COLUMNS.get(name, name): value for name, value in facts.items()}
+    new["offered"] = ", ".join(offered)
     new["vendor"] = new["vendor"].casefold()
     if row["link_domain"] == row["gpus_per_node"]:
         new["link_domain"] = new["gpus_per_node"]
@@ -81,24 +93,25 @@ def _overridden(row: dict[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]
         new["gpu_purchase_usd"] = round(facts["node_usd"] / new["gpus_per_node"], 6)
     if "node_kw" in facts:
         new["gpu_kw"] = facts["node_kw"] / new["gpus_per_node"]
-    quoted = [name for name, own in PRICE_COLUMNS.items() if new.get(own) != row.get(own)]
+    quoted = [name for name, own in PRICE_COLUMNS.items() if new.get(own) != row.get(own) or name in offered]
     new["user_facts"] = ", ".join(quoted + sorted(set(facts) - {"gpu", "node_usd", *PRICE_COLUMNS}))
     return new
 
 
 def changed_prices(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """As overrides, those of a written plan's prices that differ from this release's own."""
+    """As overrides, those of a written plan's prices that differ from this release's own.
+
+    `dates` in a row names the prices that were bundled ones then.
+    """
     bundled = {row["gpu"]: row for row in _bundled().iter_rows(named=True)}
-    changed = [
-        {"gpu": row["gpu"]}
-        | {
-            name: row[name]
-            for name, own in PRICE_COLUMNS.items()
-            if name in row and row[name] != bundled.get(row["gpu"], {}).get(own)
-        }
-        for row in rows
-    ]
-    return [row for row in changed if len(row) > 1]
+    found = []
+    for row in rows:
+        usual, dates = bundled.get(row["gpu"], {}), row.get("dates", {})
+        prices = {name: row[name] for name, own in PRICE_COLUMNS.items() if name in row and row[name] != usual.get(own)}
+        kept = {name: (prices.pop(name), dates[name]) for name in list(prices) if name in dates}
+        if prices or kept:
+            found.append({"gpu": row["gpu"], **prices} | ({"kept": kept} if kept else {}))
+    return found
 
 
 @cache

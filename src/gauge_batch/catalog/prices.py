@@ -50,7 +50,7 @@ def purchases(gpus: pl.DataFrame) -> pl.DataFrame:
         .lazy()
         .join(gpus.lazy().select("gpu", "link"), on="gpu")
         .with_columns(each=each.round(0), basis=basis + pl.when(volume).then(pl.lit(", volume")).otherwise(pl.lit("")))
-        .sort(server, ~volume, "as_of", "each", descending=True, nulls_last=True)
+        .sort(server, ~volume, "as_of", "gpus", "each", descending=True, nulls_last=True)
         .group_by("gpu")
         .agg(
             gpu_purchase_usd=pl.col("each").first(),
@@ -58,6 +58,7 @@ def purchases(gpus: pl.DataFrame) -> pl.DataFrame:
             purchase_high_usd=pl.col("each").max(),
             purchase_date=pl.col("as_of").first().fill_null("undated"),
             purchase_basis=pl.col("basis").first(),
+            purchase_is_weak=pl.col("note").first().str.contains("(?i)weak|only listing|one source"),
         )
         .collect()
     )

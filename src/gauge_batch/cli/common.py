@@ -23,6 +23,7 @@ file_argument = click.argument("file", type=FILE)
 sheet_option = click.option("--sheet", metavar="NAME", help="The workbook's sheet to read.")
 catalog_option = click.option("--catalog", type=FILE, help="Add or override GPUs and prices.")
 measured_option = click.option("--measured", type=FILE, help="Your own runs, which correct the estimates.")
+offers_option = click.option("--offers", type=FILE, help="Your quotes, or a SkyPilot catalogue file.")
 units_option = click.option(
     "--units", type=click.Choice(list(UNIT_BYTES), case_sensitive=False), metavar="[GiB|GB|MiB]",
     help="Unit of memory in what people read.  [default: GiB]",

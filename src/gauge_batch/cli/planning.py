@@ -66,10 +66,10 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @common.format_option("parquet")
 @click.option(
     "--table",
-    type=click.Choice(["options", "configurations"], case_sensitive=False),
+    type=click.Choice(["options", "configurations", "fleet"], case_sensitive=False),
     default="options",
     show_default=True,
-    help="What --format prints: each scenario's options, or how much of the grid each GPU type and count runs.",
+    help="What --format prints: each scenario's options, what each GPU type and count runs, or what to acquire.",
 )
 @common.output_option
 @click.option(
@@ -82,6 +82,7 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 @common.sheet_option
 @common.catalog_option
 @common.measured_option
+@common.offers_option
 @settings_option
 @rank_by_option
 @click.option("--vendor", multiple=True, help="Search only this maker's GPUs; may be repeated.")
@@ -93,17 +94,17 @@ def _notes(scenarios: "pl.LazyFrame") -> list[str]:
 def plan(
     file: Path, out: Path, form: str, table: str, output: Path | None, top: int | None, no_report: bool,
     sheet: str | None, catalog: Path | None, settings_file: Path | None, vendor: tuple[str, ...], gpu: tuple[str, ...],
-    measured: Path | None, budget: str | None, assignments: tuple[str, ...], **named: object,
+    measured: Path | None, offers: Path | None, budget: str | None, assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
     from gauge_batch.planner.plan import DEFAULT_TOP, make_plan
     from gauge_batch.report import terminal
     from gauge_batch.report.files import check_writable, output_paths, write_reports
-    from gauge_batch.schema.frames import CONFIGURATION_TABLE, OPTION_TABLE
+    from gauge_batch.schema.frames import CONFIGURATION_TABLE, FLEET_TABLE, OPTION_TABLE
     from gauge_batch.store.written_plan import load
 
     settings = _assigned(assignments, **named, vendors=",".join(vendor), only_gpus=",".join(gpu), budget_usd=budget)
-    inputs = [path for path in (file, catalog, settings_file, measured) if path]
+    inputs = [path for path in (file, catalog, settings_file, measured, offers) if path]
     of_options = table == "options"
     output = _output(output, form, out / f"{file.stem}{'' if of_options else f'-{table}'}.parquet", inputs)
     loaded = load(
@@ -113,6 +114,7 @@ def plan(
         settings_file=settings_file,
         settings=settings,
         runs=measured,
+        offers=offers,
         limits=PLAN_LIMITS,
     )
     common.tell(loaded.source.problems)
@@ -120,7 +122,8 @@ def plan(
     if not count:
         common.tell(["Every row was refused, so nothing was planned."])
         if form != "table" and not output:
-            common.emit((OPTION_TABLE if of_options else CONFIGURATION_TABLE).empty(), form)
+            frames = {"options": OPTION_TABLE, "configurations": CONFIGURATION_TABLE, "fleet": FLEET_TABLE}
+            common.emit(frames[table].empty(), form)
         raise click.exceptions.Exit(common.REFUSED)
     paths = () if no_report else output_paths(out, file.stem, inputs)
     for path in paths:
@@ -128,16 +131,24 @@ def plan(
     quiet = count < PROGRESS_FROM_SCENARIOS or not sys.stderr.isatty()
     with click.progressbar(length=count, label="Searching", file=sys.stderr, hidden=quiet) as bar:
         planned = make_plan(loaded, (0 if form == "parquet" else DEFAULT_TOP) if top is None else top, bar.update)
-    common.tell([*_notes(planned.scenarios), *(f"warning: {caution}" for caution in planned.cautions)])
+    concludes = paths or table == "fleet" or (form == "table" and of_options)
+    common.tell(["Choosing the fleet…"] * bool(concludes and not quiet and planned.job_picks.height))
+    cautions = planned.cautions if concludes else planned.ranking_cautions
+    if table == "fleet":
+        cautions = [*cautions, *terminal.left_out(planned)]
+    common.tell([*_notes(planned.scenarios), *(f"warning: {caution}" for caution in cautions)])
     if paths:
         common.tell(["Writing the workbook and the report…"] * (not quiet))
         write_reports(planned, *paths)
     written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
     if form == "table":
-        shown = terminal.summary(planned) if of_options else terminal.configurations(planned.grid.table())
+        shown = {"options": terminal.summary, "configurations": terminal.configurations, "fleet": terminal.fleet}[
+            table
+        ](planned)
         click.echo("\n".join([shown, *[""] * bool(written), *written]))
     else:
-        common.emit(planned.options if of_options else planned.grid.table(), form, output)
+        rows = planned.options if of_options else planned.fleet_table() if table == "fleet" else planned.grid.table()
+        common.emit(rows, form, output)
         common.tell(written)
     common.finish(loaded.source.problems)
 
@@ -197,6 +208,7 @@ def estimate(
 @common.sheet_option
 @common.catalog_option
 @common.measured_option
+@common.offers_option
 @settings_option
 @rank_by_option
 @set_option
@@ -204,7 +216,7 @@ def estimate(
 def explain(
     file: Path, column: str, row_id: str | None, variant: str | None, rank: int | None, depth: int | None,
     sheet: str | None, catalog: Path | None, measured: Path | None, settings_file: Path | None,
-    assignments: tuple[str, ...], **named: object,
+    offers: Path | None, assignments: tuple[str, ...], **named: object,
 ) -> None:  # fmt: skip
     """Derive COLUMN, an output figure or any quantity behind one, for one scenario of FILE.
 
@@ -216,7 +228,9 @@ def explain(
     from gauge_batch.store.written_plan import load
 
     settings = _assigned(assignments, **named)
-    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, settings_file=settings_file, settings=settings)
+    loaded = load(
+        file, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings_file=settings_file, settings=settings
+    )
     common.tell(loaded.source.problems)
     scenario, matches = chosen_scenario(loaded, row_id, variant)
     if matches > 1:
@@ -230,19 +244,27 @@ def explain(
 @common.sheet_option
 @common.catalog_option
 @common.measured_option
+@common.offers_option
 @settings_option
 def check(
-    file: Path, sheet: str | None, catalog: Path | None, measured: Path | None, settings_file: Path | None
+    file: Path,
+    sheet: str | None,
+    catalog: Path | None,
+    measured: Path | None,
+    offers: Path | None,
+    settings_file: Path | None,
 ) -> None:
     """Show how each column and row of FILE was understood, and the defaults that it takes."""
     from gauge_batch.report import understood
     from gauge_batch.store.written_plan import load
     from gauge_batch.workload.workload import Workload
 
-    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, settings_file=settings_file)
+    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings_file=settings_file)
     for lead, each in (("", loaded), ("\nMeasured runs: ", loaded.runs)):
         if each:
             scenarios = Workload(each).scenarios if each.scenarios.height else None
             click.echo(lead + understood.describe(each.source, scenarios))
+    if loaded.source.offer_rows is not None:
+        click.echo(f"\n{understood.offers(loaded.offers)}")
     common.tell(loaded.source.problems)
     common.finish(loaded.source.problems)

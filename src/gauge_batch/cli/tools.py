@@ -41,16 +41,23 @@ def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | Non
 @click.argument("old", type=common.FILE)
 @click.argument("new", type=common.FILE)
 @common.format_option()
-def diff(old: Path, new: Path, form: str) -> None:
-    """Compare two workbooks that `plan` wrote, matched by id."""
+@click.option(
+    "--table",
+    type=click.Choice(["jobs", "fleet"], case_sensitive=False),
+    default="jobs",
+    show_default=True,
+    help="What --format csv or json prints.",
+)
+def diff(old: Path, new: Path, form: str, table: str) -> None:
+    """Compare two workbooks that `plan` wrote: their fleets, and their jobs matched by id."""
     from gauge_batch.report.difference import describe
     from gauge_batch.store.difference import compare
 
-    changes, conclusions = compare(old, new)
+    found = compare(old, new)
     if form == "table":
-        click.echo(describe(changes, conclusions))
+        click.echo(describe(*found))
     else:
-        common.emit(changes, form)
+        common.emit(found.fleet if table == "fleet" else found.jobs, form)
 
 
 @click.command(short_help="Plan one scenario in the browser, and serve the JSON API.")

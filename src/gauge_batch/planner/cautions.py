@@ -16,7 +16,7 @@ NAMES_SHOWN = 5
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
 
 
-def _some(names: pl.Series) -> str:
+def some(names: pl.Series) -> str:
     return ", ".join(names.head(NAMES_SHOWN)) + " and others" * (len(names) > NAMES_SHOWN)
 
 
@@ -32,7 +32,7 @@ def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) 
     demands = pl.struct("requests_per_s", "train_tokens").n_unique().over("job_key")
     if len(names := rows.filter("contends").filter(demands > 1, c.counted)["job_name"]):
         found.append(
-            f"{_some(names)}: the rows of a group are alternatives, so the cheapest counts though its demand differs."
+            f"{some(names)}: the rows of a group are alternatives, so the cheapest counts though its demand differs."
         )
     options = ranking.filter("passes").join(rows.filter(c.cases > 1), on="scenario")
     ordered = options.filter("counted", c.rank == 1).select("job", "job_name", "gpu_index", "cases", most=c.total_gpus)
@@ -40,7 +40,7 @@ def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) 
     short = within.filter(c.total_gpus <= c.most).filter(c.case.n_unique().over("job") < c.cases).sort("job")
     if len(names := short["job_name"].unique(maintain_order=True)):
         found.append(
-            f"{_some(names)}: the GPUs for the most demanding case do not run every other case; see each one's own."
+            f"{some(names)}: the GPUs for the most demanding case do not run every other case; see each one's own."
         )
     return found
 
@@ -53,7 +53,7 @@ def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> lis
     swollen = market.evaluate(counted, quantities(TrainingCaveats.swells_batch))
     if not len(named := swollen.filter(TrainingCaveats.swells_batch.cast(pl.Boolean))["job_name"]):
         return []
-    return [f"{_some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
+    return [f"{some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
 
 
 def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
@@ -67,7 +67,7 @@ def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
     ):
         return []
     return [
-        f"{_some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count prompt "
+        f"{some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count prompt "
         "tokens or several GPUs; give output tokens a second for one GPU."
     ]
 
@@ -78,7 +78,7 @@ def _age_days(date: str, today: datetime.date) -> float:
     return (today - datetime.date.fromisoformat(f"{date}-07-01"[:10])).days
 
 
-def cautions(ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date) -> list[str]:
+def cautions(ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date, buys: bool = False) -> list[str]:
     """About the GPUs that win a scenario. Only these depend on the day on which the plan is made."""
     winners = ranking.filter(pl.col("rank") == 1)
     used = gpus.join(winners, on="gpu_index", how="semi", maintain_order="left").to_dicts()
@@ -99,6 +99,8 @@ def cautions(ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date) ->
         found.append(f"{names}: {LICENCE}.")
     if names := ", ".join(gpu["gpu"] for gpu in used if gpu["link_domain"] > gpu["gpus_per_node"]):
         found.append(f"{names}: sold by the rack; the prices count only the nodes that are needed.")
+    if names := ", ".join(gpu["gpu"] for gpu in used if gpu["sale"] and buys):
+        found.append(f"{names}: past the end of sale, or thought to be; ask whether it can still be ordered.")
     if tight := winners.filter(pl.col("verdict_code") > 0).height:
         scenarios = f"{tight:,} scenario{'s' * (tight > 1)}"
         found.append(f"The best option is tight, and may not fit, for {scenarios}; try it before signing.")

@@ -9,19 +9,20 @@ from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
 from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_throughputs
+from gauge_batch.planner.fleet.cautions import of_fleet
+from gauge_batch.planner.fleet.fleet import Fleet
+from gauge_batch.planner.fleet.problem import problem
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.carried import carried, curves
-from gauge_batch.planner.jobs.cases import jobs_of
+from gauge_batch.planner.jobs.cases import jobs_of, not_on_owned
 from gauge_batch.planner.jobs.order import Orders, orders
-from gauge_batch.planner.jobs.owned import Owned, on_owned
-from gauge_batch.planner.jobs.standard import standardised
 from gauge_batch.planner.measured import Measured, doubts, measured, runs_compared
 from gauge_batch.planner.ranking.contenders import contenders
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.planner.ranking.picks import Picks, picks, with_roles
 from gauge_batch.schema.expressions import c
-from gauge_batch.schema.frames import OPTION_TABLE
+from gauge_batch.schema.frames import FLEET_TABLE, OPTION_TABLE
 from gauge_batch.search.search import Progress, search
 from gauge_batch.workload.workload import Workload
 
@@ -111,12 +112,19 @@ class Plan:
         return orders(self.market, self.picks)
 
     @cached_property
-    def standardised(self) -> pl.DataFrame:
-        return standardised(self.market, self.ranking, self.picks)
+    def fleet(self) -> Fleet | None:
+        """None where there are no jobs."""
+        if self.jobs["in_grid"].all():
+            return None
+        return Fleet(self.market, problem(self.market, self._priced, self.jobs))
+
+    def fleet_table(self) -> pl.DataFrame:
+        return self.fleet.table() if self.fleet else FLEET_TABLE.empty()
 
     @cached_property
-    def owned(self) -> Owned | None:
-        return on_owned(self.market, self.ranking, self.picks)
+    def left_out(self) -> pl.DataFrame:
+        """The picks of the jobs that are not in the fleet, with the reason."""
+        return self.fleet.left_out(self.job_picks) if self.fleet else self.job_picks
 
     @cached_property
     def carried(self) -> pl.DataFrame:
@@ -128,9 +136,12 @@ class Plan:
 
     @cached_property
     def advice(self) -> Advice:
-        short = [self.owned.short] if self.owned else []
-        if self.grid.is_asked and (self.gpus["owned"] > 0).any():
-            short.append(self.grid.not_on_owned)
+        short = []
+        if (self.gpus["owned"] > 0).any():
+            short = [
+                not_on_owned(self.market, self.ranking, self.picks),
+                *[self.grid.not_on_owned] * self.grid.is_asked,
+            ]
         return advise(self.market, self.picks, short)
 
     @cached_property
@@ -144,14 +155,23 @@ class Plan:
         return None if self._runs is None else measured(self.market, self.ranking, self.jobs, self._runs)
 
     @cached_property
+    def _of_rows(self) -> list[str]:
+        return [
+            *of_the_rows(self.market.work.given, self.ranking, self.jobs),
+            *of_batches(self.market, self.ranking, self.jobs),
+            *of_throughputs(self.market, self.ranking),
+            *([] if self._runs is None else doubts(self._runs)),
+        ]
+
+    def _of_winners(self, ranking: pl.DataFrame) -> list[str]:
+        return cautions(ranking, self.gpus, datetime.date.today(), self.settings.buys)
+
+    @property
+    def ranking_cautions(self) -> list[str]:
+        """For a reader of the options alone, who need not wait for the solver."""
+        return self._of_rows + self._of_winners(self.ranking)
+
+    @cached_property
     def cautions(self) -> list[str]:
-        of_prices = cautions(self.ranking, self.gpus, datetime.date.today())
-        of_runs = [] if self._runs is None else doubts(self._runs)
-        of_rows = of_the_rows(self.market.work.given, self.ranking, self.jobs)
-        return (
-            of_rows
-            + of_batches(self.market, self.ranking, self.jobs)
-            + of_throughputs(self.market, self.ranking)
-            + of_runs
-            + of_prices
-        )
+        of_grid = self._of_winners(self.ranking.join(self.jobs.filter("in_grid"), on="scenario", how="semi"))
+        return list(dict.fromkeys(self._of_rows + (of_fleet(self.market, self.fleet) if self.fleet else []) + of_grid))

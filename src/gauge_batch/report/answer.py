@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.grid.ladder import Rung
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import carried, words
+from gauge_batch.report import carried, fleet, words
 from gauge_batch.report.labels import Namer
-from gauge_batch.report.words import Row, count, usd
+from gauge_batch.report.words import Row, usd
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import RANK_BY
 from gauge_batch.schema.source import Source
@@ -24,8 +25,8 @@ EVIDENCE_WORDS = {
 def conclusion(plan: Plan) -> list[str]:
     """A few sentences. A grid comes first."""
     grid = _of_grid(plan) if plan.grid.is_asked else []
-    jobs = _of_jobs(plan) if plan.job_picks.height else []
-    return [grid[0], jobs[0]] if grid and jobs else [*(grid or jobs), *carried.sentence(plan)]
+    jobs = _of_jobs(plan, plan.fleet) if plan.fleet else []
+    return [grid[0], *jobs] if grid and jobs else [*(grid or jobs), *carried.sentence(plan)]
 
 
 def configuration(row: Row) -> str:
@@ -88,41 +89,14 @@ def _beside_the_top(plan: Plan) -> list[str]:
     return [f"Ranked by {RANK_BY[plan.settings.rank_by]}, the best is {best_value}."]
 
 
-def _of_jobs(plan: Plan) -> list[str]:
-    jobs, total = plan.job_picks, plan.order.total
-    answered = int(jobs["answered"].sum())
-    if not answered:
+def _of_jobs(plan: Plan, found: Fleet) -> list[str]:
+    jobs, missing = plan.job_picks, plan.left_out.height
+    if found.lines.is_empty():
         which = f"any of the {jobs.height:,} jobs" if jobs.height > 1 else "the job"
-        hardware = "No hardware with a known price" if jobs["passes"].any() else "No hardware"
+        hardware = "No hardware that is on offer" if jobs["passes"].any() else "No hardware"
         return [f"{hardware} meets {which}{_within_budget(plan) or ' as stated'}."]
-    subject = f"The {count(answered, 'job')}" if answered > 1 else "The job"
-    subject += " with an answer" if answered < jobs.height else " with a demand" * plan.grid.is_asked
-    types, gpus = plan.order.by_gpu["gpu"].unique().to_list(), words.whole(total["total_gpus"])
-    hardware = f"{gpus} × {types[0]}" if len(types) == 1 else f"{gpus} GPUs of {len(types)} types"
-    if unmeasured := plan.order.lines.filter(evidence="spec")["gpu"].unique(maintain_order=True).to_list():
-        hardware += f" ({(', '.join(unmeasured) + ': ') * (len(types) > 1)}{words.ON_PAPER})"
-    servers = f" as {count(total['order_nodes'], 'server')}{', spares included' * (total['spare_nodes'] > 0)}"
-    cost = _prices(total["usd_per_hour"], total["order_usd"]) + servers * (total["order_usd"] is not None)
-    first = f"{subject} need{'s' * (answered == 1)} {hardware}, at {cost or 'a price that is not known'}."
-    if plan.owned:
-        owned = plan.owned.total
-        price = "a price that is not known" if owned["buy_usd"] is None else usd(owned["buy_usd"])
-        if owned["buy_nodes"]:
-            lead = (
-                f"Beside the GPUs that you own, the least to buy is {count(owned['buy_nodes'], 'server')}, for {price}."
-            )
-        else:
-            carried = (
-                "the job" if jobs.height == 1 else f"{owned['jobs_on_owned']:,} of the {jobs.height:,} jobs at once"
-            )
-            lead = f"The GPUs that you own carry {carried}."
-        return [lead, f"At the best value and with none owned, t{first[1:]}"]
-    if total["break_even_utilisation"] is None:
-        return [first]
-    if round(total["break_even_utilisation"], 2) >= 1:
-        return [first, "Buying saves nothing over renting, even with the GPUs in use all year."]
-    share = words.percent(total["break_even_utilisation"])
-    return [first, f"Buying is cheaper only if they are in use for more than {share} of the year."]
+    short = f"That leaves out {missing:,} of the {jobs.height:,} jobs."
+    return [*(said := fleet.conclusion(found))[:1], *[short] * bool(missing), *said[1:]]
 
 
 def refusal(source: Source) -> str:

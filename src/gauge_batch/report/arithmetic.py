@@ -115,9 +115,9 @@ def sizing_steps(row: Row, s: Settings) -> list[str]:
             ),
         ]
         if row["days"] is not None:
-            steps.append(
-                f"{whole(row['train_tokens'])} tokens ÷ ({figure(rate, 4)} × {gpus}) = {figure(row['days'])} days."
-            )
+            kept = f" × {row['goodput_share']:.3f} left by failures" * (row["goodput_share"] < 1)
+            speed = f"{figure(rate, 4)} × {gpus}{kept}"
+            steps.append(f"{whole(row['train_tokens'])} tokens ÷ ({speed}) = {figure(row['days'])} days.")
     else:
         steps = _serving_steps(row, s, source)
     steps.append(

@@ -6,9 +6,30 @@ from gauge_batch.report import words
 from gauge_batch.schema.problems import printable
 
 _SIDE = ("gpu", "total_gpus", "nodes", "usd_per_hour", "run_usd", "usd_per_mtok")
+CAUSES_SHOWN = 12
 
 
-def describe(changes: pl.DataFrame, conclusions: tuple[str, str] | None) -> str:
+def _of_fleet(lines: pl.DataFrame, causes: list[str]) -> list[str]:
+    changed = lines.filter(pl.col("change") != "unchanged")
+    if changed.is_empty():
+        return ["The fleet is unchanged."] * bool(lines.height)
+    was, now = (float(lines[f"{side}_usd"].sum()) for side in ("old", "new"))
+    told = [f"The fleet changed: {words.rough_usd(was)} → {words.rough_usd(now)}"]
+    for row in changed.iter_rows(named=True):
+        name = " ".join(filter(None, (row[key] for key in ("gpu", "provider", "instance", "term"))))
+        sides = [
+            f"{words.count(row[f'{side}_gpus'], 'GPU')}, {words.rough_usd(row[f'{side}_usd'])}"
+            for side in ("old", "new")
+            if row[f"{side}_usd"] is not None
+        ]
+        told.append(f"  {row['change']:8} {name}, from month {row['start_month']}: {' → '.join(sides)}")
+    more = f"; and {len(causes) - CAUSES_SHOWN:,} more" * (len(causes) > CAUSES_SHOWN)
+    return [*told, f"  why      {'; '.join(causes[:CAUSES_SHOWN]) or 'the price of a GPU that is in neither'}{more}"]
+
+
+def describe(
+    changes: pl.DataFrame, conclusions: tuple[str, str] | None, fleet: pl.DataFrame, fleet_causes: list[str]
+) -> str:
     def side(row: words.Row, which: str) -> str:
         gpu, count, nodes, hourly, run, per_mtok = (row[f"{which}_{name}"] for name in _SIDE)
         if gpu is None:
@@ -36,6 +57,7 @@ def describe(changes: pl.DataFrame, conclusions: tuple[str, str] | None) -> str:
         if lines
         else f"No change in winner, nodes or cost for {words.count(same, 'id')}."
     )
+    lines[:0] = _of_fleet(fleet, fleet_causes)
     if conclusions:
         lines[:0] = ["The conclusion changed", f"  was  {conclusions[0]}", f"  now  {conclusions[1]}"]
     return "\n".join(map(printable, lines))

@@ -7,20 +7,27 @@ import polars as pl
 from gauge_batch.report.words import RENT_CREDIT, Row, count, usd
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import RANK_BY, SETTING_COLUMNS, Settings
+from gauge_batch.schema.source import OFFERED_BASIS
+
+KEPT = "as bundled when this plan was first written"
 
 
 def price_basis(gpu: Row) -> tuple[str, str]:
     """Where a GPU's rent and its purchase price come from."""
     rent = purchase = "none known"
     if "usd_per_hour" in gpu["user_facts"]:
-        rent = "your quote"
+        rent = OFFERED_BASIS if "usd_per_hour" in gpu["offered"] else "your quote"
+    elif gpu["rent_date"] and not gpu["rent_providers"]:
+        rent = f"{KEPT}, {gpu['rent_date']}"
     elif gpu["rent_date"]:
         rent = (
             f"median of {count(gpu['rent_providers'], 'provider')}, {usd(gpu['rent_low_usd'])} to "
             f"{usd(gpu['rent_high_usd'])}, {gpu['rent_date']}"
         )
     if "purchase_usd" in gpu["user_facts"]:
-        purchase = "your quote"
+        purchase = OFFERED_BASIS if "purchase_usd" in gpu["offered"] else "your quote"
+    elif gpu["purchase_date"] and not gpu["purchase_basis"]:
+        purchase = f"{KEPT}, {gpu['purchase_date']}"
     elif gpu["purchase_date"]:
         purchase = f"{gpu['purchase_basis']}, {gpu['purchase_date']}"
         if gpu["purchase_low_usd"] < gpu["purchase_high_usd"]:
@@ -81,10 +88,12 @@ def method(settings: Settings) -> dict[str, str]:
             "Defaults are those of vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026. Other releases can "
             "reserve several GiB more."
         ),
-        "Rent or buy": (
-            "Owning is the whole order, spares included, switched on all year. Renting is only the GPUs needed, "
-            "at on-demand list prices; long contracts cost far less. Payback is never if it would take longer "
-            "than the hardware's life."
+        "Fleet": (
+            "The cheapest that a solver finds for all the jobs together, in whole instances, with spares for each GPU "
+            "type that serves. Owned GPUs come first, and cost their power and hosting. A purchase is on all the time "
+            "and is credited with its book value at the end. Load follows a daily curve from its average to its peak. "
+            "A GPU with no measured speed, or a price over a year old, enters only if you name, own or quote it, or "
+            "nothing else serves."
         ),
-        "Prices": f"US dollars. {RENT_CREDIT}.",
+        "Prices": f"In {settings.currency} unless marked USD, without tax, storage or traffic. {RENT_CREDIT}.",
     }

@@ -8,6 +8,7 @@ import polars as pl
 from gauge_batch.schema.problems import printable, shorten
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 
+WIDTH = 110  # of prose in a terminal
 _RISKY = r"(^|[;\t\r\n])(\s*[=+\-@])"
 # No need to look in these.
 OUR_WORDS = {name for name, column in SCENARIO_COLUMNS.items() if column.choices} | {"verdict", "bound"}

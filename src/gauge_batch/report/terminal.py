@@ -4,28 +4,34 @@ import textwrap
 
 import polars as pl
 
+from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import answer, carried, measured, words
 from gauge_batch.report.benchmark import benchmarks
+from gauge_batch.report.fleet_text import fleet_parts, jobs_table
 from gauge_batch.report.labels import Namer
-from gauge_batch.report.tables import plain
+from gauge_batch.report.tables import WIDTH, plain
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.problems import printable
 from gauge_batch.schema.settings import UNIT_BYTES
 
 LINES_SHOWN = 20
 TYPES_SHOWN = 8
-WIDTH = 110
 
 
 def summary(plan: Plan) -> str:
+    with words.reading(plan.settings):
+        return _summary(plan)
+
+
+def _summary(plan: Plan) -> str:
     namer = Namer(plan)
     sentences = textwrap.fill(printable(" ".join([*answer.conclusion(plan), answer.refusal(plan.source)])), WIDTH)
     parts = [sentences]
     if plan.grid.is_asked:
         parts += _grid(plan, namer)
-    if plan.job_picks.height:
-        parts += _jobs(plan, namer)
+    if plan.fleet:
+        parts += [*fleet_parts(plan.fleet), *_jobs(plan, plan.fleet, namer)]
     if loads := carried.rows(plan, namer)[:LINES_SHOWN]:
         parts.append(f"{plain(carried.HEADERS, loads, (2, 3), wrap_last=50)}\n{carried.NOTE}")
     if plan.measured:
@@ -56,7 +62,7 @@ def _grid(plan: Plan, namer: Namer) -> list[str]:
         keys = f"\nPer token: {answer.PER_TOKEN}" + f"\n† {words.ON_PAPER}" * any("†" in rung[0] for rung in rungs)
         parts += [plain(header, rungs, range(1, 6), wrap_last=44) + keys, _types(plan)]
     if picks.height <= LINES_SHOWN:
-        parts.append(_picks(namer.on(picks.filter("answered")), "Scenario"))
+        parts.append(_picks(namer.on(picks.filter("answered"))))
     return [*parts, _unanswered(namer.on(picks.filter(~c.answered)))]
 
 
@@ -76,32 +82,33 @@ def _types(plan: Plan) -> str:
     return plain(header, rows, range(1, 7)) + more * (types.height > TYPES_SHOWN)
 
 
-def _jobs(plan: Plan, namer: Namer) -> list[str]:
-    jobs, total = namer.on_jobs(plan.job_picks), plan.order.total
-    order = ""
-    if plan.order.lines.height:
-        price = (
-            "no total price, since a GPU has none"
-            if total["order_usd"] is None
-            else f"{words.usd(total['order_usd'])} to buy"
-        )
-        rent = "" if total["usd_per_hour"] is None else f", or {words.usd(total['usd_per_hour'])} an hour to rent"
-        order = (
-            f"Order: {words.count(total['order_nodes'], 'node')} with spares, "
-            f"{words.count(total['order_gpus'], 'GPU')}; {price}{rent}."
-        )
-    return [_picks(jobs.filter("answered"), "Job"), order, _unanswered(jobs.filter(~c.answered)), _closest(plan, jobs)]
+def fleet(plan: Plan) -> str:
+    with words.reading(plan.settings):
+        if not plan.fleet:
+            return "There is no fleet, since no row has requests_per_s or train_tokens."
+        return "\n\n".join(fleet_parts(plan.fleet, most=None)) or "No job has a place in the fleet."
 
 
-def _closest(plan: Plan, jobs: pl.DataFrame) -> str:
-    """The benchmark for the close call with the most at stake."""
-    tests = benchmarks(plan)
+def _jobs(plan: Plan, found: Fleet, namer: Namer) -> list[str]:
+    alone = namer.on_jobs(plan.job_picks)
+    return [jobs_table(found, alone, namer), "\n".join(left_out(plan)), _closest(plan, found, alone)]
+
+
+def left_out(plan: Plan) -> list[str]:
+    return _unanswered(Namer(plan).on_jobs(plan.left_out)).splitlines() if plan.left_out.height else []
+
+
+def _closest(plan: Plan, found: Fleet, jobs: pl.DataFrame) -> str:
+    """The benchmark for the close call with the most at stake, of those that bear on the fleet."""
+    tests, pair = benchmarks(plan), c("gpu", "runner_up_gpu")
+    used, offered = found.lines["gpu"].implode(), found.problem.offers["gpu"].implode()
+    jobs = jobs.filter(pl.any_horizontal(pair.is_in(used)), pl.all_horizontal(pair.is_in(offered)))
     close = jobs.filter(c.scenario.is_in(list(tests))).sort("at_stake_usd", descending=True, maintain_order=True)
     if close.is_empty():
         return ""
     job = close.row(0, named=True)
     lead = (
-        f"{job['label']} is too close to call: {words.chance(job['chance'])} that {job['gpu']} beats "
+        f"On its own, {job['label']} is too close to call: {words.chance(job['chance'])} that {job['gpu']} beats "
         f"{job['runner_up_gpu']}. Benchmark both{'; the report has the other close calls' * (close.height > 1)}."
     )
     lines = [textwrap.fill(printable(lead), WIDTH)]
@@ -110,15 +117,14 @@ def _closest(plan: Plan, jobs: pl.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _picks(picks: pl.DataFrame, title: str) -> str:
+def _picks(picks: pl.DataFrame) -> str:
     rows = [
         (
             row["label"],
             words.hardware(row)
             + f" with {row['framework']}" * row["is_parallel"]
             + " (tight)" * (row["verdict"] == "tight")
-            + " †" * (row["evidence"] == "spec")
-            + " ~" * row["too_close"],
+            + " †" * (row["evidence"] == "spec"),
             words.work_cost(row) + " *" * (words.quoted(row) or row["evidence"] == "yours"),
             f"{row['smallest_total_gpus']:,.0f} × {row['smallest_gpu']}, {words.usd(row['smallest_usd_per_hour'])}/h"
             + " with megatron" * row["smallest_is_parallel"]
@@ -130,10 +136,8 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
     ]
     if not rows:
         return ""
-    lines = [plain((title, "Best value", "Rent", "Smallest bill"), rows, widest=120)]
-    if picks.height > LINES_SHOWN:
-        lines.append(f"… and {picks.height - LINES_SHOWN:,} more jobs")
-    keys = {"~": "too close to call against the runner-up", "†": words.ON_PAPER, "*": "uses your own figures"}
+    lines = [plain(("Scenario", "Best value", "Rent", "Smallest bill"), rows, widest=120)]
+    keys = {"†": words.ON_PAPER, "*": "uses your own figures"}
     marks = {word for row in rows for cell in row[1:] for word in cell.split()[-2:]}
     lines += [f"{mark} {key}" for mark, key in keys.items() if mark in marks]
     return "\n".join(lines)
@@ -141,7 +145,9 @@ def _picks(picks: pl.DataFrame, title: str) -> str:
 
 def _unanswered(picks: pl.DataFrame) -> str:
     lines = [
-        printable(f"No answer for {row['label']}: {row['gpu']}: {row['reason']}.")
+        printable(
+            f"No answer for {row['label']}: {(row['gpu'] + ': ') * (row['status'] != 'no offer')}{row['reason']}."
+        )
         for row in picks.head(LINES_SHOWN).iter_rows(named=True)
     ]
     if picks.height > LINES_SHOWN:
@@ -149,7 +155,12 @@ def _unanswered(picks: pl.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def configurations(table: pl.DataFrame) -> str:
+def configurations(plan: Plan) -> str:
+    with words.reading(plan.settings):
+        return _configurations(plan.grid.table())
+
+
+def _configurations(table: pl.DataFrame) -> str:
     rows = (
         (
             words.whole(row["rank"]),

@@ -64,3 +64,11 @@ def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
             f"{words.count(count, 'scenario')} from {words.count(row_count, 'row')}.",
         ]
     )
+
+
+def offers(rows: pl.DataFrame) -> str:
+    cells = rows.filter(origin="yours").select(
+        "gpu", pl.col("gpus").cast(pl.Int64), "provider", "instance", "term", pl.col("price_usd").round(4),
+        pl.col("available").cast(pl.Int64), "network_gbs",
+    )  # fmt: skip
+    return f"Offers, with the price of one instance in dollars:\n{plain(cells.columns, cells.rows(), (1, 5, 6, 7))}"

@@ -1,16 +1,28 @@
 """How figures are written for people. The page, the workbook's text and the terminal all use these."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
+from gauge_batch.schema.offers import CURRENCY_SIGNS
 from gauge_batch.schema.outputs import NO
-from gauge_batch.schema.settings import UNIT_BYTES
+from gauge_batch.schema.settings import UNIT_BYTES, Settings
 
 Row = Mapping[str, Any]
 MISSING = "–"
 ON_PAPER = "speed from the data sheet alone"
 RENT_CREDIT = "GPU rental price data by gpurentalprices.com, CC BY 4.0"
+
+
+class Currency(NamedTuple):
+    code: str = "USD"
+    sign: str = "$"
+    usd_per_unit: float = 1.0
+
+
+CURRENCY = ContextVar("currency", default=Currency())  # noqa: B039 (immutable)
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -26,18 +38,38 @@ def whole(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 
 
-def usd(value: float | None) -> str:
+@contextmanager
+def reading(settings: Settings) -> Iterator[None]:
+    """Within this, sums of dollars are written in the reader's currency."""
+    code = settings.currency
+    token = CURRENCY.set(Currency(code, CURRENCY_SIGNS.get(code, f"{code}\u00a0"), settings.usd_per_unit[code]))
+    try:
+        yield
+    finally:
+        CURRENCY.reset(token)
+
+
+def usd(value: float | None, cents_below: float = 1000) -> str:
     if value is None:
         return "no price"
-    if 0 < value < 0.1:
-        return f"${figure(value, 2)}"
+    _, sign, usd_per_unit = CURRENCY.get()
+    if 0 < (value := value / usd_per_unit) < 0.1:
+        return sign + figure(value, 2)
     value += 1e-9  # half a cent rounds up, as it does in a spreadsheet
-    return f"${value:,.2f}" if value < 1000 else f"${value:,.0f}"
+    return f"{sign}{value:,.2f}" if value < cents_below else f"{sign}{value:,.0f}"
 
 
 def rough_usd(value: float | None) -> str:
     """For a cost that rests on estimated speed, where cents would claim too much."""
-    return f"${value:,.0f}" if value is not None and value >= 100 else usd(value)
+    return usd(value, cents_below=100)
+
+
+def round_usd(value: float, digits: int = 3) -> str:
+    """For a sentence: $2.14M."""
+    _, sign, usd_per_unit = CURRENCY.get()
+    value = float(f"{value / usd_per_unit:.{digits}g}")
+    scale, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M")) if value >= pair[0]), (1, ""))
+    return f"{sign}{figure(value / scale, digits)}{suffix}" if value >= 10 else usd(value * usd_per_unit)
 
 
 def percent(value: float | None, signed: bool = False) -> str:
@@ -136,12 +168,6 @@ def rate(requests_per_s: float | None) -> str:
 
 def has_limits(row: Row) -> bool:
     return row["max_ttft_ms"] is not None or row["max_tpot_ms"] is not None
-
-
-def payback(row: Row) -> str:
-    if row["order_usd"] is None or row["usd_per_hour"] is None:
-        return MISSING
-    return "never" if row["payback_months"] is None else f"{row['payback_months']:,.1f} months"
 
 
 def quoted(row: Row) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.facts import Gpu, Price
-from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Load, Order, Size, Trust, Verdict
+from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Line, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import DECLARED, FLAG, TEXT, names, names_in
 from gauge_batch.schema.scenario import FOLDED_NAMES, LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Pools, Row
 
@@ -30,6 +30,8 @@ _COUNTED = [
     "groups",
     "place",
     "scenarios",
+    "instances",
+    "month",
 ]
 _LARGEST_WHOLE = 9e18  # past it a figure is held there, since 64 bits would wrap
 
@@ -141,4 +143,8 @@ METRICS = ("fits", *(name for name in names_in(Figure, Load) if DECLARED[name][0
 CONFIGURATION_TABLE = Published(
     *names(Label.rank, Row.gpu, Row.gpus, Size.nodes, Size.usd_per_hour, Size.purchase_usd), *names_in(Configuration)
 )
+FLEET_TABLE = Published(*names(
+    Row.gpu, Line.provider, Line.instance, Line.term, Row.start_month, Line.instances, Row.gpus, Line.spare_gpus,
+    Line.usd, Line.jobs, Trust.evidence, Row.end_month,
+))  # fmt: skip
 ORDER_TABLE = Published(*names(Job.job), *_LABELS, *names(Row.gpu), *names_in(Order))

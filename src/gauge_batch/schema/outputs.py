@@ -113,6 +113,18 @@ class Configuration(Quantities, origin="the grid"):
     evidence = Trust.evidence
 
 
+class Line(Quantities, origin="the fleet"):
+    """A line of the fleet."""
+
+    provider = given("The offer's, or `market` for the bundled medians.", TEXT)
+    instance = given("The offer's.", TEXT)
+    term = given("`on_demand`, `spot`, `1y`, `3y`, `purchase` or `owned`.", TEXT)
+    instances = given("How many, spares included; at the peak, for `on_demand` and `spot`.", "instances")
+    spare_gpus = given("How many of its `gpus` are spare.")
+    usd = given("Present value of all that the line costs over the horizon.")
+    jobs = given("What runs on it.", TEXT)
+
+
 class Order(Quantities):
     """A line of `Plan.order`."""
 

@@ -32,6 +32,10 @@ _PERCENTILE: dict[str, Any] = _SERVING | {
     "unit": "%", "low": 0.5, "high": 99.99, "case": True, "units": {"p": 1, "%": 1, "th": 1},
     "named": {"median": 50.0, "mean": None, "average": None, "avg": None},
 }  # fmt: skip
+_IN_TIME: dict[str, Any] = {"case": True, "later": True}
+_MONTH: dict[str, Any] = _IN_TIME | {"unit": "month", "high": 1200, "units": {"month": 1, "m": 1}}
+_A_MONTH = {"/month": 1, "/mo": 1, "/day": 365 / 12, "/week": 365 / 84, "/quarter": 1 / 3, "/year": 1 / 12}
+_A_YEAR = {"%/year": 0.01, "%/yr": 0.01, "%p.a.": 0.01, "/year": 1}
 OWN_HEAD, ADDED_HEAD = "mtp", "eagle"  # the drafts that are no model of their own
 
 
@@ -53,7 +57,7 @@ class Labels(Quantities, origin="sheet"):
     group = cell("label", "Rows with one label here are alternatives for one job: the order counts the best.",
                  aliases="alternatives alternative_group")
     time_share = cell("label", "Jobs with one label here take turns, so on one GPU type they need only the largest "
-                      "job's nodes.", "jobs run at the same time")
+                      "job's GPUs.", "jobs run at the same time")
 
 
 class Model(Quantities, origin="sheet"):
@@ -230,7 +234,7 @@ class Demand(Quantities, origin="sheet"):
     requests_per_s = cell("number", "Peak load to serve.", "",
                           "qps rps peak_qps peak_rps requests_per_second requests_per_sec req/s requests/s "
                           "request_rate", low=1e-6, units=_RATE, case=True, only="inference", starter=True)
-    average_requests_per_s = cell("number", "Average load, on which tokens are costed.", "the peak",
+    average_requests_per_s = cell("number", "Average load over a day, on which costs rest.", "the peak",
                                   "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6, units=_RATE,
                                   case=True, only="inference")
     max_ttft_ms = cell("number", "Limit on the time to first token; under the peak load, if there is one.", "",
@@ -248,6 +252,13 @@ class Demand(Quantities, origin="sheet"):
                         usual_low=1000, units=_TOKENS, case=True, only="training", starter=True)
     deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, units=_DAYS,
                          case=True, only="training", starter=True)
+    runs_per_month = cell("number", "How often a training run is repeated.", "one run in all", "runs/month",
+                          unit="runs a month", low=1e-3, high=1e5, units=_A_MONTH, only="training", **_IN_TIME)
+    start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)
+    end_month = cell("count", "Its last month. A run with no deadline has until then.", "the horizon's last",
+                     "last_month", **_MONTH)
+    growth_per_year = cell("share", "Of the load or of runs_per_month, from start_month on; 0.5 or 50%.", "0",
+                           "annual_growth yearly_growth", low=-0.99, high=10, units=_A_YEAR, **_IN_TIME)
     measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu, gpus and "
                                          "batch_size; it replaces the estimate. In serving, count output tokens alone.",
                                          "", "measured_throughput", low=1e-3,

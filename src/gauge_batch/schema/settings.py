@@ -47,11 +47,10 @@ class Settings:
     serving_spare_nodes: int = _setting(
         1,
         "count",
-        "Spare nodes for each job with a load; 1 holds the peak with a node down.",
+        "Spare instances for each GPU type that serves; 1 holds the peak with one down. In `Plan.order`, for each job.",
         aliases=words("spare_nodes"),
         low=0,
         high=1000,
-        live=True,
     )
     training_spare_share: float = _setting(
         0.10,
@@ -59,7 +58,46 @@ class Settings:
         "Spare nodes for training, as a share of its nodes, to the nearest node.",
         low=0,
         high=1,
-        live=True,
+    )
+    failures_per_1000_node_days: float = _setting(
+        6.5,
+        "number",
+        "Failures that restart a run across nodes (Meta's A100 clusters lost 2.3 to 6.5; arXiv 2410.21680).",
+        aliases=words("failure_rate"),
+        low=0,
+        high=1000,
+        unit="failures",
+    )
+    horizon_months: int = _setting(
+        36,
+        "count",
+        "The period over which the fleet is costed.",
+        aliases=words("horizon"),
+        high=240,
+        units={"month": 1, "months": 1, "y": 12, "year": 12, "years": 12},
+    )
+    discount_rate: float = _setting(
+        0.10, "share", "A year, for present values.", aliases=words("wacc"), low=0, high=1, unit="ratio", live=True
+    )
+    residual_share: float = _setting(
+        0.0, "share", "What a purchase is worth at the end of its life, over its price.", low=0, high=1, live=True
+    )
+    max_gpu_types: int = _setting(2, "count", "Most GPU types in the fleet, owned ones aside.", high=100, unit="types")
+    providers: str = _setting(
+        "", "label", "Draw the fleet from these, separated by commas; `market` is one.", aliases=words("provider")
+    )
+    terms: str = _setting(
+        "",
+        "label",
+        "Use only these of on_demand, spot, 1y, 3y and purchase. Blank is all but spot.",
+        aliases=words("term"),
+    )
+    currency: str = _setting("USD", "label", "Of what people read, and of offers that name none.")
+    exchange_rates: str = _setting(
+        "",
+        "label",
+        "Dollars for one unit of each other currency, as EUR 1.08, GBP 1.27.",
+        aliases=words("exchange_rate"),
     )
     life_years: float = _setting(
         5,
@@ -74,12 +112,11 @@ class Settings:
     utilisation: float = _setting(
         1.0,
         "share",
-        "Share of the year in which the hardware works, and would be rented.",
+        "Share of the time in which a load with no average runs. In `Plan.order`, in which any job does.",
         aliases=words("utilization"),
         low=0.001,
         high=1,
         unit="ratio",
-        live=True,
     )
     electricity_usd_per_kwh: float = _setting(
         0.12,
@@ -150,7 +187,6 @@ class Settings:
         low=0.1,
         high=10000.0,
         units={"kw": 1},
-        live=True,
     )
     budget_usd: float | None = _setting(
         None,
@@ -168,6 +204,16 @@ class Settings:
     def buys(self) -> bool:
         """Whether the ranking is a buyer's, so that the ladder goes by the purchase price."""
         return self.rank_by in ("purchase", "ownership")
+
+    @property
+    def allowed_terms(self) -> list[str]:
+        return self.terms.split(", ") if self.terms else ["on_demand", "1y", "3y", "purchase"]
+
+    @property
+    def usd_per_unit(self) -> dict[str, float]:
+        """By currency. The reader has put `exchange_rates` in its standard form."""
+        pairs = (pair.split() for pair in self.exchange_rates.split(", ") if pair)
+        return {"USD": 1.0} | {code: float(rate) for code, rate in pairs}
 
 
 SETTING_COLUMNS: dict[str, Column] = {x.name: replace(x.metadata["column"], name=x.name) for x in fields(Settings)}

@@ -10,15 +10,19 @@ from gauge_batch.schema.problems import Problem
 from gauge_batch.schema.settings import Settings
 
 OWN = "own:"  # leads the name of a column that is the user's, so that none can clash with ours
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Sheets of a written plan that are read back.
 ABOUT_SHEET = "Assumptions"
 INPUTS_SHEET = "Inputs"
 MODELS_SHEET = "Models"
 SCENARIOS_SHEET = "Scenarios"
 MEASURED_SHEET = "Measured"
+OFFERS_SHEET = "Offers"
+FLEET_SHEET = "Fleet"
 PICKS_SHEET = "Picks"
 UNDERSTOOD_SHEET = "As understood"
+LIST_PRICE_LABEL = "Published offer"
+OFFERED_BASIS = "your lowest offer"
 CONCLUSION_LABEL = "Conclusion"
 FORMAT_LABEL = "gauge-batch plan format"
 
@@ -39,6 +43,8 @@ class Source:
     gpu_overrides: tuple[Mapping[str, Any], ...] = ()
     settings: Settings = field(default_factory=Settings)
     problems: tuple[Problem, ...] = ()
+    offer_rows: pl.DataFrame | None = None  # the user's sheet of offers in standard spellings, refused rows too
+    list_prices: Mapping[str, float] = field(default_factory=dict)  # published offers that the user has repriced
 
     @property
     def own_columns(self) -> list[str]:

@@ -13,7 +13,7 @@ CATALOG_COLUMNS = by_name((
            aliases=words("purchase purchase_price price_usd")),
     Column("node_usd", "quantity", "Price of a whole node.", "purchase_usd × gpus_per_node",
            words("node_price server_price"), high=1e11, units=USD),
-    Column("node_kw", "number", "Nameplate power of a whole node.", "1.8 × the GPUs' ratings",
+    Column("node_kw", "number", "Nameplate power of a whole node.", "1.8 × the GPUs' ratings; 700 W each for a new GPU",
            words("node_power"), low=0.01, high=2000, units={"kw": 1, "w": 1e-3}),
     Column("owned", "count", "GPUs of this kind that you own.", "0", words("owned_gpus"), low=0, high=2**24),
     Column("gpus_per_node", "count", "GPUs in a node.", "8 for a new GPU", high=128),
@@ -28,6 +28,7 @@ CATALOG_COLUMNS = by_name((
            low=0.1, high=1e6, units={"gb/s": 1}),
     Column("network_gbs", "number", "Network between nodes per GPU, one direction.", "25 for a new GPU",
            low=0.01, high=1e5, units={"gb/s": 1}),
+    Column("currency", "label", "Of this row's prices. It needs a rate in exchange_rates.", "USD", later=True),
     Column("vendor", "label", "The maker, for the vendor filter."),
 ))  # fmt: skip
 

@@ -19,6 +19,7 @@ from gauge_batch.schema.quantity import FLAG, RATIO, Quantities, absent, flag, f
 from gauge_batch.schema.scenario import Row
 
 SECONDS_PER_DAY = 86400
+SAVE_S = RESTART_S = 300  # for a checkpoint, and after a failure (arXiv 2410.21680)
 SAME_CAPACITY = 0.02  # loads that differ by less count as equal, and the smaller batch wins
 LONGEST_WAIT_MS = 1e9  # stands for a queue without end
 NEAR_ENOUGH = 1.05  # with no demand, the smallest count within this of a GPU's lowest cost is its best
@@ -44,12 +45,24 @@ class Sized(Size):
 class SizedRun(Sized, only="training"):
     replicas = redefine(1.0)
     has_demand = redefine(Row.train_tokens.is_not_null())
-    paid_tokens_per_s = redefine(Sized.busy_tokens_per_s)
-    days = redefine(Row.train_tokens / Sized.busy_tokens_per_s / SECONDS_PER_DAY)
+    failures_per_s = formula(
+        when(has_demand & Sized.spans_nodes, Sized.nodes * SETTING.failures_per_1000_node_days / 1e3 / SECONDS_PER_DAY),
+        "Of any of a run's nodes. Within one node they cost under 1%, and are left out.",
+        "failures/s",
+    )
+    saving_share = formula(
+        (SAVE_S * failures_per_s / 2).sqrt(), "Of the time, at the best interval between checkpoints (Young, 1974)."
+    )
+    goodput_share = formula(
+        ((1 - RESTART_S * failures_per_s - saving_share) / (1 + saving_share)).clip(0.05),
+        "What checkpoints, restarts and lost work leave of the time.",
+    )
+    paid_tokens_per_s = redefine(Sized.busy_tokens_per_s * goodput_share)
+    days = redefine(Row.train_tokens / paid_tokens_per_s / SECONDS_PER_DAY)
     step_use = formula(Batch.global_tokens / Row.train_tokens, "One optimizer step's tokens over the whole run's.")
     deadline_use = formula(days / Row.deadline_days, "The run's days over its deadline.")
     target_use = redefine(most(Sized.count_use, deadline_use, step_use, 0.0))
-    work_score = redefine(Sized.mtok_gpu_hours * (Row.train_tokens / 1e6).fill_null(1.0))
+    work_score = redefine(Sized.mtok_gpu_hours * (Row.train_tokens / 1e6).fill_null(1.0) / goodput_share)
     time_score = redefine(work_score / Row.gpus)
 
 

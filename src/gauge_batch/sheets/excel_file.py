@@ -17,12 +17,14 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
+from gauge_batch.schema.offers import CURRENCY_WORDS
 from gauge_batch.schema.problems import InputError, Limits
-from gauge_batch.sheets.grid import EXACT, Grid, as_text, check_size, fault, from_rows
+from gauge_batch.sheets.grid import EXACT, UNIT, Grid, as_text, check_size, fault, from_rows
 
 Rows = dict[int, dict[int, str]]  # text by row number and position
 
 _NO_VALUE = "is a formula with no stored value; open the file in a spreadsheet and save it, or paste values"
+_CURRENCIES = {"¥", *(word for word, code in CURRENCY_WORDS.items() if code != "USD")}
 _ROW, _FORMULA, _VALUE, _MERGE = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "v", "mergeCell"))
 
 
@@ -123,10 +125,19 @@ def _is_percent(number_format: str) -> bool:
     return "%" in re.sub(r'"[^"]*"|\\.', "", number_format)
 
 
+@lru_cache(maxsize=256)
+def _other_currency(number_format: str) -> str | None:
+    """Such as the € of `[$€-407]`. Dollars are every column's own unit."""
+    shown = re.sub(r"\[\$([^]-]*)[^]]*\]|\[[^]]*\]|_.", lambda found: found[1] or "", number_format.split(";")[0])
+    return next((word for word in re.findall(r"[A-Z]{3}|[€£¥₹]", shown) if word.lower() in _CURRENCIES), None)
+
+
 def _text(cell: Any) -> str | None:
     value = cell.value
     if cell.data_type == "e":
         return fault("is an error value in the spreadsheet", value)
     if type(value) in (int, float) and cell.has_style and _is_percent(cell.number_format):
         return f"{EXACT}{value * 100:.12g}%"
+    if type(value) in (int, float) and cell.has_style and (currency := _other_currency(cell.number_format)):
+        return f"{EXACT}{value:.15g}{UNIT}{currency}"
     return as_text(unescape(value) if isinstance(value, str) and "_x" in value else value)

@@ -15,6 +15,7 @@ from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.grid import ROW, Grid, as_text
 from gauge_batch.sheets.headers import Headers
+from gauge_batch.sheets.money import currency_code, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
 
@@ -48,7 +49,7 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
                 table.refuse([row], "gpu", "needs a name without commas, semicolons or bars", name)
             else:
                 spellings[squash(name)] = gpu
-                message = "is new: unless given, it takes 8 GPUs a node, PCIe 5 links, a 25 GB/s network and no fp8"
+                message = "is new: unless given, it takes 8 GPUs of 700 W a node, PCIe 5, a 25 GB/s network and no fp8"
                 table.report("note", [row], "gpu", message, name)
         facts = overrides.setdefault(gpu, {})
         record["gpu"] = gpu
@@ -59,6 +60,20 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
         names = ", ".join(name.removeprefix(OWN) for name in table.own)
         table.problems.append(Problem("note", f"catalogue columns that are not used: {names}", grid.name))
     return [facts for facts in overrides.values() if len(facts) > 1], raise_errors(table)
+
+
+def in_dollars(overrides: Iterable[Mapping[str, Any]], usd_per_unit: Mapping[str, float]) -> list[dict[str, Any]]:
+    found = []
+    for override in overrides:
+        facts = dict(override)
+        stated = facts.pop("currency", "USD")
+        try:
+            for name in {"usd_per_hour", "purchase_usd", "node_usd"} & set(facts):
+                facts[name] = round(facts[name] * rate_of(currency_code(stated), usd_per_unit), 6)
+        except CellError as error:
+            raise InputError(f"the currency {stated!r} of {facts['gpu']} {error}") from None
+        found.append(facts)
+    return found
 
 
 def parse_setting(name: str, value: object, style: Style | None = None) -> dict[str, Any]:

@@ -9,9 +9,10 @@ import polars as pl
 
 from gauge_batch.schema.problems import InputError, Limits
 
-# Unicode reserves these two for a program's own use. They lead a cell that was not typed as text.
+# Unicode reserves these for a program's own use. They mark a cell that was not typed as text.
 EXACT = "\ufdd0"  # a stored number, whose point is a decimal point
 FAULT = "\ufdd1"  # then the cause, FAULT again, and what the cell shows
+UNIT = "\ufdd2"  # after a stored number, the unit that its format shows
 ROW = "row"
 
 
@@ -34,12 +35,12 @@ def fault(cause: str, shown: object) -> str:
 
 
 def shown(text: str) -> str:
-    return text.rpartition(FAULT)[2].removeprefix(EXACT)
+    return text.rpartition(FAULT)[2].removeprefix(EXACT).replace(UNIT, " ")
 
 
 def shown_text(cells: pl.Expr) -> pl.Expr:
-    marked = cells.str.starts_with(FAULT)
-    return pl.when(marked).then(cells.str.split(FAULT).list.last()).otherwise(cells.str.strip_prefix(EXACT))
+    marked, plain = cells.str.starts_with(FAULT), cells.str.strip_prefix(EXACT).str.replace(UNIT, " ", literal=True)
+    return pl.when(marked).then(cells.str.split(FAULT).list.last()).otherwise(plain)
 
 
 def as_text(value: object) -> str | None:

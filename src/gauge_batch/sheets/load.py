@@ -9,22 +9,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import catalogue, changed_prices, find_gpu, gpu_spellings
+from gauge_batch.catalog.gpus import catalogue, changed_prices, gpu_spellings
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.catalog.models.architecture import Spec
+from gauge_batch.catalog.offers import chosen_offers, edited_prices, lowest_prices
 from gauge_batch.schema.column import Column
-from gauge_batch.schema.problems import CellError, InputError, Limits, Problem
+from gauge_batch.schema.offers import OFFER_COLUMNS
+from gauge_batch.schema.problems import InputError, Limits, Problem
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
-from gauge_batch.schema.source import MEASURED_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
+from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
-from gauge_batch.sheets.facts import SETTING_TABLE, parse_setting, read_catalog, read_settings
+from gauge_batch.sheets.facts import SETTING_TABLE, in_dollars, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
 from gauge_batch.sheets.grid import Grid, from_frame, letter
 from gauge_batch.sheets.measured import measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
+from gauge_batch.sheets.offers import holds_offers, read_offers
 from gauge_batch.sheets.results import read_results
 from gauge_batch.sheets.scenarios import KEYS, read_scenarios
+from gauge_batch.sheets.settings import settled, with_known_gpus
 from gauge_batch.sheets.table import has_table, known_columns, read_table
 
 if TYPE_CHECKING:
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
 
 RUN_COLUMNS = SCENARIO_COLUMNS | MEASURED_COLUMNS
 RUN_KEYS = (*KEYS, "result")
+SKYPILOT_FILE = "vms.csv"  # in a folder that names the provider
 
 
 class Upload(NamedTuple):
@@ -49,6 +54,7 @@ class Recalled(NamedTuple):
 
     settings: dict[str, Any]
     prices: list[dict[str, Any]]
+    list_prices: dict[str, float]
     shapes: dict[str, Spec]  # by the model's cell
 
 
@@ -61,7 +67,14 @@ class _Facts:
     settings: dict[str, Any] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
     notes: list[Problem] = field(default_factory=list)
+    list_prices: dict[str, float] = field(default_factory=dict)
     runs: Grid | None = None
+    offers: Grid | None = None
+
+    def add_offers(self, grid: Grid) -> None:
+        if self.offers:
+            self.notes.append(Problem("note", "is passed over for the offers given beside it", self.offers.name))
+        self.offers = grid
 
     def add_runs(self, grid: Grid) -> None:
         self.runs = grid
@@ -87,6 +100,7 @@ def load_inputs(
     limits: Limits = Limits(),  # noqa: B008 (frozen)
     measured: bool = False,
     runs: Input | None = None,
+    offers: Input | None = None,
     recall: Recall = lambda book: None,
 ) -> Inputs:
     """Later sources win: the workbook's own sheets, then the files, then `settings`.
@@ -107,11 +121,16 @@ def load_inputs(
             _workbook_facts(opened, grid.name, facts, recall(opened))
             if not measured:
                 _runs_sheet(opened, grid.name, facts)
+                _offers_sheet(opened, grid.name, facts)
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)
     _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
+    _side_file(offers, OFFERS_SHEET, OFFER_COLUMNS, facts.add_offers, limits)
+    chosen = settled(facts.settings, settings or {})
+    facts.overrides = in_dollars(facts.overrides, chosen.usd_per_unit)
     gpus = catalogue(facts.overrides)
-    chosen = _settings(facts.settings, settings or {}, gpus)
+    chosen = with_known_gpus(chosen, gpus)
     inputs = _read(name, folder, grid, facts, gpus, chosen, limits, measured)
+    inputs = _with_offers(inputs, facts, given if offers is None else offers)
     if runs is not None:
         if facts.runs:
             facts.notes.append(
@@ -153,6 +172,33 @@ def _read(
         name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), settings, problems
     )
     return Inputs(frame, scenarios.models, gpus, source)
+
+
+def _with_offers(inputs: Inputs, facts: _Facts, given: Input) -> Inputs:
+    source, own = inputs.source, None
+    if facts.offers:
+        name, folder = _name_and_folder(given)
+        name = "offers" if isinstance(given, pl.DataFrame | pl.LazyFrame) else name
+        provider = folder.resolve().name if folder and name == SKYPILOT_FILE else Path(name).stem
+        with naming(name):
+            grid = replace(facts.offers, name=facts.offers.name or name)
+            own = read_offers(grid, provider.casefold(), inputs.gpus, source.settings)
+    prices = edited_prices(facts.list_prices, inputs.gpus) if facts.list_prices else {}
+    offers = chosen_offers(own and own.offers, inputs.gpus, source.settings, prices)
+    inputs = replace(inputs, offers=offers, source=replace(source, list_prices=prices))
+    if not own:
+        return inputs
+    gpus = catalogue([*facts.overrides, *lowest_prices(offers.filter(origin="yours"))])
+    source = replace(inputs.source, offer_rows=own.rows, problems=(*source.problems, *own.problems))
+    return replace(inputs, gpus=gpus, source=source)
+
+
+def _offers_sheet(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
+    if (found := book.find(OFFERS_SHEET)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
+        if holds_offers(grid):
+            facts.add_offers(grid)
+        else:
+            facts.notes.append(Problem("note", "has no columns gpu and price, and is not read", found))
 
 
 def _runs_sheet(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
@@ -229,7 +275,7 @@ def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts, recall
     prices: list[dict[str, Any]] = []
     if recalled:
         facts.settings, prices = recalled.settings, changed_prices(recalled.prices)
-        facts.specs = recalled.shapes
+        facts.specs, facts.list_prices = recalled.shapes, recalled.list_prices
     for name, add in (("GPUs", facts.add_catalog), ("Settings", facts.add_settings)):
         if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
             with naming(f"sheet {found}"):
@@ -255,29 +301,3 @@ def _side_file(
                 grids = map(opened.grid, [named] if named else opened.names)
                 opened = max(grids, key=lambda grid: known_columns(grid, columns))
             add(opened)
-
-
-def _settings(found: dict[str, Any], stated: Mapping[str, object], gpus: pl.DataFrame) -> Settings:
-    for name, value in stated.items():
-        if name not in SETTING_COLUMNS:
-            raise InputError(f"{name!r} is not a setting; there are {', '.join(SETTING_COLUMNS)}")
-        try:
-            found = found | parse_setting(name, value)
-        except CellError as error:
-            raise InputError(f"setting {name}: {value!r} {error}") from None
-    settings = Settings(**found)
-    vendors, spellings = sorted(set(gpus["vendor"])), gpu_spellings(gpus)
-    makers = [word.casefold() for word in _listed(settings.vendors)]
-    if unknown := [maker for maker in makers if maker not in vendors]:
-        raise InputError(f"vendor {unknown[0]!r} is not known; there are {', '.join(vendors)}")
-    only = []
-    for word in _listed(settings.only_gpus):
-        try:
-            only.append(find_gpu(word, spellings))
-        except CellError as error:
-            raise InputError(f"GPU {word!r} {error}") from None
-    return replace(settings, vendors=", ".join(makers), only_gpus=", ".join(only))
-
-
-def _listed(text: str) -> list[str]:
-    return [word.strip() for word in re.split("[,;]", text) if word.strip()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, Limits
-from gauge_batch.sheets.grid import EXACT
+from gauge_batch.sheets.grid import EXACT, UNIT
 
 _DECIMAL_SCALES = {
     "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "g": 1e9,
@@ -46,8 +46,8 @@ def unit_factor(column: Column, unit: str) -> float | None:
 
 def parse_numbers(text: str, column: Column, style: Style) -> list[float]:
     if text.startswith(EXACT):
-        digits = text[1:].removesuffix("%")
-        unit = "%" if text.endswith("%") else style.unit
+        digits, _, shown = text[1:].removesuffix("%").partition(UNIT)
+        unit = "%" if text.endswith("%") else shown.casefold() or style.unit
         return [_checked(_float(digits) * _factor(column, unit), column)]
     # A space that cannot break is only ever put inside one number.
     text = re.sub("(?<=\\d)[\u00a0\u202f\u2009’](?=\\d{3})", "'", text)

@@ -91,6 +91,7 @@ def _of_work() -> list[Rule]:
          pl.format("is not a multiple of batch_size × grad_accum, {}", step)),
         ("average_requests_per_s", c.average_requests_per_s > c.requests_per_s.fill_null(0),
          pl.lit("needs a peak, requests_per_s, at least as high")),
+        ("end_month", c.end_month < c.start_month, pl.format("is before start_month, {}", c.start_month)),
         ("acceptance_length", (c.draft_tokens > 0) & (c.acceptance_length > c.draft_tokens + 1),
          pl.format("is more than the {} drafted tokens and the target's own", c.draft_tokens)),
         (measured, is_measured & (c.gpu.is_null() | c.gpus.is_null()),

@@ -3,22 +3,30 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from gauge_batch.schema.expressions import c, text
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import (
     ABOUT_SHEET,
     CONCLUSION_LABEL,
+    FLEET_SHEET,
+    FORMAT_LABEL,
     INPUTS_SHEET,
     MEASURED_SHEET,
+    OFFERS_SHEET,
     PICKS_SHEET,
     UNDERSTOOD_SHEET,
 )
 from gauge_batch.sheets.files import naming
 from gauge_batch.store.written_plan import open_plan, records
+
+if TYPE_CHECKING:
+    from gauge_batch.sheets.excel_file import Workbook
 
 Record = dict[str, str]
 Key = tuple[str, str]
@@ -38,6 +46,21 @@ _SCHEMA = {
     **{f"{side}_{name}": dtype for name, dtype in _SIDE.items() for side in ("old", "new")},
     "causes": pl.String,
 }
+_LINE = ["gpu", "provider", "instance", "term", "start_month"]
+_OF_LINE = ("instances", "gpus", "usd")
+_FLEET_SCHEMA = (
+    dict.fromkeys(_LINE, pl.String)
+    | {"start_month": pl.Int64, "change": pl.String}
+    | {f"{side}_{name}": pl.Float64 if name == "usd" else pl.Int64 for name in _OF_LINE for side in ("old", "new")}
+)
+FIRST_FLEET_FORMAT = 3
+
+
+class Difference(NamedTuple):
+    jobs: pl.DataFrame  # one row for each id, and one for each of its other variants that changed
+    conclusions: tuple[str, str] | None  # if they changed
+    fleet: pl.DataFrame
+    fleet_causes: list[str]
 
 
 @dataclass(frozen=True)
@@ -49,6 +72,8 @@ class _Written:
     runs: list[tuple[object, ...]]
     version: str
     conclusion: str | None  # earlier releases stored none
+    fleet: list[Record] | None  # likewise
+    offers: Record  # what tells each from the others, and its price
 
     def leads(self) -> dict[str, Key]:
         """For each id, the scenario that the order counts, or else its first."""
@@ -79,7 +104,15 @@ def _read(path: Path) -> _Written:
             about = {row["Topic"]: row["Assumption"] for row in records(book, ABOUT_SHEET, "Topic")}
             runs = book.grid(MEASURED_SHEET).cells.rows() if MEASURED_SHEET in book.names else []
             written = _Written(
-                picks, scenarios, settings, gpus, runs, about["gauge-batch version"], about.get(CONCLUSION_LABEL)
+                picks,
+                scenarios,
+                settings,
+                gpus,
+                runs,
+                about["gauge-batch version"],
+                about.get(CONCLUSION_LABEL),
+                _fleet(book, about),
+                _offers(book),
             )
             for key in written.leads().values():
                 _side(written, key)
@@ -88,6 +121,22 @@ def _read(path: Path) -> _Written:
                 raise
             raise InputError(f"has been changed where it holds its results ({error}); plan it again first") from None
     return written
+
+
+def _fleet(book: "Workbook", about: Record) -> list[Record] | None:
+    if FLEET_SHEET in book.names:
+        return [line for line in records(book, FLEET_SHEET, "gpu") if float(line["usd"]) >= 0]
+    return [] if int(about[FORMAT_LABEL]) >= FIRST_FLEET_FORMAT else None
+
+
+def _offers(book: "Workbook") -> Record:
+    found: Record = {}
+    for row in records(book, OFFERS_SHEET, "gpu") if OFFERS_SHEET in book.names else ():
+        name = " ".join(filter(None, (row.get(key) for key in ("provider", "instance", "gpu", "term"))))
+        more = "".join(f", {key} {row[key]}" for key in ("gpus", "available", "network_gbs") if row.get(key))
+        found[name] = "; ".join(filter(None, [found.get(name), f"{row['price']} {row['currency']}{more}"]))
+    inputs = [row for row in records(book, INPUTS_SHEET, "Setting") if row["Setting"].count(" · ") > 2]
+    return found | {row["Setting"]: row["Acts"] for row in inputs}  # a published offer's price as planned is there
 
 
 def _number(text: str | None) -> float | None:
@@ -122,28 +171,71 @@ def _differences(old: Record, new: Record, label: str = "") -> list[str]:
     ]
 
 
+def _cells(plan: _Written, key: Key) -> Record:
+    return {
+        name: value
+        for name, value in plan.scenarios.get(key, {}).items()
+        if name in SCENARIO_COLUMNS or name == "parameters"
+    }
+
+
 def _causes(old: _Written, new: _Written, old_key: Key, new_key: Key) -> str:
-    before, after = (
-        {
-            name: value
-            for name, value in plan.scenarios.get(key, {}).items()
-            if name in SCENARIO_COLUMNS or name == "parameters"
-        }
-        for plan, key in ((old, old_key), (new, new_key))
-    )
-    found = _differences(before, after)
+    found = _differences(_cells(old, old_key), _cells(new, new_key))
     for gpu in dict.fromkeys((old.picks[old_key]["GPU"], new.picks[new_key]["GPU"])):
         found += (
             _differences(old.gpus.get(gpu, {}), new.gpus.get(gpu, {}), f"{gpu} ")
             if gpu in old.gpus
             else [f"{gpu} is new"]
         )
-    found += _differences(old.settings, new.settings) + ["the measured runs differ"] * (old.runs != new.runs)
-    return "; ".join(found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch "))
+    return "; ".join(found + _shared_causes(old, new))
 
 
-def compare(old_path: Path, new_path: Path) -> tuple[pl.DataFrame, tuple[str, str] | None]:
-    """One row for each id, and one for each of its other variants that changed; and the conclusions, if they did."""
+def _shared_causes(old: _Written, new: _Written) -> list[str]:
+    """A setting that one release lacked is no difference."""
+    before, after = ({k: v for k, v in a.settings.items() if k in b.settings} for a, b in ((old, new), (new, old)))
+    found = _differences(before, after) + ["the measured runs differ"] * (old.runs != new.runs)
+    return found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch ")
+
+
+def _fleet_changes(old: _Written, new: _Written) -> tuple[pl.DataFrame, list[str]]:
+    """Each line of either fleet; and every input that differs, since any of them may move any line."""
+    if old.fleet is None or new.fleet is None:
+        return pl.DataFrame(schema=_FLEET_SCHEMA), []
+
+    def side(lines: list[Record], prefix: str) -> pl.DataFrame:
+        rows = pl.DataFrame(lines, dict.fromkeys((*_LINE, *_OF_LINE), pl.String)).with_columns(
+            pl.all().replace("", None)
+        )
+        rows = rows.with_columns(c("start_month", "instances", "gpus").cast(pl.Int64), c.usd.cast(pl.Float64))
+        return rows.group_by(_LINE, maintain_order=True).agg(pl.col(_OF_LINE).sum().round(2).name.prefix(prefix))
+
+    both = side(old.fleet, "old_").join(
+        side(new.fleet, "new_"), on=_LINE, how="full", coalesce=True, nulls_equal=True, maintain_order="left_right"
+    )
+    same = pl.all_horizontal(pl.col(f"old_{name}") == pl.col(f"new_{name}") for name in _OF_LINE)
+    change = text(
+        c.old_usd.is_null(), "added", text(c.new_usd.is_null(), "removed", text(same, "unchanged", "changed"))
+    )
+    gpus = dict.fromkeys(line["gpu"] for line in (*old.fleet, *new.fleet))
+    causes = [cause for gpu in gpus for cause in _differences(old.gpus.get(gpu, {}), new.gpus.get(gpu, {}), f"{gpu} ")]
+    is_own = {
+        name: " · " not in name or (name in old.offers and name in new.offers) for name in old.offers | new.offers
+    }
+    before, after = ({name: price for name, price in x.offers.items() if is_own[name]} for x in (old, new))
+    causes[:0] = _differences(before, after, "offer ")
+    for key in old.scenarios | new.scenarios:
+        before, after = (_cells(plan, key) for plan in (old, new))
+        causes += (
+            _differences(before, after, f"{key[0]}: ")
+            if before and after
+            else [f"{key[0]} is {'new' if after else 'gone'}"]
+        )
+    return both.with_columns(change=change).select(list(_FLEET_SCHEMA)), list(
+        dict.fromkeys(causes + _shared_causes(old, new))
+    )
+
+
+def compare(old_path: Path, new_path: Path) -> Difference:
     old, new = _read(old_path), _read(new_path)
     old_leads, new_leads = old.leads(), new.leads()
     pairs = [(old_leads.get(name), new_leads.get(name)) for name in new_leads | old_leads]
@@ -171,6 +263,6 @@ def compare(old_path: Path, new_path: Path) -> tuple[pl.DataFrame, tuple[str, st
                     "causes": causes or None,
                 }
             )
-    if old.conclusion and new.conclusion and old.conclusion != new.conclusion:
-        return pl.DataFrame(rows, schema=_SCHEMA), (old.conclusion, new.conclusion)
-    return pl.DataFrame(rows, schema=_SCHEMA), None
+    differ = old.conclusion and new.conclusion and old.conclusion != new.conclusion
+    conclusions = (old.conclusion or "", new.conclusion or "") if differ else None
+    return Difference(pl.DataFrame(rows, schema=_SCHEMA), conclusions, *_fleet_changes(old, new))

@@ -1,6 +1,8 @@
 """Reads back the parts of a workbook that `plan` wrote."""
 
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,19 +11,34 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from gauge_batch.catalog.frameworks import formats
+from gauge_batch.catalog.gpus import PRICE_COLUMNS
 from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.catalog.models.stored import checked_spec
+from gauge_batch.schema.column import USD, Column, by_name
 from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.source import ABOUT_SHEET, FORMAT_LABEL, FORMAT_VERSION, INPUTS_SHEET, MODELS_SHEET
+from gauge_batch.schema.source import (
+    ABOUT_SHEET,
+    FORMAT_LABEL,
+    FORMAT_VERSION,
+    INPUTS_SHEET,
+    LIST_PRICE_LABEL,
+    MODELS_SHEET,
+    OFFERED_BASIS,
+)
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.facts import raise_errors, read_settings
-from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.grid import ROW, Grid, as_text, shown
 from gauge_batch.sheets.load import Recalled, load_inputs, open_input
 from gauge_batch.sheets.table import read_table
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
+
+_LISTED = by_name((
+    Column("offer", "label", "Which published offer.", aliases=(LIST_PRICE_LABEL,)),
+    Column("price", "number", "Its price in dollars.", low=1e-6, units=USD),
+))  # fmt: skip
 
 
 def recall(book: "Workbook") -> Recalled | None:
@@ -77,20 +94,48 @@ def _from_format_1(shape: dict[str, Any]) -> Spec:
     return shape
 
 
-def _inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The settings, and every GPU's prices."""
+def _inputs(book: "Workbook") -> tuple[dict[str, Any], list[dict[str, Any]], dict[str, float]]:
+    """The settings, every GPU's prices, and from format 3 on those of the published offers in the fleet."""
     if INPUTS_SHEET not in book.names:
         raise InputError(f"has lost its {INPUTS_SHEET} sheet")
     grid = book.grid(INPUTS_SHEET)
-    starts = grid.cells.filter(pl.nth(1) == "gpu")[ROW].to_list() if grid.cells.width > 1 else []
-    if not starts:
+
+    def starts(header: str) -> list[int]:
+        return grid.cells.filter(pl.nth(1) == header)[ROW].to_list() if grid.cells.width > 1 else []
+
+    if not starts("gpu"):
         raise InputError(f"has lost the prices on its {INPUTS_SHEET} sheet")
-    is_price = pl.col(ROW) >= starts[0]
-    settings, _ = read_settings(_part(grid, ~is_price, 2))
-    table = read_table(_part(grid, is_price, 3), CATALOG_COLUMNS, ("gpu",))
-    prices = table.records()
+    first_price, first_offer = starts("gpu")[0], [*starts(LIST_PRICE_LABEL), *starts("gpu")][0]
+    settings, _ = read_settings(_part(grid, pl.col(ROW) < first_offer, 2))
+    prices = _records(_part(grid, pl.col(ROW) >= first_price, 3), CATALOG_COLUMNS)
+    offered = _part(grid, pl.col(ROW).is_between(first_offer, first_price - 1), 2)
+    listed = _records(offered, _LISTED) if offered.cells.height else []
+    planned = {row["gpu"]: row for row in records(book, INPUTS_SHEET, "gpu")}
+    return (
+        settings,
+        [_with_origins(row, planned[row["gpu"]]) for row in prices if "gpu" in row],
+        {row["offer"]: row["price"] for row in listed if "offer" in row and "price" in row},
+    )
+
+
+def _records(grid: Grid, columns: Mapping[str, Column]) -> list[dict[str, Any]]:
+    table = read_table(grid, columns, list(columns)[:1])
+    rows = table.records()
     raise_errors(table)
-    return settings, [row for row in prices if "gpu" in row]
+    return rows
+
+
+def _with_origins(row: dict[str, Any], planned: dict[str, str]) -> dict[str, Any]:
+    """A price that nobody has edited is dated if it was a bundled one, and left to the offers if it came from them."""
+    basis = next((text for header, text in planned.items() if header.startswith("Basis")), "")
+    found: dict[str, Any] = row | {"dates": {}}
+    for name, label, said in zip(PRICE_COLUMNS, ("Rent", "Purchase"), basis.split(" Purchase: "), strict=False):
+        if name in row and planned.get(f"{label} as planned") == shown(as_text(row[name]) or ""):
+            if OFFERED_BASIS in said:
+                del found[name]
+            elif date := re.search(r", (20\d\d[-\d]*|undated)[.;]", said):
+                found["dates"][name] = date[1]
+    return found
 
 
 def _part(grid: Grid, rows: pl.Expr, width: int) -> Grid:

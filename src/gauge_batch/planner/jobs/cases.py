@@ -20,7 +20,8 @@ def _best_first() -> list[pl.Expr]:
 def _hardest_first() -> list[pl.Expr]:
     """A case with no answer, then the one that takes the dearest hardware to run at all, then the most work."""
     more = [-amount for amount in (c.least_price, c.cost, c.requests_per_s, c.train_tokens, c.sequence_length)]
-    return [c.rank.is_not_null(), *more, c.deadline_days, c.max_tpot_ms, c.max_ttft_ms, c.scenario]
+    longer = [-c.runs_per_month, -c.average_requests_per_s, -c.growth_per_year, c.start_month, -c.end_month]
+    return [c.rank.is_not_null(), *more, c.deadline_days, c.max_tpot_ms, c.max_ttft_ms, *longer, c.scenario]
 
 
 def jobs_of(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
@@ -59,12 +60,10 @@ def jobs_of(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
     ).sort("scenario")
 
 
-def on_each_gpu(options: pl.DataFrame, jobs: pl.DataFrame, measure: str) -> pl.DataFrame:
-    """For each job and each GPU type that runs all its cases, the option that decides by `measure`."""
-    own = jobs.filter(~c.in_grid).select("scenario", "job", "job_key", "case", "cases")
-    best = options.join(own, on="scenario").sort("verdict_code", measure, "scenario", "place")
-    cases = best.unique(["case", "gpu_index"], keep="first").filter(pl.len().over("job", "gpu_index") == c.cases)
-    hardest = cases.sort(measure, "verdict_code", "scenario", descending=True).unique(
-        ["job", "gpu_index"], keep="first"
-    )
-    return hardest.sort("verdict_code", measure, "scenario").unique(["job_key", "gpu_index"], keep="first")
+def not_on_owned(market: Market, ranking: pl.DataFrame, picks: pl.DataFrame) -> pl.Series:
+    """The counted scenarios of the jobs that no owned type has enough GPUs for, in all their cases."""
+    within = ranking.filter("passes", c.total_gpus <= pl.lit(market.gpus["owned"]).gather(c.gpu_index))
+    jobs = picks.filter(~c.in_grid)
+    rows = within.select("scenario", "gpu_index").join(jobs, on="scenario")
+    carried = rows.filter(c.case.n_unique().over("job", "gpu_index") == c.cases)
+    return jobs.filter("counted").join(carried, on="job_key", how="anti")["scenario"]

@@ -8,7 +8,6 @@ from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import Sized, SizedService
 
 HOURS_PER_YEAR = 8760
-HOURS_PER_MONTH = 730
 
 
 class PerGpu(Quantities):

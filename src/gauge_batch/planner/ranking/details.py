@@ -27,7 +27,7 @@ from gauge_batch.schema.frames import collect
 from gauge_batch.schema.outputs import TIGHT, Figure, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import Quantities, formula, names, names_in
 from gauge_batch.schema.scenario import Row
-from gauge_batch.search.sizing import Scored, Sized, SizedService
+from gauge_batch.search.sizing import Scored, Sized, SizedRun, SizedService
 from gauge_batch.workload.defaults import PUBLISHED_FROM, as_published
 
 
@@ -58,7 +58,7 @@ _WORKING = names(
     PerGpu.owned_usd_per_gpu_hour, Replica.batches, Replica.group_requests, Replica.pool_groups, Cache.shared_tokens,
     Draft.draft_dense_bytes, Draft.draft_expert_bytes, Adapters.rank_adapter_bytes, Adapters.held_rank,
     Saturation.saturation_requests_per_s, Admission.admitted_requests, Queue.first_percentile, Queue.later_percentile,
-    Loop.stretch_factor, SizedService.least_ttft_ms, SizedService.least_tpot_ms,
+    Loop.stretch_factor, SizedService.least_ttft_ms, SizedService.least_tpot_ms, SizedRun.goodput_share,
 )  # fmt: skip
 _LAUNCHED = (
     *names(
@@ -105,7 +105,7 @@ def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
         *_LAUNCHED,
         *PUBLISHED_FROM,
     )
-    figures = market.evaluate(options.drop(*_JUDGED, "total_gpus"), wanted)
+    figures = market.evaluate(options.drop(*_JUDGED, "total_gpus", strict=False), wanted)
     rows = market.work.described(figures).with_columns(
         reason=c.option_reason, layout=layout(), status=_status(), **as_published()
     )

@@ -8,9 +8,10 @@ from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
-from gauge_batch.planner.ranking.costs import HOURS_PER_MONTH, PerGpu
+from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.schema.expressions import figure, joined, most, say, text, when
 from gauge_batch.schema.facts import SETTING, Price
+from gauge_batch.schema.offers import HOURS_PER_MONTH
 from gauge_batch.schema.outputs import TIGHT, Order, Size, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row

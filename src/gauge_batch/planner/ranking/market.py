@@ -42,7 +42,8 @@ class Market:
         if settings.only_gpus:
             asked = c.gpu.is_in(settings.only_gpus.split(", "))
         else:
-            asked = (c("class") != "consumer") | (c.user_facts != "") | settings.include_consumer
+            quoted = c.gpu.is_in(self.work.inputs.offers.filter(origin="yours")["gpu"].implode())
+            asked = (c("class") != "consumer") | (c.user_facts != "") | quoted | settings.include_consumer
         if settings.vendors:
             asked &= c.vendor.is_in(settings.vendors.split(", "))
         found = self.gpus.filter(asked)["gpu_index"]

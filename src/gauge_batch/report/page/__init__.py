@@ -11,9 +11,10 @@ import polars as pl
 from markupsafe import Markup
 
 from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
+from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, carried, measured, notices, words
+from gauge_batch.report import answer, carried, fleet, launch, measured, notices, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.page import charts, data
 from gauge_batch.schema.expressions import c
@@ -52,6 +53,7 @@ def environment() -> jinja2.Environment:
         "w": words,
         "charts": charts,
         "answer": answer,
+        "fleet_words": fleet,
         "style": _asset("report.css"),
         "script": script,
         "script_hash": digest,
@@ -89,19 +91,38 @@ def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
     }
 
 
-def _of_jobs(plan: Plan, namer: Namer) -> dict[str, Any]:
-    unanswered, lines = namer.on_jobs(plan.job_picks.filter(~c.answered)), plan.order.lines
+def _of_jobs(plan: Plan, found: Fleet, namer: Namer) -> dict[str, Any]:
+    alone = namer.on_jobs(plan.job_picks.filter("answered"))
     return {
-        "count": plan.job_picks.height,
-        "total": plan.order.total,
-        "order": namer.on_jobs(lines.head(JOBS_SHOWN)).to_dicts(),
-        "order_count": lines.height,
-        "by_gpu": plan.order.by_gpu.to_dicts(),
-        "unanswered": unanswered.head(JOBS_SHOWN).to_dicts(),
-        "unanswered_count": unanswered.height,
-        "close": lines["too_close"].sum(),
-        "rent_or_buy": charts.rent_or_buy(plan.order.total, plan.settings.life_years),
-        "standardised": plan.standardised.to_dicts(),
+        "alone": alone.head(JOBS_SHOWN).to_dicts(),
+        "alone_count": alone.height,
+        "close": alone["too_close"].sum(),
+        "unanswered": namer.on_jobs(plan.left_out.head(JOBS_SHOWN)).to_dicts(),
+        "unanswered_count": plan.left_out.height,
+        "fleet": _of_fleet(found, namer) if found.lines.height else None,
+    }
+
+
+def _of_fleet(found: Fleet, namer: Namer) -> dict[str, Any]:
+    months, currency = found.ledger.months, words.CURRENCY.get()
+    rivals = [x for x in found.rivals if x.kind in ("on_demand", "rented", "bought") and not found.strands(x.ledger)]
+    ledgers = {"This fleet": found.ledger} | {fleet.rival_name(rival): rival.ledger for rival in rivals}
+    curves = {name: (ledger.months["spent_usd"] / currency.usd_per_unit).to_list() for name, ledger in ledgers.items()}
+    jobs = namer.on_jobs(found.jobs.head(JOBS_SHOWN))
+    return {
+        "usd": found.usd,
+        "lines": fleet.line_rows(found),
+        "notes": [*fleet.money_notes(found), fleet.power(found)],
+        "rivals": fleet.rival_rows(found),
+        "challenges": fleet.challenges(found),
+        "survival": fleet.survival(found),
+        "trials": fleet.trial_rows(found),
+        "months": months.to_dicts(),
+        "has_time": (months["needed"] > 0).sum() > 1,
+        "capacity": charts.capacity(*(months[name].to_list() for name in ("needed", "held", "rented"))),
+        "spending": charts.spending(curves, currency.code),
+        "jobs": jobs.with_columns(launch.commands(jobs)).to_dicts(),
+        "job_count": found.jobs.height,
     }
 
 
@@ -118,10 +139,16 @@ def _of_runs(runs: Measured, namer: Namer) -> dict[str, Any]:
 
 
 def render(plan: Plan) -> str:
+    with words.reading(plan.settings):
+        return _render(plan)
+
+
+def _render(plan: Plan) -> str:
     namer, source = Namer(plan), plan.source
     picks = data.opened_picks(plan, namer)
     in_play = [
         plan.picks["gpu"],
+        plan.fleet_table()["gpu"],
         plan.picks["runner_up_gpu"],
         pl.Series([rung.row["gpu"] for rung in plan.grid.ladder if plan.grid.is_asked], dtype=pl.String),
     ]
@@ -131,10 +158,10 @@ def render(plan: Plan) -> str:
     return environment().get_template("report.html").render(
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], scenario_count=plan.picks.height,
         grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
-        jobs=_of_jobs(plan, namer) if plan.job_picks.height else None,
+        jobs=_of_jobs(plan, plan.fleet, namer) if plan.fleet else None,
         measured=_of_runs(plan.measured, namer) if plan.measured else None,
         carried=carried, loads=carried.rows(plan, namer),
-        owned=plan.owned, jobs_shown=JOBS_SHOWN, advised=ADVISED_SCENARIOS,
+        advised=ADVISED_SCENARIOS,
         fixes=data.grouped(plan.advice.fixes, "base"),
         picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),
         refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],

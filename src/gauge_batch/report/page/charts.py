@@ -1,7 +1,7 @@
 """Geometry for the charts that need no script. The templates draw it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from gauge_batch.report.words import Row
 WIDTH, HEIGHT = 460, 270
 LEFT, RIGHT, TOP, BOTTOM = 62, 446, 16, 226
 MOST_TICKS = 8
+FAR_ABOVE = 8
 LABEL_CHARACTER_WIDTH, LABEL_HEIGHT = 7.5, 15
 
 
@@ -89,19 +90,34 @@ def ladder(rungs: Sequence[Row], named_first: Sequence[Row], price_title: str) -
     }  # fmt: skip
 
 
-def rent_or_buy(total: Row, life_years: float) -> dict[str, Any] | None:
-    if not total["order_usd"] or not total["rent_usd_per_year"] or total["running_usd_per_year"] is None:
-        return None
-    months = 12 * life_years
-    rent, own = (
-        total["rent_usd_per_year"] * life_years,
-        total["order_usd"] + total["running_usd_per_year"] * life_years,
-    )
-    x, y = Axis(0, months, LEFT, RIGHT), Axis(0, 1.12 * max(rent, own), BOTTOM, TOP)
-    crossing = total["payback_months"]
+def _steps(values: Sequence[float], x: Axis, y: Axis) -> str:
+    return f"M{LEFT} {y.at(values[0])}" + "".join(f"V{y.at(value)}H{x.at(n)}" for n, value in enumerate(values, 1))
+
+
+def _months(count: int) -> tuple[Axis, list[tuple[float, str]]]:
+    x, step = Axis(0, count, LEFT, RIGHT), next(n for n in (1, 3, 6, 12, 24, 48) if count / n <= MOST_TICKS)
+    return x, [(x.at(month), str(month)) for month in range(0, count + 1, step)]
+
+
+def capacity(needed: Sequence[float], held: Sequence[float], rented: Sequence[float]) -> dict[str, Any]:
+    """GPUs in each month: what is held, with what is rented at the peak on top, against what is needed."""
+    both = [a + b for a, b in zip(held, rented, strict=True)]
+    (x, x_ticks), y = _months(len(both)), Axis(0, 1.1 * max(*both, 1), BOTTOM, TOP, least_step=1)
+    closed = f"V{BOTTOM}H{LEFT}Z"
     return {
-        "x_ticks": x.ticks(), "y_ticks": y.ticks(), "x_title": "Months", "y_title": "USD spent so far",
-        "rent": (y.at(0), y.at(rent)), "own": (y.at(total["order_usd"]), y.at(own)),
-        "crossing": crossing and (x.at(crossing), y.at(total["rent_usd_per_year"] * crossing / 12)),
-        "rent_usd": rent, "own_usd": own,
+        "x_ticks": x_ticks, "y_ticks": y.ticks(), "x_title": "Months", "y_title": "GPUs",
+        "both": _steps(both, x, y) + closed, "held": _steps(held, x, y) + closed, "needed": _steps(needed, x, y),
     }  # fmt: skip
+
+
+def spending(curves: Mapping[str, Sequence[float]], currency: str) -> dict[str, Any]:
+    """The first curve is the plan's. One far above it would flatten it, and is left out."""
+    limit = FAR_ABOVE * max(next(iter(curves.values())))
+    shown = {name: values for name, values in curves.items() if max(values) <= limit}
+    x, x_ticks = _months(len(next(iter(curves.values()))))
+    y = Axis(0, 1.08 * max(*map(max, shown.values()), 1), BOTTOM, TOP)
+    paths = {
+        name: f"M{LEFT} {BOTTOM}" + "".join(f"L{x.at(n)} {y.at(value)}" for n, value in enumerate(values, 1))
+        for name, values in shown.items()
+    }
+    return {"x_ticks": x_ticks, "y_ticks": y.ticks(), "x_title": "Months", "y_title": currency, "paths": paths}

@@ -198,6 +198,7 @@ def embedded(plan: Plan, described: dict[int, dict[str, Any]], filters: list[dic
     )
     data = {
         "units": plan.settings.units,
+        "currency": words.CURRENCY.get()._asdict(),
         "rankBy": plan.settings.rank_by,
         "gpus": gpus.to_dicts(),
         "numbers": list(described),

@@ -19,7 +19,7 @@ PRINTED_WIDTH = 215  # characters across a page that can still be read
 PRINTED_ROWS = 100
 NUMBER_FORMATS = {
     "whole": "#,##0", "one": "#,##0.0", "two": "#,##0.00", "rate": "#,##0.000", "percent": "0%",
-    "change": "+0%;-0%;0%", "times": '0.00"×"', "general": "General", "matrix": "0",
+    "change": "+0%;-0%;0%", "times": '0.00"×"', "general": "General", "factor": "0.0000", "matrix": "0",
 }  # fmt: skip
 VERDICT_COLOURS = {"fits": ("#DFF2E3", "#14602A"), "tight": ("#FDEEC5", "#6E4700"), "no": ("#FADCD9", "#951B14")}
 VERDICT_COLOURS |= dict.fromkeys(("misses target", "over budget"), VERDICT_COLOURS["no"])
@@ -39,6 +39,7 @@ class Field(NamedTuple):
     is_input: bool = False
     is_hidden: bool = False
     widest: int = WIDEST  # `prose` wraps here
+    formulas: str = ""  # in place of `formula`, the frame's column that has each row's own
 
 
 class Book:
@@ -49,6 +50,7 @@ class Book:
             {"title": re.sub(r"[\x00-\x1f]", " ", title), "created": datetime.datetime(2026, 1, 1)}
         )
         self.price_rows: dict[str, int] = {}
+        self.offer_rows: dict[str, int] = {}  # on Inputs, of the published offers
         self._formats: dict[str, Any] = {}
 
     def close(self) -> None:
@@ -83,6 +85,9 @@ class Book:
             sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:], self.format(**style))
         else:
             sheet.write_string(row, column, text, self.format(**style))
+
+    def name(self, name: str, cells: str) -> None:
+        self.book.define_name(name, f"={cells}")
 
     def shade(self, sheet: Any, cells: str, rule: Mapping[str, object], fill: str, ink: str) -> None:
         sheet.conditional_format(cells, {**rule, "format": self.book.add_format({"bg_color": fill, "font_color": ink})})
@@ -150,18 +155,18 @@ class Book:
             longest = max((len(str(value)) for value in values if value is not None), default=0)
             style |= {"text_wrap": True} if field.style == "prose" else {}
         usual = self.format(**style)
-        if field.formula:
-            pattern = field.formula.format_map(
-                {key: f"{letter}{{0}}" for key, letter in letters.items()}
-                | {"rent": "Inputs!$B${1}", "price": "Inputs!$C${1}"}
-            )
-            gpus = frame["gpu"].to_list() if "{1}" in pattern else [""] * len(values)
-            for row, (value, gpu) in enumerate(zip(values, gpus, strict=True), first):
+        if field.formula or field.formulas:
+            cells = {key: f"{letter}{{0}}" for key, letter in letters.items()}
+            cells |= {"rent": "Inputs!$B${1}", "price": "Inputs!$C${1}"}
+            own = frame[field.formulas].to_list() if field.formulas else [field.formula] * len(values)
+            patterns = {formula: formula.format_map(cells) for formula in set(own)}
+            gpus = frame["gpu"].to_list() if "gpu" in frame else [""] * len(values)
+            for row, (value, gpu, formula) in enumerate(zip(values, gpus, own, strict=True), first):
                 if value is not None or field.missing:
                     sheet.write_formula(
                         row,
                         column,
-                        pattern.format(row + 1, self.price_rows.get(gpu)),
+                        patterns[formula].format(row + 1, self.price_rows.get(gpu)),
                         usual,
                         field.missing if value is None else value,
                     )

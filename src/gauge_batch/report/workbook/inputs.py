@@ -7,17 +7,28 @@ import polars as pl
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import notices
 from gauge_batch.report.workbook.book import NAVY, SOFT, Book, Field
+from gauge_batch.schema.column import NUMERIC_KINDS
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
-from gauge_batch.schema.settings import LIVE_SETTINGS
-from gauge_batch.schema.source import INPUTS_SHEET, MEASURED_SHEET, MODELS_SHEET, OWN, SCENARIOS_SHEET, Source
+from gauge_batch.schema.settings import LIVE_SETTINGS, SETTING_COLUMNS
+from gauge_batch.schema.source import (
+    INPUTS_SHEET,
+    LIST_PRICE_LABEL,
+    MEASURED_SHEET,
+    MODELS_SHEET,
+    OFFERS_SHEET,
+    OWN,
+    SCENARIOS_SHEET,
+    Source,
+)
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
 
 _TOP = 3
+_NAME_WIDTH = 34
 _NUMBER = r"^(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
 
 
 def write_inputs(book: Book, plan: Plan) -> None:
-    """One block: the settings, then a price for every GPU. Cost formulas read nothing else."""
+    """One block: the settings, then the prices. Cost formulas read nothing else but the user's offers."""
     sheet = book.sheet(INPUTS_SHEET)
     book.text(sheet, 0, 0, "Inputs: edit the blue cells", bold=True, font_size=14, font_color=NAVY)
     book.text(
@@ -40,12 +51,12 @@ def write_inputs(book: Book, plan: Plan) -> None:
         Field("Changed", "changed", "whole", "=IF({value}={planned},0,1)"), Field("Meaning", "meaning"),
     ], _TOP, "Settings")  # fmt: skip
     for row, name in enumerate(settings["setting"], _TOP + 2):
-        if name in LIVE_SETTINGS:
-            book.book.define_name(name, f"={INPUTS_SHEET}!$B${row}")
+        if SETTING_COLUMNS[name].kind in NUMERIC_KINDS:
+            book.name(name, f"{INPUTS_SHEET}!$B${row}")
 
-    top = _TOP + settings.height + 2
+    top = _write_published(book, plan, _TOP + settings.height + 2)
     rungs = [rung.row["gpu"] for rung in plan.grid.ladder] if plan.grid.is_asked else []
-    used = pl.col("gpu").is_in([*plan.order.by_gpu["gpu"], *rungs])
+    used = pl.col("gpu").is_in([*plan.fleet_table()["gpu"], *rungs])
     gpus = plan.gpus.sort(~used, "gpu_index")
     basis = [f"Rent: {rent}. Purchase: {purchase}." for rent, purchase in map(notices.price_basis, gpus.to_dicts())]
     prices = gpus.with_columns(
@@ -72,13 +83,48 @@ def write_inputs(book: Book, plan: Plan) -> None:
         "Prices",
     )
     book.price_rows = {gpu: row for row, gpu in enumerate(prices["gpu"], top + 2)}
-    book.book.define_name("input_block", f"={INPUTS_SHEET}!$A${_TOP + 1}:$C${top + 1 + prices.height}")
-    book.book.define_name("changed_settings", f"={first['changed']}")
-    book.book.define_name("changed_prices", f"={second['changed']}")
-    for column, width in enumerate((30, 14, 16, 15, 15, 12, 110)):
+    book.name("input_block", f"{INPUTS_SHEET}!$A${_TOP + 1}:$C${top + 1 + prices.height}")
+    book.name("changed_settings", first["changed"])
+    book.name("changed_prices", second["changed"])
+    for column, width in enumerate((_NAME_WIDTH, 14, 16, 15, 15, 12, 110)):
         sheet.set_column(column, column, width)
     sheet.set_row(0, 24)
     sheet.freeze_panes(2, 1)
+
+
+def _write_published(book: Book, plan: Plan, top: int) -> int:
+    """The fleet's bundled offers that no GPU's own price gives, and any that were repriced. Returns the next row."""
+    prices = dict(plan.source.list_prices)
+    if plan.fleet:
+        prices |= dict(plan.fleet.published_prices.select("name", "price_usd").rows())
+    if not prices:
+        return top
+    rows = pl.DataFrame({"name": list(prices), "usd": list(prices.values()), "changed": 0}).with_columns(planned="usd")
+    cells, _ = book.table(INPUTS_SHEET, rows, [
+        Field(LIST_PRICE_LABEL, "name", "prose", widest=_NAME_WIDTH),
+        Field("Price (USD)", "usd", "rate", is_input=True), Field("Price as planned", "planned", "rate"),
+        Field("Changed", "changed", "whole", "=IF({usd}={planned},0,1)"),
+    ], top, "Published")  # fmt: skip
+    book.name("changed_published", cells["changed"])
+    book.offer_rows = {name: row for row, name in enumerate(prices, top + 2)}
+    return top + rows.height + 2
+
+
+def changed_inputs(book: Book, plan: Plan) -> str:
+    """A formula for how many inputs differ from those that were planned on."""
+    names = ["changed_settings", "changed_prices", *["changed_published"] * bool(book.offer_rows)]
+    if (offers := plan.source.offer_rows) is not None:
+        total = sum(price for price in offers["price"] if isinstance(price, float))
+        names.append(f"IF(ABS(SUM(offer_prices)-{total:.6f})>0.00001,1,0)")
+    return f"SUM({','.join(names)})"
+
+
+def write_offers(book: Book, rows: pl.DataFrame) -> None:
+    styles = {"gpus": "whole", "available": "whole", "price": "general", "network_gbs": "general"}
+    fields = [
+        Field(name.removeprefix(OWN), name, styles.get(name, "text"), is_input=name == "price") for name in rows.columns
+    ]
+    book.name("offer_prices", book.listing(OFFERS_SHEET, rows, fields)["price"])
 
 
 def _write_rows(book: Book, sheet: str, source: Source) -> None:

@@ -1,16 +1,13 @@
-"""The jobs' costs and power, as live formulas. They restate `planner/ranking/costs.py`."""
+"""`Plan.order` as live formulas: each job on nodes of its own. They restate `planner/ranking/costs.py`."""
 
 import polars as pl
 from xlsxwriter.utility import xl_col_to_name
 
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report.workbook import charts
 from gauge_batch.report.workbook.book import NO_PRICE, NUMBER_FORMATS, Book, Field, Stack
 from gauge_batch.schema.expressions import c
 
 COST_LINES = 1000
-TYPES_SHOWN = 10
-ONE_PAGE_LINES = 20
 
 
 def priced(formula: str, *needs: str) -> str:
@@ -86,7 +83,7 @@ _WORKED = (
         style="one",
     ),
 )
-# What a reader wants comes first, and prints. The working follows.
+# What a reader wants comes first. The working follows.
 _PRINTED = (
     "job_name", "gpu", "total_gpus", "order_nodes", "order_usd", "order_kw", "usd_per_hour", "rent_usd_per_year",
     "owned_usd_per_year", "break_even_utilisation", "payback",
@@ -98,8 +95,7 @@ def _total(cells: str) -> str:
     return f'=IF(COUNT({cells})=ROWS({cells}),SUM({cells}),"{NO_PRICE}")'
 
 
-def write_costs(book: Book, plan: Plan) -> dict[str, str]:
-    """The range of each column of the jobs' lines."""
+def write_costs(book: Book, plan: Plan) -> None:
     order = plan.order.lines
     order = order.head(COST_LINES).with_columns(policy=c.spare_policy)
     if plan.order.lines.height > COST_LINES:
@@ -126,16 +122,11 @@ def write_costs(book: Book, plan: Plan) -> dict[str, str]:
             stack.sheet.write_formula(
                 stack.row, column, _total(ranges[field.key]), style, stored_price(plan.order.total[field.key])
             )
-            book.book.define_name(f"total_{field.key}", f"=Costs!${xl_col_to_name(column)}${stack.row + 1}")
+            book.name(f"total_{field.key}", f"Costs!${xl_col_to_name(column)}${stack.row + 1}")
     stack.line("Total", bold=True, top=1)
     stack.row += 1
     _write_power(stack, plan, ranges)
-    _write_one_type(stack, plan)
-    charts.rent_or_buy(stack, plan)
     stack.sheet.freeze_panes(0, 1)
-    stack.sheet.fit_to_pages(1, int(order.height <= ONE_PAGE_LINES))
-    stack.sheet.print_area(0, 0, stack.row, len(_PRINTED) - 1)
-    return ranges
 
 
 def stored_price(value: float | None) -> float | str:
@@ -169,12 +160,3 @@ def _write_power(stack: Stack, plan: Plan, costs: dict[str, str]) -> None:
             Field("Nodes if jobs share", "pooled_nodes", "whole"),
         ],
     )
-
-
-def _write_one_type(stack: Stack, plan: Plan) -> None:
-    stack.table("One GPU type for everything, as planned", plan.standardised.head(TYPES_SHOWN), [
-        Field("GPU", "gpu"), Field("Premium", "premium", "change"), Field("Jobs it runs", "jobs", "whole"),
-        Field("Nodes with spares", "order_nodes", "whole"), Field("Rent (USD/h)", "usd_per_hour", "two"),
-        Field("Purchase (USD)", "order_usd", "whole", missing=NO_PRICE),
-        Field("Jobs it strands", "stranded_jobs", "whole"),
-    ], "The best types; the report has them all, and names the jobs that each strands.")  # fmt: skip

@@ -6,9 +6,10 @@ import polars as pl
 
 from gauge_batch.report.notices import settings_rows
 from gauge_batch.report.workbook.book import Book, Field
+from gauge_batch.schema.offers import OFFER_COLUMNS, TERMS
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import Settings
-from gauge_batch.schema.source import SCENARIOS_SHEET
+from gauge_batch.schema.source import OFFERS_SHEET, SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 PREPARED_ROWS = 500
@@ -58,6 +59,10 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
     _write_rows(book, JOBS_SHEET, pl.DataFrame(JOBS, schema=dict.fromkeys(JOB_COLUMNS, pl.String)), sources)
     quotes = ("gpu", "usd_per_hour", "purchase_usd", "node_kw", "owned")
     book.listing("GPUs", pl.DataFrame(schema=dict.fromkeys(quotes, pl.String)), [Field(name, name) for name in quotes])
+    offers = ("gpu", "gpus", "provider", "term", "price", "currency")
+    book.listing(OFFERS_SHEET, pl.DataFrame(schema=dict.fromkeys(offers, pl.String)), [Field(x, x) for x in offers])
+    book.sheet(OFFERS_SHEET).set_column(0, len(offers) - 1, 16)
+    book.sheet(OFFERS_SHEET).data_validation(1, 3, PREPARED_ROWS, 3, {"validate": "list", "source": list(TERMS)})
     settings = [
         (name, None, str(value).lower() if value not in (None, "") else None, meaning)
         for name, value, _, meaning in settings_rows(Settings())
@@ -79,7 +84,11 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
     ]
     described += [
         (sheet, column.name, column.help, column.default, ", ".join(column.choices))
-        for sheet, columns in ((SCENARIOS_SHEET, SCENARIO_COLUMNS), ("GPUs", CATALOG_COLUMNS))
+        for sheet, columns in (
+            (SCENARIOS_SHEET, SCENARIO_COLUMNS),
+            ("GPUs", CATALOG_COLUMNS),
+            (OFFERS_SHEET, OFFER_COLUMNS),
+        )
         for column in columns.values()
     ]
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")

@@ -1,19 +1,20 @@
-"""The first sheet: the conclusion, the ladder and the order. Its prices are live."""
+"""The first sheet: the conclusion, the ladder and the fleet. Its prices are live."""
 
 import math
 from typing import Any
 
 import polars as pl
 
-from gauge_batch.planner.jobs.owned import Owned
+from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, carried, measured, words
+from gauge_batch.report import answer, carried, fleet, measured, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook import charts
 from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, SOFT, VERDICT_COLOURS, Book, Field, Stack
-from gauge_batch.report.workbook.money import COST_LINES, priced_field, stored_price
-from gauge_batch.schema.expressions import c, joined, say, text, when
+from gauge_batch.report.workbook.inputs import changed_inputs
+from gauge_batch.report.workbook.money import priced_field
+from gauge_batch.schema.expressions import c, joined, say, text
 
 SUMMARY_JOBS = 200
 PRINTED_TYPES = 12
@@ -32,22 +33,18 @@ _CONFIGURATION = (
     priced_field("Purchase (USD)", "purchase_usd", "{gpus}*{price}", "price"),
     Field("Cost per token", "cost_ratio", "times"), Field("Speed rests on", "rests_on"),
 )  # fmt: skip
-_FROM_COSTS = (
-    Field("Nodes with spares", "order_nodes", "whole"), Field("Rent (USD/h)", "usd_per_hour", "two"),
-    Field("Purchase (USD)", "order_usd", "whole"),
-)  # fmt: skip
 _LEAVES = Field("Leaves out", "leaves", "prose", widest=_PROSE)
 
 
-def write_summary(book: Book, plan: Plan, namer: Namer, costs: dict[str, str], limits: list[str]) -> None:
+def write_summary(book: Book, plan: Plan, namer: Namer, limits: list[str]) -> None:
     stack = Stack(book, "Summary")
     _write_head(stack, plan)
     rungs = answer.ladder_rows(plan.grid.ladder, namer) if plan.grid.is_asked else []
     ladder = _write_ladder(stack, rungs) if rungs else {}
-    if plan.job_picks.height:
-        _write_order(stack, plan, namer, costs)
-    if plan.owned:
-        _write_owned(stack, plan.owned)
+    if plan.fleet and plan.fleet.lines.height:
+        _write_fleet(stack, plan.fleet)
+    if plan.fleet:
+        _write_jobs(stack, plan, plan.fleet, namer)
     if loads := carried.rows(plan, namer):
         _write_carried(stack, plan, loads)
     if plan.measured:
@@ -62,7 +59,6 @@ def write_summary(book: Book, plan: Plan, namer: Namer, costs: dict[str, str], l
         _write_types(stack, plan, namer)
     for column, width in enumerate(WIDTHS):
         stack.sheet.set_column(column, column, width)
-    stack.sheet.set_column(len(WIDTHS), len(WIDTHS), None, None, {"hidden": True})  # each job's line in Costs
 
 
 def _write_head(stack: Stack, plan: Plan) -> None:
@@ -76,15 +72,16 @@ def _write_head(stack: Stack, plan: Plan) -> None:
 
     stack.line(f"GPU plan: {plan.source.name}", bold=True, font_color=SOFT)
     sentence(" ".join(answer.conclusion(plan)), bold=True, font_color=NAVY)
-    check = f'=IF(SUM(changed_settings,changed_prices)=0,"{CURRENT}","{STALE}")'
+    check = f'=IF({changed_inputs(book, plan)}=0,"{CURRENT}","{STALE}")'
     sheet.write_formula(stack.row, 0, check, book.format(font_color=VERDICT_COLOURS["fits"][1]), CURRENT)
     stack.row += 1
     fill, ink = VERDICT_COLOURS["no"]
     book.shade(sheet, "A3:J3", {"type": "formula", "criteria": '=LEFT($A$3,5)="STALE"'}, fill, ink)
     alarms = [f"{answer.refusal(plan.source)} See the Problems sheet."] * bool(plan.source.errors)
-    for noun, picks in (("scenario", plan.picks.filter("in_grid")), ("job", plan.job_picks)):
-        if missing := picks.filter(~c.answered).height:
-            alarms.append(f"No answer for {words.count(missing, noun)}. Picks gives the reason.")
+    if missing := plan.picks.filter("in_grid", ~c.answered).height:
+        alarms.append(f"No answer for {words.count(missing, 'scenario')}. Picks gives the reason.")
+    if missing := plan.left_out.height:
+        alarms.append(f"No answer for {words.count(missing, 'job')}. The table of jobs below gives the reason.")
     for alarm in alarms:
         sentence(alarm, bold=True, bg_color=fill, font_color=ink)
     stack.row += 1
@@ -124,49 +121,97 @@ def _write_types(stack: Stack, plan: Plan, namer: Namer) -> None:
     stack.sheet.print_area(0, 0, top + min(len(rows), PRINTED_TYPES), len(WIDTHS) - 1)
 
 
-def _write_order(stack: Stack, plan: Plan, namer: Namer, costs: dict[str, str]) -> None:
-    lines = plan.order.lines.select("job_key").with_row_index("line", 1)
-    jobs = namer.on_jobs(plan.job_picks.head(SUMMARY_JOBS)).join(lines, on="job_key", how="left", maintain_order="left")
-    ordered = c.line.is_not_null()
-    chances = {value: words.chance(value) for value in jobs["chance"].drop_nulls().unique()}
-    remark = joined(
-        text(c.answered, text(c.verdict == "tight", "Tight: " + c.reason), "No answer: " + c.reason),
-        text(c.answered & ~ordered, "takes turns on another job's nodes"),
-        text(c.cases > 1, say("the most demanding of {} cases", c.cases)),
-        text(c.answered & (c.evidence == "spec"), words.ON_PAPER),
-        text(c.too_close, "too close to call"),
-        c.chance.replace_strict(chances, default=None, return_dtype=pl.String) + " that the pick wins",
-        text(~c.user_facts.is_in(["", "owned"]), "your " + c.user_facts),
-        text(c.evidence == "yours", "your measured throughput"),
-    )
-    jobs = jobs.with_columns(
-        when(ordered, c("order_nodes", "usd_per_hour", "order_usd"), None).name.keep(),
-        when(c.answered, c("total_gpus", "gpu"), None).name.keep(),
-        layout=text(c.answered, text(c.is_parallel, c.layout, c.framework + " · " + c.layout)),
-        remark=remark,
-    )
-    linked = [field._replace(formula=f"=INDEX({costs[field.key]},{{line}})" if costs else "") for field in _FROM_COSTS]
+def _write_fleet(stack: Stack, found: Fleet) -> None:
+    code, _, usd_per_unit = words.CURRENCY.get()
+    rate = f"/{usd_per_unit!r}" * (usd_per_unit != 1)
+    told = fleet.line_rows(found)
+    lines = found.lines.with_columns(
+        *(pl.Series(name, [row[name] for row in told]) for name in ("source", "paid", "for_jobs")),
+        span=pl.Series([f"{row['start_month']} to {row['end_month']}" for row in told]),
+        value=c.usd / usd_per_unit, formula=say(f"=INDEX(line_usd,{{}}){rate}", c.line + 1),
+        rests_on=c.evidence.replace(answer.EVIDENCE_WORDS),
+    )  # fmt: skip
     fields = [
-        Field("Job", "label", "prose", widest=_LABEL), Field("GPUs needed", "total_gpus", "whole"),
-        Field("GPU", "gpu"), *linked, Field("Runner-up's gap", "runner_up_gap", "change"),
-        Field("Runner-up", "runner_up_gpu"), Field("Framework and layout", "layout", "prose", widest=_PROSE),
-        Field("Remarks", "remark", "prose", widest=_PROSE), Field("Line in Costs", "line", "whole"),
+        Field("From", "source", "prose", widest=_LABEL), Field("GPUs", "gpus", "whole"), Field("GPU", "gpu"),
+        Field("Term", "paid"), Field("Instances", "instances", "whole"), Field("Spare GPUs", "spare_gpus", "whole"),
+        Field(f"Costs ({code})", "value", "whole", formulas="formula"), Field("Months", "span"),
+        Field("For", "for_jobs", "prose", widest=_PROSE), Field("Speed rests on", "rests_on"),
     ]  # fmt: skip
-    note = "A node is one server. The runner-up is the next best GPU type."
-    if (count := plan.job_picks.height) > SUMMARY_JOBS:
-        note += f" These are the first {SUMMARY_JOBS} of {count:,} jobs; Picks has them all."
-        note += f" Costs sums those past {COST_LINES:,} by GPU." * (count > COST_LINES)
-    stack.table("The order", jobs, fields, note)
-    if costs:
-        stack.row -= 1
-        for column, field in enumerate(fields[: 3 + len(linked)]):
-            if field.key in plan.order.total:
-                style = stack.book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS[field.style])
-                stack.sheet.write_formula(
-                    stack.row, column, f"=total_{field.key}", style, stored_price(plan.order.total[field.key])
-                )
-        stack.line("The whole order", bold=True, top=1)
-        stack.row += 1
+    stack.table(
+        "What to acquire",
+        lines,
+        fields,
+        "What is rented by the hour is counted at its peak. Cash flow has the working.",
+    )
+    stack.row -= 1
+    style = stack.book.format(bold=True, top=1, align="right", num_format=NUMBER_FORMATS["whole"])
+    stack.sheet.write_formula(stack.row, 6, f"=SUM(line_usd){rate}", style, found.usd / usd_per_unit)
+    stack.line("Total", bold=True, top=1)
+    for note in (*fleet.money_notes(found), fleet.power(found)):
+        stack.line(note, font_color=SOFT)
+    stack.row += 1
+    _write_compared(stack, "The next best ways, as planned", fleet.rival_rows(found), fleet.challenges(found))
+    _write_compared(stack, "If an assumption is off, as planned", fleet.trial_rows(found), [])
+
+
+def _write_compared(stack: Stack, title: str, rows: list[tuple[str, ...]], notes: list[str]) -> None:
+    """No table, since its last column is far wider than those that the tables share."""
+    if not rows and not notes:
+        return
+    stack.line(title, bold=True, font_size=13, font_color=NAVY)
+    for name, cost, change, said in rows:
+        stack.book.text(stack.sheet, stack.row, 2, cost, align="right")
+        stack.book.text(stack.sheet, stack.row, 3, change, align="right")
+        stack.book.text(stack.sheet, stack.row, 4, said, indent=1)
+        stack.line(name)
+    for note in notes:
+        stack.line(f"Challenger: {note}")
+    stack.row += 1
+
+
+def _write_jobs(stack: Stack, plan: Plan, found: Fleet, namer: Namer) -> None:
+    alone = {row["job_key"]: row for row in plan.job_picks.filter("answered").iter_rows(named=True)}
+
+    def remarks(job: words.Row) -> str:
+        pick: words.Row = alone.get(job["job_key"], {"cases": 1, "too_close": False})
+        said = [
+            *words.margins(job),
+            f"Tight: {job['reason']}" * (job["verdict"] == "tight"),
+            words.ON_PAPER * (job["evidence"] == "spec"),
+            "split over two GPU types" * job["is_split"],
+            f"the most demanding of {pick['cases']} cases" * (pick["cases"] > 1),
+            f"alone, {pick.get('gpu')} and {pick.get('runner_up_gpu')} are too close to call" * pick["too_close"],
+        ]
+        return "; ".join(filter(None, said))
+
+    placed = namer.on_jobs(found.jobs.head(SUMMARY_JOBS)).to_dicts() if found.lines.height else []
+    rows = [
+        job
+        | {
+            "paid": fleet.paid_as(job),
+            "how": f"{job['framework']}: " * (not job["is_parallel"]) + words.placement(job),
+            "remark": remarks(job),
+        }
+        for job in placed
+    ]
+    missing = (
+        namer.on_jobs(plan.left_out.head(SUMMARY_JOBS)).select("label", remark="No answer: " + c.reason).to_dicts()
+    )
+    fields = [
+        Field("Job", "label", "prose", widest=_LABEL), Field("GPUs", "total_gpus", "whole"), Field("GPU", "gpu"),
+        Field("GPUs at most", "most_gpus", "whole"), Field("Replicas", "replicas", "whole"),
+        Field("Runs a month", "runs_per_month", "general"), Field("Days a run", "days", "two"),
+        Field("Paid as", "paid", "prose", widest=WIDTHS[7]), Field("How it runs", "how", "prose", widest=_PROSE),
+        Field("Remarks", "remark", "prose", widest=_PROSE),
+    ]  # fmt: skip
+    frame = pl.DataFrame(
+        [{field.key: row.get(field.key) for field in fields} for row in missing + rows], infer_schema_length=None
+    )
+    note = "At its peak in its first month, without spares. Picks has each job's best option on its own."
+    note += f" These are the first {SUMMARY_JOBS}; --table fleet names them all." * (
+        plan.job_picks.height > SUMMARY_JOBS
+    )
+    stack.table("The jobs", frame, fields, note)
 
 
 def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
@@ -194,21 +239,3 @@ def _write_carried(stack: Stack, plan: Plan, loads: list[tuple[str, ...]]) -> No
         Field("How", "how", "prose", widest=_PROSE),
     ]  # fmt: skip
     stack.table(carried.TITLE, frame, fields, carried.NOTE)
-
-
-def _write_owned(stack: Stack, owned: Owned) -> None:
-    counts = {"GPUs owned": "owned", "GPUs used": "used_gpus", "Nodes free": "free_nodes", "Nodes to buy": "buy_nodes"}
-    fields = [
-        Field("GPU", "gpu"), *(Field(*pair, "whole") for pair in counts.items()),
-        Field("Purchase (USD)", "buy_usd", "whole", "={buy_nodes}*{gpus_per_node}*{price}"),
-        Field("GPUs a node", "gpus_per_node", "whole"),
-    ]  # fmt: skip
-    stack.table("The GPUs that you own", owned.gpus, fields, "Jobs share nodes here, and no spares are added.")
-    jobs = owned.jobs.head(SUMMARY_JOBS).rename({"status": "outcome"})
-    fields = [
-        Field("Job", "job_name"),
-        Field("GPUs needed", "need", "whole"),
-        Field("GPU", "gpu"),
-        Field("Status", "outcome"),
-    ]
-    stack.table("Jobs on them", jobs, fields)

@@ -14,8 +14,10 @@ function el(tag, attributes, ...children) {
 // These write figures as report/words.py does.
 const decimals = (value, places) => value.toLocaleString("en-US", { minimumFractionDigits: places, maximumFractionDigits: places });
 const figure = (value, digits = 3) => (value == null ? MISSING : value.toLocaleString("en-US", { maximumSignificantDigits: digits }));
-const usd = (value) => (value == null ? "no price" : "$" + (value > 0 && value < 0.1 ? figure(value, 2) : decimals(value, value < 1000 ? 2 : 0)));
-const roughUsd = (value) => (value >= 100 ? "$" + decimals(value, 0) : usd(value));
+let currency = { sign: "$", usd_per_unit: 1 }; // the plan's, once it is loaded
+const money = (value, centsBelow) => currency.sign + (value > 0 && value < 0.1 ? figure(value, 2) : decimals(value, value < centsBelow ? 2 : 0));
+const usd = (value, centsBelow = 1000) => (value == null ? "no price" : money(value / currency.usd_per_unit, centsBelow));
+const roughUsd = (value) => usd(value, 100);
 const size = (value, units) => (value == null ? MISSING : `${decimals(value, units === "MiB" ? 0 : 1)} ${units}`);
 const count = (number, noun) => `${decimals(number, 0)} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -89,6 +89,7 @@ function explore(plan) {
 
 if (document.querySelector("#data")) {
   loadPlan(document.querySelector("#data")).then((plan) => {
+    currency = plan.currency;
     for (const article of document.querySelectorAll("article[data-drawn]")) {
       article.append(details(plan, plan.byNumber.get(Number(article.dataset.drawn)), true));
     }

@@ -1,0 +1,70 @@
+"""The warnings that apply to a fleet."""
+
+import polars as pl
+
+from gauge_batch.catalog.offers import is_stale
+from gauge_batch.planner.cautions import LICENCE, some
+from gauge_batch.planner.fleet.fleet import Fleet
+from gauge_batch.planner.fleet.review import acquired, types
+from gauge_batch.planner.fleet.supply import OWNED
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c, say
+from gauge_batch.schema.offers import MARKET
+from gauge_batch.schema.outputs import FITS
+
+STATED_GAP = 0.001
+LONG_RUN_DAYS = 60
+
+
+def of_fleet(market: Market, fleet: Fleet) -> list[str]:
+    settings, found = market.settings, []
+
+    def warn(names: pl.Series, sentence: str) -> None:
+        if len(names):
+            found.append(sentence.replace("{}", some(names.unique(maintain_order=True)), 1))
+
+    own = market.work.inputs.offers.filter(origin="yours")
+    warn(
+        own.filter(~c.term.is_in(settings.allowed_terms))["term"],
+        "Your offers for {} are left out by the setting terms.",
+    )
+    if fleet.lines.is_empty():
+        return found
+    lines, jobs = acquired(fleet.ledger), fleet.jobs
+    bought = lines.filter(term="purchase")
+    warn(jobs.filter(c.verdict_code > FITS)["job_name"], "{}: the fleet's only fit is tight; try it before signing.")
+    warn(
+        lines.filter(is_stale(c.as_of)).select(say("{} ({})", c.gpu, c.as_of)).to_series(),
+        "The price of {} is over a year old; get a quote.",
+    )
+    weak = bought.filter(c.origin == MARKET, ~is_stale(c.as_of)).drop_nulls("as_of")
+    weak = weak.join(market.gpus.filter("purchase_is_weak"), on="gpu", how="semi")
+    warn(weak["gpu"], "The purchase price of {} rests on one weak source; get a quote.")
+    for gpu, sale in bought.drop_nulls("sale").select("gpu", "sale").unique(maintain_order=True).rows():
+        found.append(f"The sale of {gpu} {sale}; ask whether it can still be ordered and supported.")
+    warn(lines.join(market.gpus.filter(c("class") == "consumer"), on="gpu", how="semi")["gpu"], f"{{}}: {LICENCE}.")
+    warn(
+        lines.filter(term="spot")["gpu"], "Spot {} can be taken away at any time, and the cost allows nothing for that."
+    )
+    warn(
+        market.gpus.filter(c.gpu_index.is_in(fleet.ledger.unspared.implode()))["gpu"],
+        "Your {} serve with no room for a spare node.",
+    )
+    warn(
+        fleet.power.filter(c.racks.is_null())["gpu"],
+        f"One server of {{}} needs more than a rack's {settings.rack_kw:g} kW.",
+    )
+    idle = market.gpus.filter(c.owned > 0).join(fleet.lines.filter(term=OWNED), on="gpu", how="anti")
+    warn(idle["gpu"], "Your {} are not used: no job runs on them within its limits, or none saves by it.")
+    slow = jobs.filter(c.days > LONG_RUN_DAYS, c.deadline_days.is_null())
+    warn(
+        slow.select(say("{} ({} days)", c.job_name, c.days.round())).to_series(),
+        "{}: with no deadline_days, the cheapest way is this slow.",
+    )
+    if (count := types(fleet.ledger)) > settings.max_gpu_types:
+        found.append(
+            f"max_gpu_types is {settings.max_gpu_types}, but no fewer than {count} GPU types can run the jobs."
+        )
+    if fleet.solution.gap >= STATED_GAP:
+        found.append(f"The solver stopped short: a fleet up to {fleet.solution.gap:.1%} cheaper may exist.")
+    return found

@@ -1,0 +1,87 @@
+"""The jobs and the offers as one problem, and its cheapest answer."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from gauge_batch.planner.fleet.choices import choices
+from gauge_batch.planner.fleet.model import Model, Solution
+from gauge_batch.planner.fleet.shortlist import shortlisted
+from gauge_batch.planner.fleet.supply import OWNED, SHAPE, hosts, in_pools, supply
+from gauge_batch.planner.fleet.timeline import Timeline, timeline
+from gauge_batch.planner.fleet.ways import demands, ways
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.settings import Settings
+
+EXACT_GAP, ROUGH_GAP = 1e-5, 2e-3
+FABRIC_GBS = 10  # for each GPU. Across nodes on less, which is ordinary Ethernet, is a last resort.
+FINE_TERMS = 2500  # choices × periods × levels, above which jobs are assigned on the coarse timeline
+
+
+@dataclass(frozen=True)
+class Problem:
+    ways: pl.DataFrame
+    offers: pl.DataFrame
+    settings: Settings
+    fine: Timeline
+    coarse: Timeline
+
+    def with_offers(self, *conditions: pl.Expr) -> "Problem":
+        """The owned GPUs stay."""
+        return replace(self, offers=self.offers.filter(pl.all_horizontal(conditions) | (c.term == OWNED)))
+
+    def admitted(self, on_paper: bool = False, stale: bool = False) -> "Problem":
+        """Without what is in doubt, unless it is let in or a job has nothing else. A tight fit is the last resort."""
+        shapes = self.ways.select("shape", *SHAPE).unique()
+        hosted = hosts(shapes, self.offers).select("shape", "pool").join(self.offers, on="pool")
+        sure = hosted.group_by("shape").agg(priced=(~c.doubted | stale).any())
+        doubts = (c.verdict_code, c.improvised, c.doubted & (not on_paper), ~c.priced)
+        doubt = pl.sum_horizontal(each.cast(pl.Int8) * 2**n for n, each in enumerate(reversed(doubts)))
+        kept = self.ways.join(sure, on="shape", maintain_order="left").filter(doubt == doubt.min().over("job_key"))
+        needed = c.gpu_index.is_in(kept.filter(~c.priced)["gpu_index"].implode())
+        return replace(self.with_offers(~c.doubted | stale | needed), ways=kept.drop("priced"))
+
+    def solve(self) -> Solution:
+        """However the jobs are given their ways, what is acquired for them is worked out month by month."""
+        few, cut = shortlisted(choices(self.ways, self.offers, self.settings), self.settings)
+        open_legs = few.legs.filter(~c.settled)
+        coarse = open_legs.height * self.fine.cells > FINE_TERMS and self.coarse.cells < self.fine.cells
+        if coarse:
+            taken = Model(few, self.coarse, self.settings).solve(ROUGH_GAP, tidy=False).legs
+            # Runs choose again how they are paid for, and so does a job for which the averages left no room.
+            again = (
+                c.trains & c.way.is_in(taken["way"].implode()) & (taken.height * self.fine.periods.height <= FINE_TERMS)
+            ) | ~c.job_key.is_in(taken["job_key"].implode())
+            few = few.among(few.legs.filter(c.choice.is_in(taken["choice"].implode()) | again))
+        solution = Model(few, self.fine, self.settings).solve(ROUGH_GAP if cut else EXACT_GAP, tidy=True)
+        return replace(solution, by_shortcut=cut or coarse)
+
+    def rough(self, signed: pl.DataFrame | None = None) -> Solution:
+        """Good enough to compare with another such."""
+        few, _ = shortlisted(choices(self.ways, self.offers, self.settings), self.settings)
+        return Model(few, self.coarse, self.settings, signed).solve(ROUGH_GAP, tidy=False)
+
+
+def problem(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Problem:
+    """All that the settings allow, with what is `doubted` marked."""
+    settings, demand, offers = market.settings, demands(market, jobs), supply(market)
+    found = ways(market, priced, demand, offers)
+    demand = demand.join(found, on="scenario", how="semi")
+    fine, coarse = (timeline(demand, settings, coarse) for coarse in (False, True))
+    months = (
+        fine.months.join(fine.periods, on="period")
+        .sort("scenario", "period")
+        .group_by("scenario")
+        .agg(months_worth=c.worth.sum(), mean_grown=(c.grown * c.worth).sum() / c.worth.sum(), peak_grown=c.grown.max())
+    )
+    named = [*market.work.given["gpu"].drop_nulls().unique(), *settings.only_gpus.split(", ")]
+    named += market.work.inputs.offers.filter(origin="yours")["gpu"].to_list()
+    vouched = c.gpu_index.is_in(market.gpus.filter(c.gpu.is_in(named) | (c.user_facts != ""))["gpu_index"].implode())
+    found = found.join(months, on="scenario", maintain_order="left").with_columns(
+        mean_load=c.average_share.fill_null(settings.utilisation), doubted=(c.evidence == "spec") & ~vouched
+    )
+    owned = c.gpu_index.is_in(offers.filter(term=OWNED)["gpu_index"].implode())
+    found = found.with_columns(improvised=c.network.is_between(0, FABRIC_GBS, closed="none") & ~owned)
+    offers = in_pools(offers, found, settings).with_columns(doubted=c.stale & ~vouched)
+    return Problem(found, offers, settings, fine, coarse)

@@ -1,0 +1,280 @@
+"""The fleet in words and rows, for the terminal, the page and the workbook alike."""
+
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.planner.fleet.fleet import Fleet
+from gauge_batch.planner.fleet.ledger import Ledger
+from gauge_batch.planner.fleet.review import HOLDS_WITHIN, Rival, Trial, acquired, winning_change
+from gauge_batch.planner.fleet.supply import OWNED, is_hourly
+from gauge_batch.report import words
+from gauge_batch.report.words import Row, count, percent, round_usd, whole
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.offers import COMMITTED_MONTHS, HOURS_PER_MONTH, MARKET
+from gauge_batch.schema.problems import shorten
+
+TERM_WORDS = {
+    OWNED: "owned", "purchase": "buy", "3y": "3 years", "1y": "1 year", "on_demand": "on demand", "spot": "spot",
+}  # fmt: skip
+_RIVALS = {
+    "on_demand": "All on demand",
+    "rented": "Rent, buy nothing",
+    "bought": "All bought",
+    "one_type": "One GPU type",
+}
+_LEVERS = {"on_demand": "hourly rents", "rented": "rents", "bought": "server prices", "provider": "its prices"}
+_OUTCOMES = {"load": "load is", "hourly_rent": "hourly rents are", "prices": "its prices are", "speed": "its GPUs are"}
+MOST_CLAUSES = 5
+JOBS_CHARACTERS = 120
+RIVAL_HEADERS = ("Next best", "Costs", "Premium", "What it is")
+TRIAL_HEADERS = ("If", "It costs", "Change", "The plan")
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def amount(line: Row, named: bool = True) -> str:
+    """Such as `4 servers of 8 × h200`."""
+    if line["size"] == 1 or line["term"] == OWNED:
+        return f"{whole(line['gpus'])} × {line['gpu']}" if named else count(line["gpus"], "GPU")
+    noun = (
+        "instance"
+        if line["term"] != "purchase"
+        else "rack"
+        if line["fails_together"] and line["size"] > 16
+        else "server"
+    )
+    return f"{count(line['gpus'] / line['size'], noun)} of {whole(line['size'])}" + f" × {line['gpu']}" * named
+
+
+def actions(ledger: Ledger) -> str:
+    """What to do, with each offer's later lines folded into its first."""
+    held = ledger.cash.group_by("stock", "month").agg(gpus=(c.instances * c.size).sum().round())
+    most = held.sort("month").group_by("stock").agg(most=c.gpus.max(), by_month=c.month.get(c.gpus.arg_max()))
+    renews = (c.start_month == c.end_month.min() + 1).any().over("stock")
+    lines = ledger.lines.with_columns(renews=renews).filter(c.start_month == c.start_month.min().over("stock"))
+    lines = lines.with_columns(c.gpus.sum().over("stock")).unique("stock", keep="first", maintain_order=True)
+    clauses, last, bases = (
+        [],
+        dict.fromkeys(("gpu", "provider", "term")),
+        ledger.lines.filter(~is_hourly())["gpu"].to_list(),
+    )
+    rows = lines.join(most, on="stock", maintain_order="left").to_dicts()
+    for line in rows[:MOST_CLAUSES]:
+        term, what = line["term"], amount(line)
+        where = (
+            f" from {shorten(line['provider'], 30)}" if line["provider"] not in (None, MARKET, last["provider"]) else ""
+        )
+        when = f" in month {line['start_month']}" * (line["start_month"] > 1)
+        grown = f" (growing to {count(line['most'], 'GPU')} by month {line['by_month']})" * (
+            line["most"] > line["gpus"]
+        )
+        if term == last["term"] == OWNED:
+            clauses[-1] = clauses[-1].replace(" that you own", f" and {what} that you own")
+        elif term == OWNED:
+            clauses.append(f"use {what} that you own")
+        elif term == "purchase":
+            clauses.append(f"buy {what}{where}{when}{grown}")
+        elif term in COMMITTED_MONTHS:
+            clauses.append(f"commit{when} to {what}{where} for {'one year' if term == '1y' else 'three years'}{grown}")
+        else:
+            more = line["gpu"] == last["gpu"] and line["gpu"] in bases
+            what = amount(line, named=False).replace(" ", " more ", 1) if more else what
+            how = "as spot" if term == "spot" else "at peaks" if more else "by the hour"
+            if clauses and last["term"] == term and not where and clauses[-1].endswith(how):
+                clauses[-1] = f"{clauses[-1].removesuffix(how)}and {what} {how}"
+            else:
+                clauses.append(f"rent up to {what}{where} {how}")
+        last = line
+    if len(rows) > MOST_CLAUSES:
+        clauses.append(f"take {count(len(rows) - MOST_CLAUSES, 'more offer')}")
+    return ", and ".join([", ".join(clauses[:-1]), clauses[-1]]) if len(clauses) > 1 else clauses[0]
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def conclusion(fleet: Fleet) -> list[str]:
+    """What to do and what it costs; then rent against buying."""
+    span = "in all" if fleet.jobs["once"].all() else f"over {count(fleet.settings.horizon_months, 'month')}"
+    unmeasured = fleet.lines.filter(evidence="spec")["gpu"].unique(maintain_order=True).to_list()
+    paper = f" ({', '.join(unmeasured)}: {words.ON_PAPER})" * bool(unmeasured)
+    if acquired(fleet.ledger).is_empty():
+        owned = _listed([amount(line) for line in fleet.lines.to_dicts()])
+        return [
+            f"Acquire nothing: {owned} that you own will do{paper}.",
+            f"Their power and hosting cost {round_usd(fleet.usd)} {span}.",
+        ]
+    first = f"{_capital(actions(fleet.ledger))}{paper}: {round_usd(fleet.usd)} {span}."
+    whole_rivals = {x.kind: x for x in reversed(fleet.rivals) if not fleet.strands(x.ledger)}
+    buys = fleet.lines.filter(term="purchase")["usd"].sum() > acquired(fleet.ledger)["usd"].sum() / 2
+    if buys:
+        subject, rival = "Renting", whole_rivals.get("rented") or whole_rivals.get("on_demand")
+    else:
+        subject, rival = "Buying" + " it all" * ("purchase" in fleet.lines["term"]), whole_rivals.get("bought")
+    if not rival:
+        return [first]
+    premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
+    if premium < -0.005:  # it needs what the plan may not rest on
+        return [
+            first,
+            f"{subject} might cost {percent(-premium)} less, but only on an old price, or an unproven speed or fit.",
+        ]
+    more = (
+        "about the same"
+        if premium < 0.005
+        else f"{percent(premium)} more"
+        if premium < 2
+        else f"{words.figure(1 + premium, 2)} times as much"
+    )
+    return [first, f"{subject} would cost {more}{f', and {wins}' * (bool(wins) and premium >= 0.005)}."]
+
+
+def _wins_if(rival: Rival, fleet: Fleet) -> str:
+    change = winning_change(rival, fleet.ledger)
+    return f"wins if {_LEVERS[rival.kind]} are {percent(max(-change, 0.01))} lower" if change else ""
+
+
+def rival_name(rival: Rival) -> str:
+    return _RIVALS.get(rival.kind) or f"Only {rival.name}"
+
+
+def rival_rows(fleet: Fleet) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for rival in fleet.rivals:
+        if stranded := fleet.strands(rival.ledger):
+            rows.append((rival_name(rival), words.MISSING, words.MISSING, f"Cannot run {count(stranded, 'job')}."))
+        else:
+            premium = rival.ledger.usd / fleet.usd - 1
+            told = [
+                actions(rival.ledger),
+                _wins_if(rival, fleet),
+                "rests on an old price, or an unproven speed or fit" * fleet.is_doubted(rival.ledger),
+            ]
+            more = percent(premium, signed=True) if premium < 2 else f"{words.figure(1 + premium, 2)}×"
+            rows.append(
+                (
+                    rival_name(rival),
+                    words.rough_usd(rival.ledger.usd),
+                    more,
+                    f"{_capital('; '.join(filter(None, told)))}.",
+                )
+            )
+    return rows
+
+
+def challenges(fleet: Fleet) -> list[str]:
+    return [
+        f"{_listed(gpus)}: worth a {'benchmark' if on_paper else 'quote'}, could save about {round_usd(saving_usd, 2)} "
+        f"({percent(saving_usd / fleet.usd)}). Left out for its {words.ON_PAPER if on_paper else 'old price'}."
+        for gpus, on_paper, saving_usd in fleet.challengers
+    ]
+
+
+def _outcome(trial: Trial) -> str:
+    direction = "slower" if trial.kind == "speed" else "lower" if trial.change < 0 else "higher"
+    return f"{_OUTCOMES[trial.kind]} {percent(abs(trial.change))} {direction}"
+
+
+def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
+    def verdict(trial: Trial) -> str:
+        if trial.regret is None:
+            return "Runs out of instances."
+        late = f" {_capital(count(trial.late_jobs, 'run'))} would be late on the planned GPUs." * bool(trial.late_jobs)
+        return ("Holds." if trial.holds else f"Costs {percent(trial.regret)} more than the best fleet then.") + late
+
+    return [
+        (_capital(_outcome(trial)), words.MISSING, words.MISSING, verdict(trial))
+        if trial.regret is None
+        else (_capital(_outcome(trial)), round_usd(trial.usd), percent(trial.usd / fleet.usd - 1, True), verdict(trial))
+        for trial in fleet.trials
+    ]
+
+
+def survival(fleet: Fleet) -> str:
+    if not fleet.trials:
+        return ""
+    holds = f"The choice stays within {percent(HOLDS_WITHIN)} of the best"
+    if not (failed := [trial for trial in fleet.trials if not trial.holds]):
+        return f"{holds} under each error that was tried."
+    risks = [
+        f"{_outcome(x)} ({'the offers run out' if x.regret is None else 'by ' + percent(x.regret / (1 + x.regret))})"
+        for x in failed
+    ]
+    advice = " Benchmark before you sign." * any(trial.kind == "speed" for trial in failed)
+    advice = " Nothing is committed, so you can still change." if fleet.solution.holds.is_empty() else advice
+    return f"Another fleet would be cheaper if {', or '.join(risks)}.{advice}"
+
+
+def line_rows(fleet: Fleet) -> list[dict[str, Any]]:
+    def told(line: Row) -> dict[str, str]:
+        first, last = line["start_month"], line["end_month"]
+        hours = f"{words.figure(line['billed'] * HOURS_PER_MONTH)} hours in all" * (
+            line["term"] in ("on_demand", "spot")
+        )
+        labels = ["market median"] if line["origin"] == MARKET else [line["provider"], line["instance"]]
+        return {
+            "what": "up to " * bool(hours) + amount(line),
+            "source": " · ".join(filter(None, [*labels, "with a network" * line["networked"]])) or "yours",
+            "paid": TERM_WORDS[line["term"]],
+            "span": f"{first}–{last}" if last > first else str(first),
+            "each": ""
+            if line["term"] == OWNED
+            else words.usd(line["price_usd"]) + " an hour" * (line["term"] != "purchase"),
+            "hours": hours,
+            "for_jobs": shorten(line["jobs"] or "", JOBS_CHARACTERS),
+        }
+
+    return [line | told(line) for line in fleet.lines.to_dicts()]
+
+
+def money_notes(fleet: Fleet) -> list[str]:
+    """What the present value does not show."""
+    settings, months = fleet.settings, fleet.ledger.months
+    if fleet.jobs["once"].all() and fleet.solution.holds.is_empty():
+        return []
+    notes = [
+        f"Costs are present values at {percent(settings.discount_rate)} a year. The cash is "
+        f"{round_usd(float(months['paid_usd'].sum()))}, of which {round_usd(months['paid_usd'][0])} in the first month."
+    ]
+    if credit_usd := float(months["credited_usd"].sum()):
+        notes.append(f"Purchases are credited with a book value of {round_usd(credit_usd)} at the end.")
+    beyond = (c.start + c.months - 1 - c.end) * c.value * c.monthly_usd
+    if owed_usd := fleet.solution.holds.filter(c.term != "purchase").select(beyond.sum()).item():
+        notes.append(
+            f"Commitments run past month {settings.horizon_months}, for {round_usd(owed_usd)} that is not counted."
+        )
+    return notes
+
+
+def power(fleet: Fleet) -> str:
+    def told(rows: pl.DataFrame) -> str:
+        racks = (
+            ""
+            if rows["racks"].has_nulls()
+            else f" in {count(float(rows['racks'].sum()), 'rack')} of {fleet.settings.rack_kw:g} kW"
+        )
+        return f"{count(float(rows['servers'].sum()), 'server')}, {words.figure(float(rows['kw'].sum()))} kW{racks}"
+
+    parts = [
+        f"{lead} {told(rows)}."
+        for lead, rows in (
+            ("To house:", fleet.power.filter(~c.is_owned)),
+            ("Of your own, in use:", fleet.power.filter("is_owned")),
+        )
+        if rows.height
+    ]
+    return " ".join(parts) or "Nothing to house: power and racks are the provider's."
+
+
+def runs_on(job: Row) -> str:
+    """For a row of `Fleet.jobs`."""
+    grown = f", growing to {whole(job['most_gpus'])}" * (job["most_gpus"] > job["total_gpus"])
+    return f"{whole(job['total_gpus'])} × {job['gpu']}{grown}"
+
+
+def paid_as(job: Row) -> str:
+    return " + ".join("bought" if term == "purchase" else TERM_WORDS[term] for term in job["terms"] or ())

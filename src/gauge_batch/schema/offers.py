@@ -1,0 +1,64 @@
+"""Things that can be ordered: the columns of a sheet of offers, and the frame that they become."""
+
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.schema.column import Column, by_name, words
+
+HOURS_PER_MONTH = 730
+MARKET = "market"
+HOURLY_TERMS = ("on_demand", "spot")
+COMMITTED_MONTHS = {"1y": 12, "3y": 36}
+CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
+# How a price may name its currency. A `currency` column takes any code.
+CURRENCY_WORDS = (
+    {
+        code.lower(): code
+        for code in words("USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK SGD HKD KRW BRL")
+    }
+    | {sign: code for code, sign in CURRENCY_SIGNS.items()}
+    | {"us$": "USD", "dollar": "USD", "dollars": "USD", "euro": "EUR", "euros": "EUR", "c$": "CAD", "a$": "AUD"}
+)
+_PERIODS = {"": 1.0, "/h": 1.0, "/hr": 1.0, "/hour": 1.0, "/day": 1 / 24, "/year": 1 / (12 * HOURS_PER_MONTH)}
+_PERIODS |= dict.fromkeys(("/month", "/mo"), 1 / HOURS_PER_MONTH)
+_MONEY = {word + per: factor for word in ("", *CURRENCY_WORDS) for per, factor in _PERIODS.items()}
+_MONEY |= {spelling: 1e3 for word in CURRENCY_WORDS for spelling in (f"{word}k", f"k{word}")}
+_PRICE_HEADERS = [form.format(word) for word in CURRENCY_WORDS if len(word) == 3 and word.isalpha() for form in (
+    "price_{}", "{}_per_hour",
+)]  # fmt: skip
+_PRICE: dict[str, Any] = {"low": 1e-6, "high": 1e12, "units": _MONEY}
+
+OFFER_COLUMNS = by_name((
+    Column("gpu", "label", "A GPU of the catalogue, or one of yours.",
+           aliases=words("gpu_type gpu_model gpu_name accelerator accelerator_name")),
+    Column("gpus", "count", "GPUs in one instance or server.", "1, priced by the GPU in any number",
+           words("gpu_count num_gpus gpus_per_instance gpus_per_node accelerator_count"), high=1024),
+    Column("provider", "label", "Your label.", "", words("vendor supplier cloud seller")),
+    Column("instance", "label", "Your label.", "", words("instance_type instance_name sku server")),
+    Column("term", "choice", "How it is paid for.", "on_demand", words("commitment contract pricing"), {
+        "on_demand": words("hourly payg pay_as_you_go od"),
+        "spot": words("preemptible interruptible"),
+        "1y": words("1yr 1year one_year 12months 12mo 12m 1year_reserved reserved_1y"),
+        "3y": words("3yr 3yrs 3year 3years three_years 36months 36mo 36m 3year_reserved reserved_3y"),
+        "purchase": words("buy outright capex"),
+    }),
+    Column("price", "number", "For one instance: an hour, or outright for a purchase.", "",
+           ("cost", "price_per_hour", "hourly_price", "instance_price", "unit_price", *_PRICE_HEADERS), **_PRICE),
+    Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
+    Column("currency", "label", "Its code, such as EUR. It needs a rate in exchange_rates.", "the setting's",
+           words("ccy")),
+    Column("available", "count", "The most instances on offer.", "no limit", words("availability max_instances stock"),
+           low=0, named={"unlimited": None, "no limit": None}),
+    Column("network_gbs", "number", "Between nodes, for the instance, one direction.", "the catalogue's",
+           words("network"), low=0, high=1e6, units={"gb/s": 1, "gbps": 1 / 8, "gbit/s": 1 / 8}),
+    Column("as_of", "label", "The date of the price, as 2026-11-28.", "current", words("date quote_date")),
+))  # fmt: skip
+TERMS = tuple(OFFER_COLUMNS["term"].choices)
+
+# `origin` is "yours", "list" (a provider's published price), MARKET or "owned". `place` counts the user's rows.
+OFFERS = pl.Schema({
+    "gpu": pl.String, "provider": pl.String, "instance": pl.String, "term": pl.String, "gpus": pl.Float64,
+    "by_gpu": pl.Boolean, "price_usd": pl.Float64, "available": pl.Float64, "network_gbs": pl.Float64,
+    "as_of": pl.String, "origin": pl.String, "place": pl.Int64, "currency": pl.String,
+})  # fmt: skip

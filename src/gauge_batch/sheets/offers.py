@@ -1,0 +1,139 @@
+"""The user's offers. A row that cannot be read is refused, and the others go on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from gauge_batch.catalog.gpus import gpu_spellings
+from gauge_batch.schema.offers import OFFER_COLUMNS, OFFERS
+from gauge_batch.schema.problems import CellError, InputError, Problem
+from gauge_batch.schema.settings import Settings
+from gauge_batch.sheets import skypilot
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
+from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.money import currency_code, currency_in, rate_of
+from gauge_batch.sheets.numbers import Style
+from gauge_batch.sheets.table import Table, has_table, read_table
+
+MOST_OFFERS = 5000
+USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
+_WRITTEN = [name for name in OFFER_COLUMNS if name != "spot_price"]
+Record = dict[str, Any]
+
+
+class OwnOffers(NamedTuple):
+    offers: pl.DataFrame  # `OFFERS`
+    rows: pl.DataFrame  # as a written plan holds them
+    problems: list[Problem]
+
+
+def holds_offers(grid: Grid) -> bool:
+    return has_table(grid, OFFER_COLUMNS, ("gpu",)) and has_table(grid, OFFER_COLUMNS, ("price",))
+
+
+def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Settings) -> OwnOffers | None:
+    """`provider` is what the file's place says, for a catalogue that names none. None, if there are no rows."""
+    table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",)), gpu_spellings(gpus)
+    if "price" not in table.positions:
+        raise InputError("has no column named price, for one instance")
+    if table.frame.is_empty():
+        return None
+    if skypilot.is_catalogue(table):
+        skypilot.as_offer_rows(table, provider, spellings)
+    elif table.own:
+        unused = ", ".join(table.headers[name] for name in table.own)
+        table.problems.append(Problem("note", f"columns of the offers that are not used: {unused}", grid.name))
+    if table.frame.height > MOST_OFFERS:
+        raise InputError(f"has more than the limit of {MOST_OFFERS:,} offers")
+    rows = [row for cells in table.frame.to_dicts() for row in _Reader(table, cells, spellings, settings).rows()]
+    offers = [
+        row | {"gpus": row["gpus"] or 1, "by_gpu": not row["gpus"], "origin": "yours", "place": place}
+        for place, row in enumerate(rows)
+        if row[ROW] not in table.refused_rows
+    ]
+    if not offers:
+        causes = [str(problem).removeprefix("error: ") for problem in table.problems if problem.severity == "error"]
+        raise InputError("\n".join(["has no offer that can be used", *causes[:20]]))
+    names = [*_WRITTEN, *(name for name in table.own if name in table.frame)]
+    written = pl.DataFrame([pl.Series(name, [row.get(name) for row in rows], pl.Object) for name in names])
+    return OwnOffers(pl.DataFrame(offers, schema=OFFERS), written, table.problems)
+
+
+class _Reader:
+    """One row. Each cell takes its standard form, or stays as it was typed."""
+
+    def __init__(self, table: Table, cells: Record, spellings: dict[str, str], settings: Settings) -> None:
+        self._table, self._cells, self._spellings, self._settings = table, cells, spellings, settings
+        self._row: Record = dict.fromkeys(_WRITTEN) | {
+            k: shown(v) if isinstance(v, str) else v for k, v in cells.items()
+        }
+
+    def rows(self) -> list[Record]:
+        row = self._row
+        for name in ("gpus", "term", "available", "network_gbs"):
+            self._take(name, self._plain)
+        self._take("gpu", self._gpu)
+        has_currency = self._take("currency", self._currency)
+        for name in ("price", "spot_price") if has_currency else ():  # else it keeps the sign that it was typed with
+            self._take(name, self._price)
+        row["term"] = row["term"] or "on_demand"
+        if not row["price"] and not row.get("spot_price"):
+            self._table.refuse([row[ROW]], "price", "is blank")
+        spot = [row | {"term": "spot", "price": row["spot_price"]}] if row.get("spot_price") else []
+        return [self._in_dollars(each) for each in [row] * bool(row["price"] or not spot) + spot]
+
+    def _take(self, name: str, read: Callable[[str, str], object]) -> bool:
+        try:
+            self._row[name] = read(name, self._cells.get(name) or "")
+        except CellError as error:
+            column = name if name in self._table.positions else "price"
+            self._table.refuse([self._row[ROW]], column, str(error), self._cells.get(column) or "")
+            return False
+        return True
+
+    def _plain(self, name: str, text: str) -> Any:
+        style = Style(self._table.decimal, self._table.units.get(name, ""), lists=False)
+        if "Gb/s" in self._table.headers.get(name, ""):
+            style = Style(style.decimal, "gbps", lists=False)
+        return next(iter(parse_cell(text.replace("Gb/s", "gbps"), OFFER_COLUMNS[name], style)), None)
+
+    def _gpu(self, name: str, text: str) -> str:
+        if not text:
+            raise CellError("is blank")
+        gpu, _, count = gpu_with_count(shown(text), self._spellings).partition(COUNT_MARK)
+        if count and (self._row["gpus"] or int(count)) != int(count):
+            raise CellError("disagrees with the gpus column")
+        self._row["gpus"] = self._row["gpus"] or (int(count) if count else None)
+        return gpu
+
+    def _currency(self, name: str, text: str) -> str:
+        stated = currency_code(shown(text)) if text else None
+        in_cell = currency_in(self._cells.get("price") or "")
+        in_header = currency_in(self._table.headers["price"])
+        if in_cell and stated and in_cell != stated and (in_cell != "USD" or not stated.endswith("D")):
+            raise CellError(f"disagrees with the price, which is in {in_cell}")
+        if stated and in_header and stated != in_header:
+            raise CellError(f"disagrees with the price's header, which says {in_header}")
+        return stated or in_cell or in_header or self._settings.currency
+
+    def _price(self, name: str, text: str) -> Any:
+        periods = f"{shown(text)} {self._table.units.get(name, '')}".casefold()
+        if text and self._row["term"] == "purchase" and ("/" in periods or " per " in periods):
+            raise CellError("is for a period, but a purchase is priced outright")
+        return self._plain(name, text)
+
+    def _in_dollars(self, row: Record) -> Record:
+        if row[ROW] in self._table.refused_rows:
+            return row
+        try:
+            price_usd = row["price"] * rate_of(row["currency"], self._settings.usd_per_unit)
+        except CellError as error:
+            column = "currency" if self._cells.get("currency") else "price"
+            self._table.refuse([row[ROW]], column, str(error), self._cells[column] or "")
+            return row
+        low, high = USUAL_USD_PER_GPU[buys := row["term"] == "purchase"]
+        if not low <= price_usd / (row["gpus"] or 1) <= high:
+            taken = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
+            self._table.report("note", [row[ROW]], "price", taken, self._cells["price"] or "")
+        return row | {"price_usd": price_usd}
