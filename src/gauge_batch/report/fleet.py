@@ -56,11 +56,8 @@ def actions(ledger: Ledger) -> str:
     renews = (c.start_month == c.end_month.min() + 1).any().over("stock")
     lines = ledger.lines.with_columns(renews=renews).filter(c.start_month == c.start_month.min().over("stock"))
     lines = lines.with_columns(c.gpus.sum().over("stock")).unique("stock", keep="first", maintain_order=True)
-    clauses, last, bases = (
-        [],
-        dict.fromkeys(("gpu", "provider", "term")),
-        ledger.lines.filter(~is_hourly())["gpu"].to_list(),
-    )
+    clauses: list[str] = []
+    last, bases = dict.fromkeys(("gpu", "provider", "term")), ledger.lines.filter(~is_hourly())["gpu"].to_list()
     rows = lines.join(most, on="stock", maintain_order="left").to_dicts()
     for line in rows[:MOST_CLAUSES]:
         term, what = line["term"], amount(line)
@@ -68,9 +65,8 @@ def actions(ledger: Ledger) -> str:
             f" from {shorten(line['provider'], 30)}" if line["provider"] not in (None, MARKET, last["provider"]) else ""
         )
         when = f" in month {line['start_month']}" * (line["start_month"] > 1)
-        grown = f" (growing to {count(line['most'], 'GPU')} by month {line['by_month']})" * (
-            line["most"] > line["gpus"]
-        )
+        grown = f" (growing to {whole(line['most'] / line['size'])} by month {line['by_month']})"
+        grown *= line["most"] > line["gpus"]
         if term == last["term"] == OWNED:
             clauses[-1] = clauses[-1].replace(" that you own", f" and {what} that you own")
         elif term == OWNED:
@@ -78,7 +74,8 @@ def actions(ledger: Ledger) -> str:
         elif term == "purchase":
             clauses.append(f"buy {what}{where}{when}{grown}")
         elif term in COMMITTED_MONTHS:
-            clauses.append(f"commit{when} to {what}{where} for {'one year' if term == '1y' else 'three years'}{grown}")
+            length = ("one year" if term == "1y" else "three years") + " at a time" * line["renews"]
+            clauses.append(f"commit{when} to {what}{where} for {length}{grown}")
         else:
             more = line["gpu"] == last["gpu"] and line["gpu"] in bases
             what = amount(line, named=False).replace(" ", " more ", 1) if more else what
@@ -118,7 +115,7 @@ def conclusion(fleet: Fleet) -> list[str]:
     if not rival:
         return [first]
     premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
-    if premium < -0.005:  # it needs what the plan may not rest on
+    if premium < -0.005 and fleet.is_doubted(rival.ledger):
         return [
             first,
             f"{subject} might cost {percent(-premium)} less, but only on an old price, or an unproven speed or fit.",
@@ -200,13 +197,13 @@ def survival(fleet: Fleet) -> str:
     holds = f"The choice stays within {percent(HOLDS_WITHIN)} of the best"
     if not (failed := [trial for trial in fleet.trials if not trial.holds]):
         return f"{holds} under each error that was tried."
-    risks = [
-        f"{_outcome(x)} ({'the offers run out' if x.regret is None else 'by ' + percent(x.regret / (1 + x.regret))})"
-        for x in failed
-    ]
+    dearer = [f"{_outcome(x)} (by {percent(x.regret / (1 + x.regret))})" for x in failed if x.regret is not None]
+    short = [_outcome(x) for x in failed if x.regret is None]
+    risks = [f"Another fleet would be cheaper if {', or '.join(dearer)}."] * bool(dearer)
+    risks += [f"The offers run out if {', or '.join(short)}."] * bool(short)
     advice = " Benchmark before you sign." * any(trial.kind == "speed" for trial in failed)
     advice = " Nothing is committed, so you can still change." if fleet.solution.holds.is_empty() else advice
-    return f"Another fleet would be cheaper if {', or '.join(risks)}.{advice}"
+    return " ".join(risks) + advice
 
 
 def line_rows(fleet: Fleet) -> list[dict[str, Any]]:
@@ -240,6 +237,8 @@ def money_notes(fleet: Fleet) -> list[str]:
         f"Costs are present values at {percent(settings.discount_rate)} a year. The cash is "
         f"{round_usd(float(months['paid_usd'].sum()))}, of which {round_usd(months['paid_usd'][0])} in the first month."
     ]
+    if fleet.solution.by_shortcut:
+        notes.append("GPU types were chosen on averaged demand; the amounts are worked out for each month.")
     if credit_usd := float(months["credited_usd"].sum()):
         notes.append(f"Purchases are credited with a book value of {round_usd(credit_usd)} at the end.")
     beyond = (c.start + c.months - 1 - c.end) * c.value * c.monthly_usd

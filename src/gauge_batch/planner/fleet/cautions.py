@@ -48,14 +48,14 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
     )
     warn(
         market.gpus.filter(c.gpu_index.is_in(fleet.ledger.unspared.implode()))["gpu"],
-        "Your {} serve with no room for a spare node.",
+        "In some months there is no room for a spare node among your {}.",
     )
     warn(
         fleet.power.filter(c.racks.is_null())["gpu"],
         f"One server of {{}} needs more than a rack's {settings.rack_kw:g} kW.",
     )
     idle = market.gpus.filter(c.owned > 0).join(fleet.lines.filter(term=OWNED), on="gpu", how="anti")
-    warn(idle["gpu"], "Your {} are not used: no job runs on them within its limits, or none saves by it.")
+    warn(idle["gpu"], "The fleet does not use your {}: no job runs there within its limits, or none saves by it.")
     slow = jobs.filter(c.days > LONG_RUN_DAYS, c.deadline_days.is_null())
     warn(
         slow.select(say("{} ({} days)", c.job_name, c.days.round())).to_series(),
@@ -65,6 +65,6 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
         found.append(
             f"max_gpu_types is {settings.max_gpu_types}, but no fewer than {count} GPU types can run the jobs."
         )
-    if fleet.solution.gap >= STATED_GAP:
-        found.append(f"The solver stopped short: a fleet up to {fleet.solution.gap:.1%} cheaper may exist.")
+    if fleet.gap >= STATED_GAP:
+        found.append(f"The solver stopped short: a fleet up to {fleet.gap:.1%} cheaper may exist.")
     return found

@@ -98,7 +98,9 @@ def _split(legs: pl.DataFrame, hosted: pl.DataFrame, offers: pl.DataFrame) -> pl
     largest = first.sort(-c.work * c.width, "job_key")["job_key"].unique(maintain_order=True).head(SPLIT_JOBS)
     first = first.filter(c.job_key.is_in(largest.implode())).sort("way", "filled").with_row_index("part")
     carried = first.select("job_key", "part", owned_type=c.gpu_index, carried_share=c.most_replicas / c.work)
-    rest = services.join(carried, on="job_key").filter(c.gpu_index != c.owned_type).sort("part", "way")
+    rest = services.join(carried, on="job_key").filter(c.gpu_index != c.owned_type)
+    left_gpus = (c.work * (c.peak_grown - c.carried_share)).ceil() * c.width
+    rest = rest.sort("part", left_gpus, "way").unique(["part", "gpu_index"], keep="first", maintain_order=True)
     rest = rest.drop("choice").with_row_index("choice", legs.height).with_columns(relief=c.carried_share * c.work)
     first = first.drop("choice").join(rest.select("part", "choice"), on="part")
     return pl.concat([first.select(legs.columns), rest.select(legs.columns)]).sort("choice", "relief")

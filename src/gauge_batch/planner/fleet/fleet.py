@@ -35,9 +35,11 @@ class Fleet:
             and not self.is_doubted(rival.ledger)
         ]
         self.ledger = min(better, key=lambda ledger: ledger.solution.usd, default=first)
-        rivals = review.rivals(problem, self.ledger) if better else rivals
+        rivals = review.rivals(problem, self.ledger, rivals) if better else rivals
         self.rivals = sorted(rivals, key=lambda rival: (self.strands(rival.ledger), rival.ledger.usd))
         self.usd, self.solution = self.ledger.usd, self.ledger.solution
+        least_usd = first.solution.usd * (1 - first.solution.gap)
+        self.gap = max(1 - least_usd / self.solution.usd, 0.0) if self.solution.usd else 0.0
 
     def is_doubted(self, ledger: Ledger) -> bool:
         """Whether it rests on an old price, on the data sheet, or on a tight fit, where the plan need not."""
@@ -138,7 +140,7 @@ class Fleet:
 
     @cached_property
     def _rough(self) -> Solution:
-        return self._admitted.rough()
+        return self._admitted.rough(also=self.lines["gpu_index"].to_list())
 
     @cached_property
     def challengers(self) -> list[review.Challenger]:

@@ -55,8 +55,8 @@ class Model:
         self._spares = self._keep_spares()
         self._holds, self._rents = self._acquire(signed)
 
-    def solve(self, gap: float, tidy: bool) -> Solution:
-        answer = self._programme.solve(gap, tidy)
+    def solve(self, gap: float, tidy: bool = False, rounded: bool = False) -> Solution:
+        answer = self._programme.solve(gap, tidy, rounded)
         used = (self._legs, self._holds, self._rents, self._placed, self._spares, self._queued, self._spilt)
         return Solution(answer.usd, answer.gap, False, self._choices, self._time, *map(answer.of, used))
 

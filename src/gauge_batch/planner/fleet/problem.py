@@ -1,12 +1,14 @@
 """The jobs and the offers as one problem, and its cheapest answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from gauge_batch.planner.fleet.choices import choices
 from gauge_batch.planner.fleet.model import Model, Solution
-from gauge_batch.planner.fleet.shortlist import shortlisted
+from gauge_batch.planner.fleet.programme import EXACT_GAP
+from gauge_batch.planner.fleet.shortlist import BRISK, FULL, Effort, rough_total_usd, shortlisted
 from gauge_batch.planner.fleet.supply import OWNED, SHAPE, hosts, in_pools, supply
 from gauge_batch.planner.fleet.timeline import Timeline, timeline
 from gauge_batch.planner.fleet.ways import demands, ways
@@ -14,7 +16,7 @@ from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import Settings
 
-EXACT_GAP, ROUGH_GAP = 1e-5, 2e-3
+FEW_JOBS = 8  # are solved to the end, and so is each rival of theirs
 FABRIC_GBS = 10  # for each GPU. Across nodes on less, which is ordinary Ethernet, is a last resort.
 FINE_TERMS = 2500  # choices × periods × levels, above which jobs are assigned on the coarse timeline
 
@@ -42,25 +44,31 @@ class Problem:
         needed = c.gpu_index.is_in(kept.filter(~c.priced)["gpu_index"].implode())
         return replace(self.with_offers(~c.doubted | stale | needed), ways=kept.drop("priced"))
 
-    def solve(self) -> Solution:
+    def solve(self, effort: Effort = FULL) -> Solution:
         """However the jobs are given their ways, what is acquired for them is worked out month by month."""
-        few, cut = shortlisted(choices(self.ways, self.offers, self.settings), self.settings)
+        many = self.ways["job_key"].n_unique() > FEW_JOBS
+        effort = effort if many else FULL
+        few, cut = shortlisted(choices(self.ways, self.offers, self.settings), self.settings, effort)
         open_legs = few.legs.filter(~c.settled)
         coarse = open_legs.height * self.fine.cells > FINE_TERMS and self.coarse.cells < self.fine.cells
         if coarse:
-            taken = Model(few, self.coarse, self.settings).solve(ROUGH_GAP, tidy=False).legs
+            taken = Model(few, self.coarse, self.settings).solve(effort.gap).legs
             # Runs choose again how they are paid for, and so does a job for which the averages left no room.
             again = (
                 c.trains & c.way.is_in(taken["way"].implode()) & (taken.height * self.fine.periods.height <= FINE_TERMS)
             ) | ~c.job_key.is_in(taken["job_key"].implode())
             few = few.among(few.legs.filter(c.choice.is_in(taken["choice"].implode()) | again))
-        solution = Model(few, self.fine, self.settings).solve(ROUGH_GAP if cut else EXACT_GAP, tidy=True)
+        rounded = many and self.coarse.periods.height < self.fine.periods.height
+        solution = Model(few, self.fine, self.settings).solve(effort.gap if many else EXACT_GAP, True, rounded)
         return replace(solution, by_shortcut=cut or coarse)
 
-    def rough(self, signed: pl.DataFrame | None = None) -> Solution:
+    def rough(self, signed: pl.DataFrame | None = None, also: Sequence[int] = ()) -> Solution:
         """Good enough to compare with another such."""
-        few, _ = shortlisted(choices(self.ways, self.offers, self.settings), self.settings)
-        return Model(few, self.coarse, self.settings, signed).solve(ROUGH_GAP, tidy=False)
+        few, _ = shortlisted(choices(self.ways, self.offers, self.settings), self.settings, BRISK, also)
+        return Model(few, self.coarse, self.settings, signed).solve(BRISK.gap)
+
+    def rough_total_usd(self) -> float:
+        return rough_total_usd(choices(self.ways, self.offers, self.settings), self.settings)
 
 
 def problem(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Problem:

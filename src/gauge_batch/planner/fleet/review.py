@@ -11,6 +11,7 @@ import polars as pl
 from gauge_batch.planner.fleet.ledger import Ledger
 from gauge_batch.planner.fleet.model import Solution
 from gauge_batch.planner.fleet.problem import Problem
+from gauge_batch.planner.fleet.shortlist import BRISK
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
 from gauge_batch.planner.ranking.rivals import WORTH_TESTING_USD
 from gauge_batch.schema.expressions import c, when
@@ -63,7 +64,7 @@ def types(ledger: Ledger) -> int:
     return acquired(ledger).join(owned, on="gpu_index", how="anti")["gpu_index"].n_unique()
 
 
-def rivals(problem: Problem, plan: Ledger) -> list[Rival]:
+def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[Rival]:
     """Each restriction that the plan does not keep to already, and that some offer meets."""
     lines, providers = acquired(plan), problem.offers.filter(c.term != OWNED)["provider"].drop_nulls()
     # The plan's own providers first, then those with most offers.
@@ -83,7 +84,8 @@ def rivals(problem: Problem, plan: Ledger) -> list[Rival]:
     ]
     if types(plan) > 1:
         asked.append(("one_type", "", replace(problem, settings=replace(problem.settings, max_gpu_types=1))))
-    ledgers = _each(lambda each: Ledger(each[2].admitted().solve(), problem.settings), asked)
+    solved = {(x.kind, x.name): x.ledger for x in known}
+    ledgers = _each(lambda x: solved.get(x[:2]) or Ledger(x[2].admitted().solve(BRISK), problem.settings), asked)
     found = [Rival(kind, name, ledger) for (kind, name, _), ledger in zip(asked, ledgers, strict=True)]
     found = [x for x in found if x.ledger.lines.height and (x.kind != "one_type" or types(x.ledger) <= 1)]
     totals = [round(x.ledger.usd) for x in found]
@@ -110,7 +112,10 @@ def challengers(problem: Problem, plan: Ledger, best: Solution) -> list[Challeng
     problem = problem.with_offers(~c.doubted | (c.term != "purchase") | c.sale.is_null())
 
     def tried(on_paper: bool) -> Challenger | None:
-        solution = problem.admitted(on_paper=on_paper, stale=True).rough()
+        wider = problem.admitted(on_paper=on_paper, stale=True)
+        if wider.rough_total_usd() > (1 - WORTH_A_LOOK / 3) * problem.admitted().rough_total_usd():
+            return None
+        solution = wider.rough(also=plan.lines["gpu_index"].to_list())
         unproven = solution.legs.join(problem.ways.filter("doubted"), on="way", how="semi")["gpu_index"].implode()
         lines = Ledger(solution, problem.settings).lines.join(plan.lines, on="offer", how="anti")
         gpus = lines.filter(c.gpu_index.is_in(unproven) if on_paper else c.doubted)["gpu"].unique().sort().to_list()
@@ -131,7 +136,11 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
 
     def kept(changed: Problem) -> Solution:
         changed = changed.with_offers(in_plan | is_hourly() | ~c.offer.is_in(alike))
-        return replace(changed, ways=changed.ways.filter(c.way.is_in(taken))).rough(signed)
+        stuck = replace(changed, ways=changed.ways.filter(c.way.is_in(taken))).rough(signed)
+        # Work that outgrows its GPUs moves to others.
+        return (
+            stuck if stuck.jobs >= plan.solution.jobs else changed.rough(signed, also=plan.lines["gpu_index"].to_list())
+        )
 
     def loaded(change: float) -> Problem:
         work = c.work * when(c.trains, 1.0, 1 + change)
@@ -168,7 +177,9 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
         stuck = kept(changed)
         scale = plan.solution.usd / as_planned.usd if as_planned.usd and plan.solution.usd else 1.0
         usd = plan.usd + (stuck.usd - as_planned.usd) * scale
-        lost_usd = max(stuck.usd - changed.rough().usd - handicap_usd, 0.0) * scale
+        lost_usd = (
+            max(stuck.usd - changed.rough(also=plan.lines["gpu_index"].to_list()).usd - handicap_usd, 0.0) * scale
+        )
         regret = lost_usd / max(usd - lost_usd, 1e-9) if stuck.jobs >= as_planned.jobs else None
         return Trial(kind, change, usd, regret, late_jobs * (kind == "speed"))
 

@@ -1,5 +1,8 @@
 """Rough costs, by which a market of many GPU types and a sheet of many jobs become a problem that solves quickly."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -9,33 +12,38 @@ from gauge_batch.planner.fleet.timeline import worth
 from gauge_batch.schema.expressions import c, least, most, when
 from gauge_batch.schema.settings import Settings
 
-TYPES = 5
-ALONE_TYPES = 2  # of those, the best for all the jobs at once
-OPEN_JOBS = 60  # the dearest; each other job takes its roughly cheapest choice among the roughly best types
+ALONE_TYPES = 2  # of the types that are kept, the best for all the jobs at once
 UNSERVED_USD = 1e13
 
 
-def shortlisted(choices: Choices, settings: Settings) -> tuple[Choices, bool]:
-    """And whether any job lost choices that the solver might have taken."""
+class Effort(NamedTuple):
+    types: int
+    open_jobs: int  # the dearest; each other job takes its roughly cheapest choice among the roughly best types
+    gap: float  # at which the solver may stop, where jobs are many
+
+
+FULL, BRISK = Effort(5, 60, 0.002), Effort(3, 12, 0.005)
+
+
+def shortlisted(choices: Choices, settings: Settings, effort: Effort, also: Sequence[int] = ()) -> tuple[Choices, bool]:
+    """And whether any job lost choices that the solver might have taken. The types in `also` stay."""
     legs = choices.legs
     owned = choices.offers.filter(term=OWNED)["gpu_index"].implode()
-    many = legs["job_key"].n_unique() > OPEN_JOBS
-    if not many and legs.filter(~c.gpu_index.is_in(owned))["gpu_index"].n_unique() <= TYPES:
+    many = legs["job_key"].n_unique() > effort.open_jobs
+    if not many and legs.filter(~c.gpu_index.is_in(owned))["gpu_index"].n_unique() <= effort.types:
         return choices.among(legs), False
     rough, overheads = _rough_costs(choices, settings)
     best, near = _best_types(rough.filter(c.rough_usd.is_not_null()), overheads, owned.explode().to_list(), settings)
-    kept = c.gpu_index.is_in(best if many else near) | c.gpu_index.is_in(owned)
+    kept = c.gpu_index.is_in(
+        [*(best if many else near[: max(effort.types, len(best) + 1)]), *also]
+    ) | c.gpu_index.is_in(owned)
     legs = legs.filter(kept.all().over("choice"))
     if many:
         cheapest = rough.filter(kept, c.is_sure).sort("rough_usd", "choice").unique("job_key", keep="first")
-        small = cheapest.sort("rough_usd", "job_key", descending=True).slice(OPEN_JOBS)
-        on_owned = c.gpu_index.is_in(owned) & (c.offer == ON_CAPACITY) & (c.job_key.rank("dense") <= 5 * OPEN_JOBS)
+        small = cheapest.sort("rough_usd", "job_key", descending=True).slice(effort.open_jobs)
+        on_owned = c.gpu_index.is_in(owned) & (c.offer == ON_CAPACITY) & (c.job_key.rank("dense") <= 5 * FULL.open_jobs)
         # A run keeps both ways of paying for its way, since that depends on the others' queue.
-        stays = (
-            c.way.is_in(small["way"].implode())
-            & (pl.len().over("choice") == 1)
-            & (c.trains & (c.job_key.rank("dense") <= 5 * OPEN_JOBS))
-        )
+        stays = c.way.is_in(small["way"].implode()) & c.trains & (c.job_key.rank("dense") <= 5 * FULL.open_jobs)
         legs = legs.filter(
             ~c.job_key.is_in(small["job_key"].implode())
             | c.choice.is_in(small["choice"].implode())
@@ -43,6 +51,15 @@ def shortlisted(choices: Choices, settings: Settings) -> tuple[Choices, bool]:
             | (on_owned & (pl.len().over("choice") == 1))
         )
     return choices.among(legs), many
+
+
+def rough_total_usd(choices: Choices, settings: Settings) -> float:
+    """Of every job on its best type, as if nothing were owned."""
+    rough, overheads = _rough_costs(choices, settings)
+    rough = rough.drop_nulls("rough_usd")
+    best, _ = _best_types(rough, overheads, [], settings)
+    each = rough.filter(c.gpu_index.is_in(best)).group_by("job_key").agg(c.rough_usd.min())
+    return float(each["rough_usd"].sum()) + float(overheads.filter(c.gpu_index.is_in(best))["usd"].sum())
 
 
 def _rough_costs(choices: Choices, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -87,7 +104,7 @@ def _rough_costs(choices: Choices, settings: Settings) -> tuple[pl.DataFrame, pl
 def _best_types(
     rough: pl.DataFrame, overheads: pl.DataFrame, owned: list[int], settings: Settings
 ) -> tuple[list[int], list[int]]:
-    """The best set of types that are not owned, and the few that the solver should choose among."""
+    """The best set of types that are not owned, and all in the order in which they deserve the solver's time."""
     least_usd = rough.group_by("job_key", "gpu_index").agg(c.rough_usd.min()).sort("gpu_index", "job_key")
     table = least_usd.pivot("gpu_index", index="job_key").sort("job_key").drop("job_key").fill_null(UNSERVED_USD)
     usd = {int(name): table[name].to_numpy() for name in table.columns}
@@ -107,4 +124,4 @@ def _best_types(
             break
         best = wider
     near = dict.fromkeys(n for types in (best, *alone[:ALONE_TYPES], *ranked) for n in types)
-    return list(best), list(near)[: max(TYPES, len(best) + ALONE_TYPES)]
+    return list(best), list(near)
