@@ -57,11 +57,12 @@ def rows_of(result):
     ]
 
 
-def planned(rows, catalog=None, top=10, **settings):
+def planned(rows, catalog=None, top=10, offers=None, **settings):
     """The planner's own `Plan`, for rows given as dicts, a frame or a path."""
     rows = pl.DataFrame(rows, infer_schema_length=None) if isinstance(rows, list) else rows
     catalog = catalog and pl.DataFrame(catalog, infer_schema_length=None)
-    return make_plan(load(rows, catalog=catalog, settings=settings), top)
+    offers = offers and pl.DataFrame(offers, infer_schema_length=None)
+    return make_plan(load(rows, catalog=catalog, offers=offers, settings=settings), top)
 
 
 def quote(name, usd_per_hour, purchase_usd=10_000, **facts):

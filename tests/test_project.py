@@ -12,7 +12,8 @@ from conftest import EXAMPLES, ROOT, run
 
 import gauge_batch
 from gauge_batch.cli import main
-from gauge_batch.schema.frames import CONFIGURATION_TABLE, OPTION_TABLE, ORDER_TABLE
+from gauge_batch.schema.frames import CONFIGURATION_TABLE, FLEET_TABLE, OPTION_TABLE, ORDER_TABLE
+from gauge_batch.schema.offers import OFFER_COLUMNS
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.tables import CATALOG_COLUMNS
@@ -44,7 +45,7 @@ def test_imports_point_one_way(layer):
 
 @pytest.mark.parametrize(("arguments", "unwanted"), [
     (["--help"], "polars openpyxl jinja2"), (["plan", "--help"], "polars openpyxl jinja2"),
-    (["plan", str(EXAMPLES / "owned-cluster.csv")], "starlette uvicorn scipy"),
+    (["plan", str(EXAMPLES / "fine-tuning-budget.csv")], "starlette uvicorn scipy"),
 ])  # fmt: skip
 def test_commands_import_only_what_they_need(arguments, unwanted):
     done = subprocess.run(
@@ -90,6 +91,8 @@ def test_the_manual_names_every_column_command_and_option():
         *OPTION_TABLE.columns,
         *ORDER_TABLE.columns,
         *CONFIGURATION_TABLE.columns,
+        *FLEET_TABLE.columns,
+        *OFFER_COLUMNS,
         *main.commands,
     ]
     names += [

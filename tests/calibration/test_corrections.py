@@ -151,9 +151,9 @@ def test_a_sheet_named_measured_is_read_only_if_it_holds_runs():
     assert other.exit_code == 0 and "Measured" in other.stderr
 
 
-@pytest.mark.parametrize("row", [{"requests_per_s": 4000, "batch_size": 64}, {"train_tokens": "1T", "method": "lora"}])
+@pytest.mark.parametrize("row", [{"requests_per_s": 4000, "batch_size": 64}, {"train_tokens": "50B", "method": "lora"}])
 def test_a_close_call_prints_its_benchmark_and_a_sheet_that_can_be_read_back(sheet, tmp_path, row):
-    twins = sheet("gpu,usd_per_hour,memory_gib,bandwidth_gbs,bf16_tflops", "Alpha,1,80,2000,400", "Bravo,1,80,2000,400")
+    twins = sheet("gpu,usd_per_hour,memory_gib,bandwidth_gbs,bf16_tflops", "Alpha,9,80,2000,400", "Bravo,9,80,2000,400")
     job = sheet({"model": "llama-3.1-8b", "gpus": 1} | row)
     call = ("plan", job, "--catalog", twins, "--gpu", "Alpha", "--gpu", "Bravo", "--no-report")
     printed = run(*call).stdout

@@ -6,13 +6,18 @@ from unittest import mock
 
 import polars as pl
 import pytest
-from conftest import CHAT, EXAMPLES, SMALL, market, planned, quote
+from conftest import CHAT, SMALL, market, planned, quote
 
 from gauge_batch.planner.advice import fixes
 
 
-def test_the_owned_cluster_examples_known_answers():
-    found = planned(EXAMPLES / "owned-cluster.xlsx")
+def test_an_owned_clusters_known_answers(sheet):
+    rows = sheet(
+        "id,model,precision,sequence_length,output_length,batch_size,gpu,gpus,tp,requests_per_s",
+        "long-context,llama-3.1-70b,bfloat16,131072,1000,8,a100-sxm-80gb,4,4,",
+        "old-nodes,Qwen/Qwen2.5-7B,bfloat16,4096,400,16,v100-sxm-32gb,1,1,10",
+    )
+    found = planned(rows, [{"gpu": "a100-sxm-80gb", "owned": 32}, {"gpu": "v100-sxm-32gb", "owned": 16}])
     picks = {row["id"]: row for row in found.picks.to_dicts()}
     assert picks["long-context"]["verdict"] == "no" and "holds 3 of 8" in picks["long-context"]["reason"]
     assert picks["old-nodes"]["verdict"] == "unsupported"

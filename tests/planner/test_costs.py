@@ -35,10 +35,8 @@ def test_power_racks_network_and_training_spares():
 
 
 def test_a_missing_price_never_becomes_zero():
-    found = planned([RUN, RUN | {"gpu": "h200-nvl-141gb"}])
-    assert found.order.total["order_usd"] is None and found.order.total["usd_per_hour"] == pytest.approx(
-        8 * (4.41 + 3.705)
-    )
+    total = planned([RUN, RUN | {"gpu": "Alpha"}], [quote("Alpha", 3, None)]).order.total
+    assert total["order_usd"] is None and total["usd_per_hour"] == pytest.approx(8 * (4.41 + 3))
 
 
 ROUND = {
@@ -64,7 +62,9 @@ def test_every_part_of_a_years_cost():
 
 def test_ownership_ranks_a_run_by_its_hours_at_the_cost_of_owning():
     """A GPU: 25,000 × (1/4 + 0.1) + 1.25 kW × (657 + 1,200) + 1,000 a year; 31,250 with its share of a network."""
-    alone, networked = planned([RUN | {"gpus": "8, 16"}], NODE, **ROUND, rank_by="ownership").picks["cost"]
+    alone, networked = planned(
+        [RUN | {"gpus": "8, 16"}], NODE, **ROUND, rank_by="ownership", failures_per_1000_node_days=0
+    ).picks["cost"]
     assert alone == pytest.approx(1920 * 12_071.25 / 8760)
     assert networked == pytest.approx(1920 * (31_250 * 0.35 + 3_321.25) / 8760)
 

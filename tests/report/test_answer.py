@@ -4,7 +4,7 @@ import math
 import re
 
 import pytest
-from conftest import CHAT, RUN, SMALL, market, planned, quote, run
+from conftest import RUN, SMALL, market, planned, quote, run
 
 from gauge_batch.report import arithmetic, terminal
 from gauge_batch.report.answer import conclusion
@@ -38,17 +38,17 @@ def test_a_grid_says_what_falls_short(gpus, said):
     assert said in " ".join(conclusion(market([MODELS | {"gpus": 1}], gpus))).replace(PAPER, "")
 
 
-def test_jobs_conclude_with_the_order_and_whether_to_buy():
-    assert conclusion(planned([CHAT, RUN], NODE, headroom=0)) == [
-        "The 2 jobs need 34 × h100-sxm-80gb, at $68.00 an hour to rent or $1,200,000 to buy as 6 servers, spares "
-        "included.",
-        "Buying saves nothing over renting, even with the GPUs in use all year.",
-    ]
+def test_jobs_conclude_with_what_to_acquire_and_whether_to_buy():
+    """The run is 1,920 GPU-hours at 2.00. The server would be worth 80,000 after three of its five years."""
+    free = dict.fromkeys(("discount_rate", "support_share", "electricity_usd_per_kwh", "hosting_usd_per_kw_month"), 0)
+    first, second = conclusion(planned([RUN], NODE, **free, terms="on_demand, purchase"))
+    assert first == "Rent up to 8 × h100-sxm-80gb by the hour: $3,840 in all."
+    assert second == "Buying would cost 31 times as much."
 
 
 def test_a_grid_beside_jobs_comes_first_and_is_not_in_their_total():
-    first, second = conclusion(planned([RUN, SMALL], NODE))
-    assert "the scenario with no stated demand is 1 × h100-sxm-80gb" in first and "needs 8 × h100-sxm-80gb" in second
+    first, second, _ = conclusion(planned([RUN, SMALL], NODE))
+    assert "the scenario with no stated demand is 1 × h100-sxm-80gb" in first and "up to 8 × h100-sxm-80gb" in second
 
 
 @pytest.mark.parametrize("demand", [{}, {"requests_per_s": 0.01}])

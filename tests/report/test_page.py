@@ -125,7 +125,7 @@ def test_a_phone_gets_the_answer_first_with_or_without_scripts(opened, browser, 
         plain.goto(page.url)
         box = plain.locator(".conclusion").bounding_box()
         assert box["y"] + box["height"] < 400 and "$" in plain.locator(".conclusion").inner_text()
-        assert plain.locator("#ladder, #order").first.is_visible() and not plain.locator("#controls").is_visible()
+        assert plain.locator("#ladder, #fleet").first.is_visible() and not plain.locator("#controls").is_visible()
 
 
 def test_refusals_and_misses_are_on_the_first_screen_and_are_not_green(opened, sheet):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from conftest import EXAMPLES, rows_of, run
+from conftest import CHAT, EXAMPLES, rows_of, run
 
 from gauge_batch.report import page
 from gauge_batch.report.workbook import money, results, summary
@@ -118,10 +118,28 @@ def test_the_files_and_the_terminal_agree():
         "TPOT (ms)": "tpot_ms",
     }.items():
         assert [row[header] for row in ranking] == pytest.approx([row[name] for row in options])
-    *lines, total = table("reports/scenarios.xlsx", "Costs")
-    assert total["Purchase (USD)"] == pytest.approx(sum(line["Purchase (USD)"] for line in lines))
-    for text in (f"${total['Purchase (USD)']:,.0f}", f"${total['Rent (USD/h)']:,.2f}"):
-        assert text in printed and text in html
+    *lines, total = table("reports/scenarios.xlsx", "Cash flow", top=3)
+    assert total["Present value (USD)"] == pytest.approx(sum(line["Present value (USD)"] for line in lines))
+    text = f"${total['Present value (USD)']:,.0f}"
+    assert text in printed and text in html
+
+
+def test_the_cash_flow_follows_a_changed_quote_and_discount_rate(recalculated, sheet):
+    """26 GPUs and a spare node are 5 servers at any of these prices."""
+    for folder, price, rate in (("old", 20, 0.1), ("new", 22, 0.05)):
+        offers = sheet("gpu,gpus,term,price", f"h100,8,3y,{price}")
+        options = ("--offers", offers, "--set", f"discount_rate={rate}", "--set", "headroom=0")
+        run("plan", sheet(CHAT, name="s.csv"), "--out", folder, *options)
+
+    def edit(book):
+        set_input("discount_rate", 0.05)(book)
+        book["Offers"]["F2"] = 22
+
+    worth = sum(1.05 ** (-month / 12) for month in range(36))
+    for path in (recalculated("old/s.xlsx", edit), "new/s.xlsx"):
+        assert table(path, "Cash flow", top=3)[-1]["Present value (USD)"] == pytest.approx(
+            5 * 22 * 730 * worth, abs=0.5
+        )
 
 
 def shown(path):
@@ -135,8 +153,10 @@ def test_every_list_can_be_filtered_and_printed():
         assert sheet.page_setup.orientation == "landscape", sheet.title
         for own in sheet.tables.values():  # Excel repairs a table whose headers differ from its cells
             assert [cell.value for cell in sheet[own.ref][0]] == own.column_names
-            assert sheet.title in ("Summary", "Inputs", "Costs") or (own.autoFilter and sheet.freeze_panes)
-    assert len(book["Summary"]._charts) == len(book["Costs"]._charts) == 1
+            assert sheet.title in ("Summary", "Inputs", "Costs", "Cash flow", "Fleet") or (
+                own.autoFilter and sheet.freeze_panes
+            )
+    assert (len(book["Summary"]._charts), len(book["Cash flow"]._charts)) == (1, 2)
 
 
 def test_a_grid_is_a_matrix_with_a_live_ladder_before_it(sheet, recalculated):
@@ -246,4 +266,4 @@ def test_init_writes_a_starter_that_plans():
     result = run("plan", "scenarios.xlsx", "--format", "csv", "--top", 1)
     assert result.exit_code == 0 and [row["rank"] for row in rows_of(result)] == [1] * 96
     assert book.sheetnames[0] == "Scenarios" and book["Scenarios"].max_column == 5
-    assert "The 2 jobs need" in run("plan", "scenarios.xlsx", "--sheet", "Jobs", "--no-report").stdout
+    assert "over 36 months" in run("plan", "scenarios.xlsx", "--sheet", "Jobs", "--no-report").stdout

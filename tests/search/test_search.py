@@ -201,7 +201,7 @@ def test_geforce_cards_are_searched_only_when_asked_for(plan):
     assert "rtx-4090" not in gpus()
     assert "rtx-4090" in gpus("--include-consumer")
     assert gpus(gpu="4090") == gpus("--gpu", "RTX 4090") == {"rtx-4090"}
-    assert gpus("--vendor", "AMD") == {"mi250x", "mi300x", "mi325x", "mi355x"}
+    assert gpus("--vendor", "AMD") == {"mi210", "mi250x", "mi300x", "mi325x", "mi350x", "mi355x", "r9700"}
 
 
 def test_a_scenario_that_fits_nowhere_is_an_answer(plan):

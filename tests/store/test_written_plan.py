@@ -2,7 +2,7 @@ import json
 
 import openpyxl
 import pytest
-from conftest import DATA, rows_of, run
+from conftest import CHAT, DATA, rows_of, run
 
 
 def test_a_format_1_plan_still_opens_and_a_later_format_is_refused():
@@ -35,3 +35,19 @@ def test_a_quantised_shape_of_format_1_keeps_its_weight():
     book.save("packed.xlsx")
     row = rows_of(run("estimate", "packed.xlsx", "--format", "csv"))[-1]
     assert row["weights_bytes"] == pytest.approx(2 * row["parameters"] - 0.75 * 24 * 47_185_920 * 12 / 8, rel=1e-4)
+
+
+def test_a_format_3_plan_opens_with_its_offers():
+    """Its one run takes 240 hours of a node, quoted at 20 euros of 1.10."""
+    (line,) = rows_of(run("plan", DATA / "format-3.xlsx", "--table", "fleet", "--format", "csv", "--no-report"))
+    assert (line["provider"], line["usd"]) == ("Cloud B", pytest.approx(240 * 22))
+
+
+def test_a_written_plan_holds_its_offers_and_diff_tells_how_the_fleet_changed(sheet):
+    asked = ("--table", "fleet", "--format", "csv")
+    for folder, price in (("old", 20), ("new", 10)):
+        offers = sheet("provider,gpu,gpus,term,price", "=A,h100,8,3y,15", f"B,h100,8,on_demand,{price}")
+        first = run("plan", sheet(CHAT, name="s.csv"), "--offers", offers, "--out", folder, *asked)
+        assert run("plan", f"{folder}/s.xlsx", "--no-report", *asked).stdout == first.stdout
+    rows = rows_of(run("diff", "old/s.xlsx", "new/s.xlsx", *asked))
+    assert {row["provider"]: row["change"] for row in rows} == {"'=A": "removed", "B": "added"}

@@ -159,7 +159,7 @@ def test_the_page_in_chromium(browser, address, tmp_path):
 
         page.goto(f"{address}/?model=%3Cb%3Ex")
         assert "'<b>x': is not a preset" in page.locator("#model-error").inner_text()
-        page.locator("input[type=file]").set_input_files(EXAMPLES / "owned-cluster.xlsx")
+        page.locator("input[type=file]").set_input_files(EXAMPLES / "grid.xlsx")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the workbook").click()
         download.value.save_as(tmp_path / "plan.xlsx")

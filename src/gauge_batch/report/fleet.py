@@ -212,7 +212,11 @@ def line_rows(fleet: Fleet) -> list[dict[str, Any]]:
         hours = f"{words.figure(line['billed'] * HOURS_PER_MONTH)} hours in all" * (
             line["term"] in ("on_demand", "spot")
         )
-        labels = ["market median"] if line["origin"] == MARKET else [line["provider"], line["instance"]]
+        labels = (
+            ["market median" if line["as_of"] else "your price"]
+            if line["origin"] == MARKET
+            else [line["provider"], line["instance"]]
+        )
         return {
             "what": "up to " * bool(hours) + amount(line),
             "source": " · ".join(filter(None, [*labels, "with a network" * line["networked"]])) or "yours",

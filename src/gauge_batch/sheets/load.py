@@ -20,6 +20,7 @@ from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
 from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
+from gauge_batch.sheets import skypilot
 from gauge_batch.sheets.facts import SETTING_TABLE, in_dollars, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
 from gauge_batch.sheets.grid import Grid, from_frame, letter
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 
 RUN_COLUMNS = SCENARIO_COLUMNS | MEASURED_COLUMNS
 RUN_KEYS = (*KEYS, "result")
-SKYPILOT_FILE = "vms.csv"  # in a folder that names the provider
 
 
 class Upload(NamedTuple):
@@ -179,10 +179,10 @@ def _with_offers(inputs: Inputs, facts: _Facts, given: Input) -> Inputs:
     if facts.offers:
         name, folder = _name_and_folder(given)
         name = "offers" if isinstance(given, pl.DataFrame | pl.LazyFrame) else name
-        provider = folder.resolve().name if folder and name == SKYPILOT_FILE else Path(name).stem
+        provider = skypilot.provider_of(name, folder)
         with naming(name):
             grid = replace(facts.offers, name=facts.offers.name or name)
-            own = read_offers(grid, provider.casefold(), inputs.gpus, source.settings)
+            own = read_offers(grid, provider, inputs.gpus, source.settings)
     prices = edited_prices(facts.list_prices, inputs.gpus) if facts.list_prices else {}
     offers = chosen_offers(own and own.offers, inputs.gpus, source.settings, prices)
     inputs = replace(inputs, offers=offers, source=replace(source, list_prices=prices))

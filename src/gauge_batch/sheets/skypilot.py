@@ -1,5 +1,8 @@
 """A SkyPilot catalogue file as a sheet of offers. It repeats each instance for every zone, and has its own names."""
 
+import re
+from pathlib import Path
+
 import polars as pl
 
 from gauge_batch.catalog.gpus import find_gpu
@@ -16,6 +19,13 @@ _PRICES = ("price", "spot_price")
 
 def is_catalogue(table: Table) -> bool:
     return [squash(table.headers.get(name, "")) for name in ("gpu", "gpus")] == ["acceleratorname", "acceleratorcount"]
+
+
+def provider_of(name: str, folder: Path | None) -> str:
+    """SkyPilot keeps each cloud's file as `v7/aws/vms.csv`. A copy is named after itself."""
+    place = folder.resolve() if folder and name == "vms.csv" else Path()
+    is_cloud = place.name in published()["provider"] or re.fullmatch(r"v\d+", place.parent.name)
+    return (place.name if is_cloud else Path(name).stem).casefold()
 
 
 def _gpu(name: str, instance: str, provider: str, spellings: dict[str, str]) -> str | None:

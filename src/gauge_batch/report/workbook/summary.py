@@ -162,7 +162,7 @@ def _write_compared(stack: Stack, title: str, rows: list[tuple[str, ...]], notes
     for name, cost, change, said in rows:
         stack.book.text(stack.sheet, stack.row, 2, cost, align="right")
         stack.book.text(stack.sheet, stack.row, 3, change, align="right")
-        stack.book.text(stack.sheet, stack.row, 4, said, indent=1)
+        stack.book.text(stack.sheet, stack.row, 4, said, align="left", indent=1)
         stack.line(name)
     for note in notes:
         stack.line(f"Challenger: {note}")

@@ -1,0 +1,70 @@
+"""Quotes as people type them, and SkyPilot's catalogue."""
+
+from pathlib import Path
+
+import openpyxl
+import pytest
+from conftest import RUN, rows_of, run
+
+HOURS = 240  # of one node, for `RUN`
+
+
+@pytest.fixture
+def priced(sheet):
+    def call(offers, *options):
+        path = offers if isinstance(offers, Path) else sheet(*offers)
+        return run("plan", sheet(RUN), "--offers", path, "--table", "fleet", "--format", "csv", "--no-report", *options)
+
+    return call
+
+
+@pytest.mark.parametrize("offers", [
+    ["gpu,gpus,price,currency", "H100,8,20,EUR"],
+    ["GPU;GPUs;Term;Price", "h100;8;On Demand;20,00 €"],
+    ["gpu,price (EUR)", "8x H100,20"],
+    ["gpu,price,currency", "h100,2.5,eur"],
+])  # fmt: skip
+def test_a_price_in_euros_is_converted_or_refused(priced, offers):
+    (line,) = rows_of(priced(offers, "--set", "exchange_rates=EUR 1.1"))
+    assert line["usd"] == pytest.approx(22 * HOURS)
+    refused = priced(offers)
+    assert refused.exit_code == 2 and "exchange_rates" in refused.stderr
+
+
+def test_a_currency_in_a_number_format_is_read(priced):
+    book = openpyxl.Workbook()
+    book.active.append(["gpu", "gpus", "price"])
+    book.active.append(["h100", 8, 20])
+    book.active["C2"].number_format = "#,##0.00 [$€-407]"
+    book.save("quotes.xlsx")
+    assert rows_of(priced(Path("quotes.xlsx"), "--set", "exchange_rates=EUR 1.1"))[0]["usd"] == pytest.approx(
+        22 * HOURS
+    )
+
+
+def test_a_bad_offer_is_refused_by_its_cell_and_the_others_are_used(priced):
+    result = priced(["gpu,gpus,term,price", "h100,8,2y,1", "h100,8,,", "h100,8,purchase,9/hour", "h100,8,,16"])
+    assert result.exit_code == 1 and rows_of(result)[0]["usd"] == pytest.approx(16 * HOURS)
+    assert [cell in result.stderr for cell in ("C2", "D3", "D4")] == [True] * 3
+
+
+def test_a_skypilot_catalogue_is_read_as_it_is(priced):
+    path = Path("v7/acme/vms.csv")
+    path.parent.mkdir(parents=True)
+    path.write_text(
+        "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region\n"
+        "big,H100,8.0,192,2048,\"{'Gpus': []}\",60,20,west\nbig,H100,8.0,192,2048,,50,,east\n"
+        "plain,,,2,8,,0.1,0.03,east\nodd,Inferentia2,1,4,16,,0.7,,east\n"
+    )
+    result = priced(path)
+    (line,), (spot,) = rows_of(result), rows_of(priced(path, "--set", "terms=spot"))
+    assert (line["provider"], line["instance"], line["usd"]) == ("acme", "big", pytest.approx(50 * HOURS))
+    assert (spot["term"], spot["usd"]) == ("spot", pytest.approx(20 * HOURS)) and "Inferentia2" in result.stderr
+
+
+def test_a_named_provider_brings_its_own_prices_and_a_misspelt_one_is_refused(sheet):
+    def call(name):
+        return run("plan", sheet(RUN), "--set", f"providers={name}", "--table=fleet", "--format=csv", "--no-report")
+
+    assert {line["provider"] for line in rows_of(call("Lambda"))} == {"lambda"}
+    assert call("lamda").exit_code == 2 and "Did you mean lambda?" in call("lamda").stderr
