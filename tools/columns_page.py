@@ -47,6 +47,7 @@ def page() -> str:
         "`plan` searches what is blank. `estimate` takes a blank size as 1, `zero` as 0, and `gpus` as tp × pp × cp.",
         inputs(columns_of(scenario.Placement, scenario.Pools)),
         "### Demand", inputs(columns_of(scenario.Demand)),
+        "### Other tools' columns", inputs(columns_of(scenario.Borrowed)),
         "## Your GPUs and quotes",
         "A `GPUs` sheet, or the file given to `--catalog`. A blank cell keeps the bundled figure.",
         inputs(tables.CATALOG_COLUMNS),

@@ -171,7 +171,7 @@ class _Origins:
         source = self._inputs.source
         if not self._cells.get(name):
             return ""
-        return f"cell {source.sheet}{'!' * bool(source.sheet)}{source.columns[name].letter}{self._given['row']}"
+        return f"cell {source.sheet}{'!' * bool(source.sheet)}{source.places.cell(name, self._given['row'])}"
 
     def _of_cell(self, name: str) -> str:
         given = self._given.get(name)

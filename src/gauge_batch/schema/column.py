@@ -22,6 +22,7 @@ Kind = Literal[
     "share",  # 0 to 1
     "number",
 ]
+YEARLY = "year yr annual annum annually yearly p a pa yoy"  # a rate that compounds is never converted
 NUMERIC_KINDS = ("count", "quantity", "billions", "percent", "share", "number")
 
 
@@ -38,7 +39,10 @@ class Column:
     low: float = 1
     high: float = 1e9
     usual_low: float = 1  # tells 8,192 from a list of two
-    units: Mapping[str, float] = field(default_factory=dict)  # suffix: factor to the column's own unit
+    borrowed: tuple[str, ...] = ()  # other tools' names for it, which a user may also have for something else
+    measure: str = ""  # its unit as a person would write it, such as requests/s; others are converted to that
+    remarks: tuple[str, ...] = ()  # words that may stand beside its numbers or in its header, and change nothing
+    any_currency: bool = False  # else only dollars
     named: Mapping[str, float | None] = field(default_factory=dict)  # words that stand for a number, or for a blank
     # The rest is for scenario columns.
     fill: float | str | None = None  # what a blank becomes, where that depends on nothing else
@@ -48,7 +52,6 @@ class Column:
     in_recipe: bool = False  # a number that other defaults depend on, and so is settled with the choices
     sets: str = ""  # the field of the model's shape that it overrides
     later: bool = False  # added after the first release, so a stored sheet may have a column of its own by this name
-    starter: bool = False  # in the workbook that `init` writes
     label: str = ""  # among the form's first fields, under this name
 
 
@@ -70,6 +73,3 @@ def by_name(columns: Iterable[Column]) -> dict[str, Column]:
 
 def words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
-
-
-USD = {"$": 1.0, "usd": 1.0, "us$": 1.0}

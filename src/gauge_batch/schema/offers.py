@@ -20,20 +20,18 @@ CURRENCY_WORDS = (
     | {sign: code for code, sign in CURRENCY_SIGNS.items()}
     | {"us$": "USD", "dollar": "USD", "dollars": "USD", "euro": "EUR", "euros": "EUR", "c$": "CAD", "a$": "AUD"}
 )
-_PERIODS = {"": 1.0, "/h": 1.0, "/hr": 1.0, "/hour": 1.0, "/day": 1 / 24, "/year": 1 / (12 * HOURS_PER_MONTH)}
-_PERIODS |= dict.fromkeys(("/month", "/mo"), 1 / HOURS_PER_MONTH)
-_MONEY = {word + per: factor for word in ("", *CURRENCY_WORDS) for per, factor in _PERIODS.items()}
-_MONEY |= {spelling: 1e3 for word in CURRENCY_WORDS for spelling in (f"{word}k", f"k{word}")}
-_PRICE_HEADERS = [form.format(word) for word in CURRENCY_WORDS if len(word) == 3 and word.isalpha() for form in (
-    "price_{}", "{}_per_hour",
-)]  # fmt: skip
-_PRICE: dict[str, Any] = {"low": 1e-6, "high": 1e12, "units": _MONEY}
+
+_PRICE: dict[str, Any] = {
+    "low": 1e-6, "high": 1e12, "measure": "usd/node/hour", "any_currency": True,
+    "remarks": words("price cost list quote quoted unit"),
+}  # fmt: skip
 
 OFFER_COLUMNS = by_name((
     Column("gpu", "label", "A GPU of the catalogue, or one of yours.",
            aliases=words("gpu_type gpu_model gpu_name accelerator accelerator_name")),
     Column("gpus", "count", "GPUs in one instance or server.", "1, priced by the GPU in any number",
-           words("gpu_count num_gpus gpus_per_instance gpus_per_node accelerator_count"), high=1024),
+           words("gpu_count num_gpus gpus_per_instance gpus_per_node accelerator_count"), high=1024,
+           measure="gpus/node", remarks=words("x")),
     Column("provider", "label", "Your label.", "", words("vendor supplier cloud seller")),
     Column("instance", "label", "Your label.", "", words("instance_type instance_name sku server")),
     Column("term", "choice", "How it is paid for.", "on_demand", words("commitment contract pricing"), {
@@ -44,14 +42,14 @@ OFFER_COLUMNS = by_name((
         "purchase": words("buy outright capex"),
     }),
     Column("price", "number", "For one instance: an hour, or outright for a purchase.", "",
-           ("cost", "price_per_hour", "hourly_price", "instance_price", "unit_price", *_PRICE_HEADERS), **_PRICE),
+           words("cost price_per_hour hourly_price instance_price unit_price"), **_PRICE),
     Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
     Column("currency", "label", "Its code, such as EUR. It needs a rate in exchange_rates.", "the setting's",
            words("ccy")),
     Column("available", "count", "The most instances on offer.", "no limit", words("availability max_instances stock"),
-           low=0, named={"unlimited": None, "no limit": None}),
+           low=0, measure="nodes", named={"unlimited": None, "no limit": None}),
     Column("network_gbs", "number", "Between nodes, for the instance, one direction.", "the catalogue's",
-           words("network"), low=0, high=1e6, units={"gb/s": 1, "gbps": 1 / 8, "gbit/s": 1 / 8}),
+           words("network"), low=0, high=1e6, measure="gb/s/node"),
     Column("as_of", "label", "The date of the price, as 2026-11-28.", "current", words("date quote_date")),
 ))  # fmt: skip
 TERMS = tuple(OFFER_COLUMNS["term"].choices)

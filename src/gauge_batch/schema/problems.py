@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+Severity = Literal["error", "warning", "note"]
+
 
 class InputError(ValueError):
     """The file or the call is unusable as a whole. The message says why and what to do."""
@@ -23,9 +25,9 @@ class CellError(ValueError):
 
 @dataclass(frozen=True)
 class Problem:
-    """An error refuses its rows; a note only tells. Identical ones are merged, with a count."""
+    """An error refuses its rows, a warning doubts the answer, and a note only tells. Identical ones are merged."""
 
-    severity: Literal["error", "note"]
+    severity: Severity
     message: str
     sheet: str = ""
     cell: str = ""
@@ -44,6 +46,11 @@ class Problem:
 def printable(text: object) -> str:
     """Without the characters that would drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))
+
+
+def readable(name: str) -> str:
+    """A file's name whose bytes are in another encoding than the system's."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def shorten(text: str, length: int = 60) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.schema.column import NUMERIC_KINDS, Column, Kind, words
+from gauge_batch.schema.column import NUMERIC_KINDS, YEARLY, Column, Kind, words
 from gauge_batch.schema.quantity import FLAG, RATIO, TEXT, Quantities, given, names
 
 DEFAULT_SEQUENCE_TOKENS = 2048
@@ -15,37 +15,32 @@ MAX_TOKENS = 2**27
 MAX_BATCH = 2**20
 MAX_GPUS = 2**20
 
-_TOKENS = {"tokens": 1.0, "token": 1.0, "tok": 1.0}
-_LENGTH: dict[str, Any] = {"unit": "tokens", "high": MAX_TOKENS, "usual_low": 64, "units": _TOKENS}
-_MS = {"ms": 1.0, "msec": 1.0, "milliseconds": 1.0, "s": 1e3, "sec": 1e3, "seconds": 1e3}
-_DAYS = {"d": 1.0, "day": 1.0, "days": 1.0, "w": 7.0, "week": 7.0, "weeks": 7.0, "h": 1 / 24, "hours": 1 / 24}
-_RATE = {
-    f"{noun}{per}": factor
-    for noun in ("", "req", "requests")
-    for per, factor in {"/s": 1, "/sec": 1, "/min": 1 / 60, "/h": 1 / 3600, "/hour": 1 / 3600}.items()
-} | {"rps": 1.0, "qps": 1.0, "rpm": 1 / 60}
+_LENGTH: dict[str, Any] = {"unit": "tokens", "high": MAX_TOKENS, "usual_low": 64, "measure": "tokens/request"}
+_MEAN = "avg average mean"
 _FLOATS = {"float32": "fp32 f32 float 32 32bit single", "float16": "fp16 f16 half", "bfloat16": "bf16 bfloat",
            "fp8": "float8 e4m3 fp8e4m3 float8e4m3fn fp8e5m2 float8e5m2"}  # fmt: skip
+_WEIGHTS = _FLOATS | {"int8": "8bit i8 w8a8 w8a16 8 q8 q80", "int4": "4bit i4 w4a16 4 q4", "nf4": "bnb4bit bnbnf4",
+                      "awq": "awqint4 int4awq", "gptq": "gptqint4 int4gptq", "mxfp4": "", "nvfp4": "fp4"}  # fmt: skip
+LOOSE_FORMATS = ("q8", "q80", "q4", "fp4")  # each names several formats, so a note says which is taken
 _OWN = "the model's"
 _SERVING: dict[str, Any] = {"only": "inference", "later": True}
 _PERCENTILE: dict[str, Any] = _SERVING | {
-    "unit": "%", "low": 0.5, "high": 99.99, "case": True, "units": {"p": 1, "%": 1, "th": 1},
+    "unit": "%", "low": 0.5, "high": 99.99, "case": True, "measure": "%", "remarks": "p th",
     "named": {"median": 50.0, "mean": None, "average": None, "avg": None},
 }  # fmt: skip
 _IN_TIME: dict[str, Any] = {"case": True, "later": True}
-_MONTH: dict[str, Any] = _IN_TIME | {"unit": "month", "high": 1200, "units": {"month": 1, "m": 1}}
-_A_MONTH = {"/month": 1, "/mo": 1, "/day": 365 / 12, "/week": 365 / 84, "/quarter": 1 / 3, "/year": 1 / 12}
-_A_YEAR = {"%/year": 0.01, "%/yr": 0.01, "%p.a.": 0.01, "/year": 1}
+_MONTH: dict[str, Any] = _IN_TIME | {"unit": "month", "high": 1200, "remarks": "m mo number from"}
 OWN_HEAD, ADDED_HEAD = "mtp", "eagle"  # the drafts that are no model of their own
 
 
 def cell(
     kind: Kind, help: str, default: str = "", aliases: str = "", choices: Mapping[str, str] | None = None,
-    *, unit: str = "", **more: Any,
+    *, unit: str = "", borrowed: str = "", remarks: str = "", **more: Any,
 ) -> pl.Expr:  # fmt: skip
     """Spellings are set apart by spaces, and `more` holds the other fields of `Column`."""
     spellings = {value: words(others) for value, others in (choices or {}).items()}
-    column = Column("", kind, help, default, words(aliases), spellings, **more)
+    column = Column("", kind, help, default, words(aliases), choices=spellings, borrowed=words(borrowed),
+                    remarks=words(f"{remarks} {'' if 'measure' in more else unit}"), **more)  # fmt: skip
     usual = {"flag": FLAG, "share": RATIO, "percent": "%"}.get(kind, "" if kind in NUMERIC_KINDS else TEXT)
     return given(help, unit or usual, detail=column)
 
@@ -53,7 +48,7 @@ def cell(
 # fmt: off
 class Labels(Quantities, origin="sheet"):
     id = cell("label", "Your label, carried to every output.", "the row's number, from 1",
-              "scenario name scenario_name scenario_id label job job_name", starter=True)
+              "scenario name scenario_name scenario_id label job job_name")
     group = cell("label", "Rows with one label here are alternatives for one job: the order counts the best.",
                  aliases="alternatives alternative_group")
     time_share = cell("label", "Jobs with one label here take turns, so on one GPU type they need only the largest "
@@ -62,14 +57,16 @@ class Labels(Quantities, origin="sheet"):
 
 class Model(Quantities, origin="sheet"):
     model = cell("model", "A preset, a Hugging Face id, or the path of a config.json or its folder.",
-                 aliases="model_name model_id model_name_or_path llm base_model hf_model", starter=True, label="Model")
+                 aliases="model_name model_id model_name_or_path llm base_model hf_model", label="Model",
+                 borrowed="model_path hf_id hf_model_id huggingface_id repo_id pretrained_model_name_or_path llm_model")
     model_size = cell("billions", "Billions of parameters, for a model known by size and shape alone.",
                       "counted from the shape", "params model_params billion_parameters", unit="billions", low=1e-4,
-                      high=1e5)
+                      measure="parameters", high=1e5)
     model_type = cell("choice", "The architecture of a custom shape, as in config.json.", "llama", sets="model_type")
     hidden_size = cell("count", "Width of the residual stream.", _OWN, "hidden hidden_dim d_model n_embd",
                        unit="elements", high=2**20, usual_low=256, sets="hidden")
-    num_hidden_layers = cell("count", "Layers.", _OWN, "layers num_layers n_layer n_layers", high=4096, sets="layers")
+    num_hidden_layers = cell("count", "Layers.", _OWN, "layers num_layers n_layer n_layers", high=4096, sets="layers",
+                             borrowed="num_decoder_layers decoder_layers")
     num_attention_heads = cell("count", "Query heads.", _OWN, "heads num_heads attention_heads n_head n_heads",
                                high=2**14, sets="heads")
     num_key_value_heads = cell("count", "Key and value heads.", _OWN, "kv_heads num_kv_heads n_kv_heads", high=2**14,
@@ -89,13 +86,13 @@ class Work(Quantities, origin="sheet"):
     mode = cell("choice", "Training or inference.",
                 "training if the row names an optimizer, a method, an objective, a global batch or train_tokens",
                 "workload_type", {"training": "train finetune finetuning pretraining pretrain",
-                                  "inference": "infer serving serve"}, starter=True)
+                                  "inference": "infer serving serve agg aggregated"})
     framework = cell("choice", "A named bundle of defaults and bookkeeping.",
                      "transformers in training, vllm in inference", "engine backend serving_engine",
                      {"transformers": "hf huggingface trainer hftransformers", "deepspeed": "", "torchtitan": "",
                       "megatron": "megatronlm megatroncore", "nanotron": "", "llm-foundry": "", "llm.c": "",
                       "vllm": "", "sglang": "sgl", "tensorrt-llm": "trtllm tensorrt", "textbook": ""},
-                     starter=True)
+                     borrowed="inference_engine serving_framework inference_framework")
     tuning = cell("choice", "default: the framework as it comes. tuned: set up as in a vendor's best recipe.",
                   "default", choices={"default": "defaults untuned stock", "tuned": "optimised optimized"},
                   fill="default", later=True)
@@ -106,9 +103,7 @@ class Work(Quantities, origin="sheet"):
     precision = cell("choice", "Number format of the weights.",
                      "a quantised checkpoint's own in inference, otherwise bfloat16",
                      "dtype torch_dtype data_type weight_dtype weight_precision",
-                     _FLOATS | {"int8": "8bit i8 w8a8 w8a16 8", "int4": "4bit i4 w4a16 4", "nf4": "bnb4bit bnbnf4",
-                                "awq": "awqint4 int4awq", "gptq": "gptqint4 int4gptq", "mxfp4": "", "nvfp4": ""},
-                     starter=True, label="Precision")
+                     _WEIGHTS, label="Precision", borrowed="weights_dtype weight_format weights_precision")
     mixed_precision = cell("choice", "pure: all state in precision. autocast: all state in float32. master: 16-bit "
                            "weights beside a float32 copy.", "master with adapters, otherwise the framework's",
                            choices={"pure": "", "autocast": "amp", "master": "masterweights"}, only="training")
@@ -116,29 +111,40 @@ class Work(Quantities, origin="sheet"):
                       "load, the most that it admits.",
                       "1, or for a load as many as the cache holds; searched under a load or a global batch",
                       "batch bs micro_batch micro_batch_size mbs per_device_train_batch_size concurrency "
-                      "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True, starter=True,
-                      label="Batch size")
+                      "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True,
+                      label="Batch size", measure="sequences/gpu", remarks="micro local replica concurrent users",
+                      borrowed="max_num_seqs max_batch_size micro_bs per_device_batch_size batch_size_per_gpu bsz "
+                      "train_micro_batch_size_per_gpu local_batch_size per_gpu_batch_size")
     sequence_length = cell("count", "Tokens in a sequence: prompt, images and output together.", "2048",
                            "seq_len seq seq_length sequence sequence_len context context_length context_len ctx "
                            "ctx_len context_window max_seq_len max_seq_length max_model_len",
-                           fill=DEFAULT_SEQUENCE_TOKENS, case=True, starter=True, label="Sequence length (tokens)",
+                           fill=DEFAULT_SEQUENCE_TOKENS, case=True, label="Sequence length (tokens)",
+                           borrowed="context_size ctx_size n_ctx max_context max_context_length max_length cutoff_len "
+                           "max_sequence_length sequence_size", remarks="total prompt input output and plus out",
                            **_LENGTH)
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
-                         "input_sequence_length", **_LENGTH)
+                         "input_sequence_length", borrowed="prompt_size input_size in_len in_tokens tokens_in "
+                         "random_input_len max_input_len prefill_tokens num_prefill_tokens", remarks=_MEAN, **_LENGTH)
     output_length = cell("count", "How many of the tokens are generated (inference and grpo).",
                          "256, or half of a shorter sequence; in grpo, three quarters",
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
-                         case=True, only="inference", starter=True, **_LENGTH)
+                         borrowed="token_size output_size out_len out_tokens tokens_out completion_tokens gen_len "
+                         "generation_length response_length response_tokens random_output_len max_output_len "
+                         "decode_tokens num_decode_tokens",
+                         case=True, only="inference", remarks=f"generated {_MEAN}", **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.",
                       "what global_batch_size leaves; else 1, or the least that the framework's pipeline takes",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
+                      borrowed="ga gas accumulation_steps grad_accumulation", remarks="steps",
                       unit="micro-batches", high=2**20, fill=1, only="training")
     global_batch_size = cell("count", "Sequences in one optimizer step, over all GPUs.", "follows from the layout",
                              "global_batch gbs effective_batch_size total_batch_size global_train_batch_size",
-                             unit="sequences", high=2**24, only="training", later=True, starter=True)
+                             unit="sequences", high=2**24, only="training", later=True, measure="sequences",
+                             remarks="total effective step", borrowed="batch_size_global batch_global batch_size_total")
     virtual_stages = cell("count", "Interleaved pipeline chunks in each stage.", "searched; 1 in estimate",
-                          "vp vpp virtual_pipeline virtual_pipeline_model_parallel_size", unit="chunks", high=2**12,
+                          "vp vpp virtual_pipeline virtual_pipeline_model_parallel_size vp_size vpp_size",
+                          unit="chunks", high=2**12,
                           only="training", searched=True, later=True)
     gpus_per_node = cell("count", "GPUs in a node, for this row only.", "the catalogue's", unit="GPUs", high=128,
                          later=True)
@@ -147,20 +153,20 @@ class Work(Quantities, origin="sheet"):
                       "adamw_8bit": "quantizedadamw quantisedadamw qadamw adamwbnb8bit pagedadamw8bit adam8bit "
                                     "8bitadamw 8bitadam",
                       "sgd": "", "sgd_momentum": "sgdm momentum sgdwithmomentum", "adafactor": "", "lion": "",
-                      "muon": "", "none": ""}, starter=True, label="Optimizer (blank to serve)")
+                      "muon": "", "none": ""}, label="Optimizer (blank to serve)")
     trainable_params = cell("percent", "Percent of the parameters that train.", "100",
                             "trainable trainable_percent trainable_share", low=1e-6, high=100, fill=100.0,
-                            only="training", in_recipe=True, label="Trainable share (%)")
+                            only="training", in_recipe=True, measure="%", label="Trainable share (%)")
     method = cell("choice", "Full training, or adapters over frozen weights.", "full",
                   "training_method finetuning_method tuning_method peft",
-                  {"full": "fullfinetune fullfinetuning fft", "lora": "", "qlora": ""}, only="training", starter=True)
+                  {"full": "fullfinetune fullfinetuning fft", "lora": "", "qlora": ""}, only="training")
     lora_rank = cell("count", "Rank of the adapters.", "16", "lora_r", unit="elements", high=2**14, in_recipe=True)
     lora_targets = cell("choice", "Which linear layers get adapters.", "all", "target_modules lora_target_modules",
                         {"qv": "qprojvproj", "attention": "attn qkvo qprojkprojvprojoproj", "all": "alllinear"})
     checkpointing = cell("choice", "Activation recomputation.", "plan tries none and full; estimate takes none",
                          "gradient_checkpointing activation_checkpointing grad_checkpointing recompute",
                          {"none": "no false off 0", "selective": "", "full": "yes true on 1"}, only="training",
-                         searched=True, starter=True)
+                         searched=True)
     attention = cell("choice", "flash never stores the score matrix; eager does; math does in float32.",
                      "flash; eager in textbook", "attn attn_implementation attention_kernel",
                      {"flash": "flashattention flashattention2 flashattention3 flashattn flash2 fa2 fa3 sdpa",
@@ -202,25 +208,30 @@ class Features(Quantities, origin="sheet"):
 
 class Placement(Quantities, origin="sheet"):
     gpu = cell("gpu", "A catalogue id, or a name people use for it.", "searched",
-               "gpu_type gpu_model gpu_name accelerator hardware device", starter=True)
+               "gpu_type gpu_model gpu_name accelerator hardware device",
+               borrowed="system gpu_sku card chip device_type accelerator_type hardware_type")
     gpus = cell("count", "Devices in the training job, or in one serving replica.", "searched",
                 "num_gpus n_gpus gpu_count number_of_gpus no_of_gpus world_size", high=MAX_GPUS,
-                units={"gpus": 1, "gpu": 1, "x": 1}, searched=True, starter=True)
+                measure="gpus", remarks="x total replica job", searched=True,
+                borrowed="number_gpus num_gpu ngpus num_of_gpus gpus_count num_of_hardware num_hardware num_devices "
+                "number_of_devices device_count num_accelerators accelerator_count gpu_qty gpu_quantity")
     tp = cell("count", "Tensor parallel size.", "searched", "tensor_parallel tensor_parallel_size tp_size",
-              unit="ranks", high=2**12, searched=True)
+              borrowed="tensor_model_parallel_size tensor_parallelism", unit="ranks", high=2**12, searched=True)
     pp = cell("count", "Pipeline parallel size.", "searched", "pipeline_parallel pipeline_parallel_size pp_size",
-              unit="ranks", high=2**12, searched=True)
+              borrowed="pipeline_model_parallel_size pipeline_parallelism", unit="ranks", high=2**12, searched=True)
     cp = cell("count", "Context parallel size.", "searched", "context_parallel context_parallel_size cp_size",
-              unit="ranks", high=2**12, searched=True)
+              borrowed="context_parallelism", unit="ranks", high=2**12, searched=True)
     ep = cell("count", "Expert parallel size.", "searched", "expert_parallel expert_parallel_size ep_size",
-              unit="ranks", high=2**12, searched=True)
+              borrowed="moe_ep_size moe_ep expert_model_parallel_size expert_parallelism", unit="ranks", high=2**12,
+              searched=True)
     zero = cell("count", "ZeRO stage, 0 to 3. FSDP full sharding is 3.", "searched", "zero_stage", unit="stage", low=0,
-                high=3, units={"zero": 1, "zero-": 1, "stage": 1, "zerostage": 1}, searched=True)
+                high=3, remarks="zerostage", searched=True)
 
 
 class Pools(Quantities, origin="sheet"):
     attention_dp = cell("count", "Data-parallel attention groups in a replica, each of tp GPUs. Experts are split over "
                         "them all.", "searched; ep / tp where ep is the larger", "attn_dp attn_dp_size dp_attention",
+                        borrowed="attention_dp_size",
                         unit="groups", high=2**12, searched=True, **_SERVING)
     prefill_gpus = cell("count", "GPUs of a replica that only prefill; 0 for no split.", "searched for a large job",
                         low=0, high=MAX_GPUS, searched=True, **_SERVING)
@@ -233,36 +244,58 @@ class Pools(Quantities, origin="sheet"):
 class Demand(Quantities, origin="sheet"):
     requests_per_s = cell("number", "Peak load to serve.", "",
                           "qps rps peak_qps peak_rps requests_per_second requests_per_sec req/s requests/s "
-                          "request_rate", low=1e-6, units=_RATE, case=True, only="inference", starter=True)
+                          "request_rate", borrowed="peak_load arrival_rate", low=1e-6, measure="requests/s",
+                          remarks="peak total", case=True, only="inference")
     average_requests_per_s = cell("number", "Average load over a day, on which costs rest.", "the peak",
-                                  "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6, units=_RATE,
+                                  "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6,
+                                  borrowed="mean_qps mean_rps qps_avg rps_avg average_load", measure="requests/s",
                                   case=True, only="inference")
     max_ttft_ms = cell("number", "Limit on the time to first token; under the peak load, if there is one.", "",
-                       "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, units=_MS,
-                       case=True, only="inference", starter=True)
+                       "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, measure="ms",
+                       borrowed="time_to_first_token first_token_latency", remarks=_MEAN,
+                       case=True, only="inference")
     max_tpot_ms = cell("number", "Limit on a request's time per output token, likewise.", "",
-                       "max_tpot tpot tpot_ms tpot_limit tpot_slo itl max_itl", low=1e-3, usual_low=10, units=_MS,
-                       case=True, only="inference", starter=True)
+                       "max_tpot tpot tpot_ms tpot_limit tpot_slo itl max_itl", low=1e-3, usual_low=10,
+                       borrowed="time_per_output_token inter_token_latency tbt", measure="ms/token", remarks=_MEAN,
+                       case=True, only="inference")
     latency_percentile = cell("number", "The percentile of requests that those limits hold for under a load, from 50.",
-                              "the mean", "slo_percentile", starter=True, **_PERCENTILE)
+                              "the mean", "slo_percentile", **_PERCENTILE)
     ttft_percentile = cell("number", "That of max_ttft_ms alone. A header such as p95_ttft_ms sets it.",
                            "latency_percentile", **_PERCENTILE)
     tpot_percentile = cell("number", "That of max_tpot_ms alone.", "latency_percentile", **_PERCENTILE)
     train_tokens = cell("quantity", "Tokens to train on.", "", "training_tokens dataset_tokens", high=1e18,
-                        usual_low=1000, units=_TOKENS, case=True, only="training", starter=True)
-    deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, units=_DAYS,
-                         case=True, only="training", starter=True)
+                        usual_low=1000, borrowed="tokens_to_train num_training_tokens total_training_tokens",
+                        measure="tokens", remarks="total", case=True, only="training")
+    deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, measure="days",
+                         remarks="calendar", case=True, only="training")
     runs_per_month = cell("number", "How often a training run is repeated.", "one run in all", "runs/month",
-                          unit="runs a month", low=1e-3, high=1e5, units=_A_MONTH, only="training", **_IN_TIME)
+                          unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training", **_IN_TIME)
     start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)
     end_month = cell("count", "Its last month. A run with no deadline has until then.", "the horizon's last",
                      "last_month", **_MONTH)
     growth_per_year = cell("share", "Of the load or of runs_per_month, from start_month on; 0.5 or 50%.", "0",
-                           "annual_growth yearly_growth", low=-0.99, high=10, units=_A_YEAR, **_IN_TIME)
+                           "annual_growth yearly_growth", low=-0.99, high=10, remarks=YEARLY, **_IN_TIME)
     measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu, gpus and "
                                          "batch_size; it replaces the estimate. In serving, count output tokens alone.",
                                          "", "measured_throughput", low=1e-3,
-                                         units={"tokens/s": 1, "tok/s": 1})
+                                         measure="tokens/s/gpu")
+
+
+class Borrowed(Quantities, origin="sheet"):
+    """Other tools' columns that are not quite one of ours. The reader folds them into those."""
+
+    quantization = cell("choice", "Takes the place of precision, unless it is none.", "",
+                        "quantisation quant quantization_method weight_quantization quant_type",
+                        _WEIGHTS | {"none": "no off unquantized"}, later=True)
+    concurrent_users = cell("count", "Requests in flight in one replica; it takes the place of batch_size.", "",
+                            "users num_users concurrent_sessions simultaneous_users max_concurrency",
+                            borrowed="concurrency concurrent_requests", unit="users", high=MAX_BATCH, remarks="peak",
+                            measure="users", later=True)
+    input_output_length = cell("count", "One length for both prompt_length and output_length.", "", "in_out_length",
+                               later=True, **_LENGTH)
+    task = cell("choice", "Stands for mode, and for method.", "", "task_type",
+                {"training": "train pretrain pretraining sft finetune finetuning full", "lora": "", "qlora": "",
+                 "inference": "infer serving serve"}, later=True)
 # fmt: on
 
 
@@ -274,12 +307,12 @@ def columns_of(*groups: type[Quantities]) -> dict[str, Column]:
     return {each.name: replace(each.detail, name=each.name) for group in groups for each in group.declared}
 
 
-SCENARIO_COLUMNS = columns_of(Labels, Model, Work, Features, Placement, Pools, Demand)
+SCENARIO_COLUMNS = columns_of(Labels, Model, Work, Features, Placement, Pools, Demand, Borrowed)
 SHAPE_NAMES = tuple(columns_of(Model))
 LAYOUT_NAMES = tuple(name for name, column in columns_of(Placement).items() if column.searched)
 POOL_NAMES = tuple(name for name, column in columns_of(Pools).items() if column.searched)
 SEARCHED_NAMES = tuple(name for name, column in SCENARIO_COLUMNS.items() if column.searched)
-FOLDED_NAMES = names(Row.prompt_length, Row.decode_gpus)  # by the reader, into the other two of each sum
+FOLDED_NAMES = (*names(Row.prompt_length, Row.decode_gpus), *columns_of(Borrowed))  # by the reader, into others
 SETTLED_COLUMNS = {
     name: column for name, column in columns_of(Work, Features, Demand).items() if name not in FOLDED_NAMES
 }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from gauge_batch.schema.column import USD, Column, Kind, words
+from gauge_batch.schema.column import YEARLY, Column, Kind, words
 
 RANK_BY = {
     "rent": "rent for the same work",
@@ -49,6 +49,7 @@ class Settings:
         "count",
         "Spare instances for each GPU type that serves; 1 holds the peak with one down. In `Plan.order`, for each job.",
         aliases=words("spare_nodes"),
+        measure="nodes",
         low=0,
         high=1000,
     )
@@ -74,10 +75,18 @@ class Settings:
         "The period over which the fleet is costed.",
         aliases=words("horizon"),
         high=240,
-        units={"month": 1, "months": 1, "y": 12, "year": 12, "years": 12},
+        measure="months",
     )
     discount_rate: float = _setting(
-        0.10, "share", "A year, for present values.", aliases=words("wacc"), low=0, high=1, unit="ratio", live=True
+        0.10,
+        "share",
+        "A year, for present values.",
+        aliases=words("wacc"),
+        remarks=words(YEARLY),
+        low=0,
+        high=1,
+        unit="ratio",
+        live=True,
     )
     residual_share: float = _setting(
         0.0, "share", "What a purchase is worth at the end of its life, over its price.", low=0, high=1, live=True
@@ -106,7 +115,7 @@ class Settings:
         aliases=words("life depreciation depreciation_years"),
         low=0.1,
         high=50,
-        units={"y": 1, "year": 1, "years": 1, "months": 1 / 12},
+        measure="years",
         live=True,
     )
     utilisation: float = _setting(
@@ -125,7 +134,7 @@ class Settings:
         aliases=words("electricity"),
         low=0,
         high=100,
-        units=USD | {"/kwh": 1},
+        measure="usd/kwh",
         unit="USD a kWh",
         live=True,
     )
@@ -147,7 +156,7 @@ class Settings:
         aliases=words("hosting colocation"),
         low=0,
         high=100000.0,
-        units=USD,
+        measure="usd/kw/month",
         unit="USD a kW-month",
         live=True,
     )
@@ -156,6 +165,7 @@ class Settings:
         "share",
         "Support a year, as a share of the price (Lenovo).",
         aliases=words("support"),
+        remarks=words(YEARLY),
         low=0,
         high=1,
         live=True,
@@ -167,7 +177,7 @@ class Settings:
         aliases=words("licence license licences licenses license_usd_per_gpu_year"),
         low=0,
         high=10000000.0,
-        units=USD,
+        measure="usd/gpu/year",
         unit="USD a GPU-year",
         live=True,
     )
@@ -186,7 +196,8 @@ class Settings:
         aliases=words("rack_limit rack_power"),
         low=0.1,
         high=10000.0,
-        units={"kw": 1},
+        measure="kw",
+        remarks=words("rack"),
     )
     budget_usd: float | None = _setting(
         None,
@@ -194,7 +205,7 @@ class Settings:
         "Most that one job may cost: a run's rent, or a month's; its order when ranking by purchase or ownership.",
         aliases=words("budget"),
         high=10000000000000.0,
-        units=USD,
+        measure="usd",
     )
     vendors: str = _setting("", "label", "Search only these makers, separated by commas.", aliases=words("vendor"))
     only_gpus: str = _setting("", "label", "Search only these GPUs, separated by commas.", aliases=words("gpu gpus"))

@@ -1,33 +1,38 @@
 """The columns of catalogue and measured-run files."""
 
-from gauge_batch.schema.column import USD, Column, by_name, words
+from typing import Any
 
-_PER_HOUR = USD | {"/h": 1.0, "/hr": 1.0, "/hour": 1.0, "usd/h": 1.0, "$/h": 1.0, "$/hr": 1.0}
+from gauge_batch.schema.column import Column, by_name, words
+
+_PRICE: dict[str, Any] = {"any_currency": True, "remarks": words("price list quote quoted each on demand unit")}
 
 CATALOG_COLUMNS = by_name((
     Column("gpu", "label", "A known GPU to override cell by cell, or the name of a new one.",
            aliases=words("gpu_type gpu_model gpu_name gpu_id accelerator")),
-    Column("usd_per_hour", "number", "Rent of one GPU.", low=1e-4, high=1e5, units=_PER_HOUR,
+    Column("usd_per_hour", "number", "Rent of one GPU.", low=1e-4, high=1e5, measure="usd/gpu/hour", **_PRICE,
            aliases=words("rent price_per_hour hourly_price usd/h usd/hour usd_per_gpu_hour")),
-    Column("purchase_usd", "quantity", "Price of one GPU with its share of the host.", high=1e9, units=USD,
+    Column("purchase_usd", "quantity", "Price of one GPU with its share of the host.", high=1e9,
+           measure="usd/gpu", **_PRICE,
            aliases=words("purchase purchase_price price_usd")),
     Column("node_usd", "quantity", "Price of a whole node.", "purchase_usd × gpus_per_node",
-           words("node_price server_price"), high=1e11, units=USD),
+           words("node_price server_price"), high=1e11, measure="usd/node", **_PRICE),
     Column("node_kw", "number", "Nameplate power of a whole node.", "1.8 × the GPUs' ratings; 700 W each for a new GPU",
-           words("node_power"), low=0.01, high=2000, units={"kw": 1, "w": 1e-3}),
-    Column("owned", "count", "GPUs of this kind that you own.", "0", words("owned_gpus"), low=0, high=2**24),
+           words("node_power"), low=0.01, high=2000, measure="kw/node"),
+    Column("owned", "count", "GPUs of this kind that you own.", "0", words("owned_gpus"), low=0, high=2**24,
+           measure="gpus"),
     Column("gpus_per_node", "count", "GPUs in a node.", "8 for a new GPU", high=128),
     Column("memory_gib", "number", "Memory that programs can use.", aliases=words("memory vram"), high=1e5,
-           units={"gib": 1, "gb": 1e9 / 2**30, "mib": 1 / 1024}),
+           measure="gib/gpu", remarks=words("usable hbm")),
     Column("bandwidth_gbs", "quantity", "Memory bandwidth.", aliases=words("bandwidth memory_bandwidth"),
-           high=1e7, units={"gb/s": 1, "tb/s": 1e3}),
+           high=1e7, measure="gb/s/gpu"),
     Column("bf16_tflops", "number", "Dense 16-bit rate, without sparsity.", aliases=words("tflops"),
-           high=1e7, units={"tflops": 1, "pflops": 1e3}),
-    Column("fp8_tflops", "number", "Dense fp8 rate.", "none for a new GPU", high=1e7, units={"tflops": 1}),
+           high=1e7, measure="tflop/s/gpu", remarks=words("dense fp16")),
+    Column("fp8_tflops", "number", "Dense fp8 rate.", "none for a new GPU", high=1e7, measure="tflop/s/gpu",
+           remarks=words("dense")),
     Column("link_gbs", "number", "Link between the GPUs of a node, one direction.", "PCIe 5 for a new GPU",
-           low=0.1, high=1e6, units={"gb/s": 1}),
+           low=0.1, high=1e6, measure="gb/s/gpu", borrowed=words("link link_bandwidth nvlink")),
     Column("network_gbs", "number", "Network between nodes per GPU, one direction.", "25 for a new GPU",
-           low=0.01, high=1e5, units={"gb/s": 1}),
+           low=0.01, high=1e5, measure="gb/s/gpu", borrowed=words("network network_bandwidth")),
     Column("currency", "label", "Of this row's prices. It needs a rate in exchange_rates.", "USD", later=True),
     Column("vendor", "label", "The maker, for the vendor filter."),
 ))  # fmt: skip

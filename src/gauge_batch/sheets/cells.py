@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gauge_batch.catalog.gpus import find_gpu
 from gauge_batch.catalog.models.architecture import family, model_types
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.problems import CellError, Limits
-from gauge_batch.sheets.grid import FAULT, shown
+from gauge_batch.sheets.grid import FAULT, HEADED, shown
 from gauge_batch.sheets.numbers import Style, parse_numbers
 
 COUNT_MARK = " × "  # joins a GPU to the count that its cell gave with it
@@ -27,6 +28,9 @@ def parse_cell(text: str, column: Column, style: Style, find: Callable[[str], st
         return [shown(text)]
     if text.startswith(FAULT):
         raise CellError(text.split(FAULT)[1])
+    if HEADED in text:
+        text, _, unit = text.partition(HEADED)
+        style = replace(style, unit=unit)
     word = text.strip().casefold()
     if word in _BLANKS and word not in column.choices:
         return []

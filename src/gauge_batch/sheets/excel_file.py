@@ -8,7 +8,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import IO, Any
 from xml.etree.ElementTree import iterparse
 
@@ -17,15 +16,16 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from gauge_batch.schema.offers import CURRENCY_WORDS
 from gauge_batch.schema.problems import InputError, Limits
-from gauge_batch.sheets.grid import EXACT, UNIT, Grid, as_text, check_size, fault, from_rows
+from gauge_batch.sheets.grid import EXACT, GROUPED, UNIT, Grid, as_text, check_size, fault, from_rows
+from gauge_batch.sheets.number_formats import shown_with
 
 Rows = dict[int, dict[int, str]]  # text by row number and position
 
 _NO_VALUE = "is a formula with no stored value; open the file in a spreadsheet and save it, or paste values"
-_CURRENCIES = {"¥", *(word for word, code in CURRENCY_WORDS.items() if code != "USD")}
-_ROW, _FORMULA, _VALUE, _MERGE = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "v", "mergeCell"))
+_ROW, _FORMULA, _VALUE, _MERGE, _COLUMN = (f"{{{SHEET_MAIN_NS}}}{x}" for x in ("row", "f", "v", "mergeCell", "col"))
+_EMPTY_ROWS = re.compile(rb'(?:<row r="[^>]*+(?:(?<=/)>|>(?:<c [^>]*+(?:(?<=/)>|></c>))*+</row>))++')
+_UNDERSCORE = "\ufdd5"  # for an escaped one, which openpyxl would let pass as the start of an escape
 
 
 @dataclass
@@ -33,22 +33,28 @@ class _Marks:
     """What openpyxl's streaming mode leaves out. Its other mode would make an object of every merged cell."""
 
     hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
     merges: list[str] = field(default_factory=list)
     uncomputed: dict[tuple[int, int], str] = field(default_factory=dict)  # formulas by row and column
 
 
-def _marks(part: IO[bytes]) -> _Marks:
+def _marks(part: IO[bytes], blanks: tuple[str | None, ...], most_rows: int | None) -> _Marks:
+    """A formula whose stored value is one of `blanks` was never computed."""
     marks, number = _Marks(), 0
     for _, element in iterparse(part):
         if element.tag == _MERGE:
             marks.merges.append(element.attrib["ref"])
+        elif element.tag == _COLUMN and element.get("hidden") in ("1", "true"):
+            marks.hidden_columns.update(range(int(element.attrib["min"]) - 1, min(int(element.attrib["max"]), 2**14)))
         elif element.tag == _ROW:
             number = int(element.get("r", number + 1))
+            if most_rows and number > most_rows:
+                break
             if element.get("hidden") in ("1", "true"):
                 marks.hidden_rows.add(number)
             for column, cell in enumerate(element, 1):
                 formula, value = cell.find(_FORMULA), cell.find(_VALUE)
-                if formula is not None and (value is None or not (value.text or cell.get("t") == "str")):
+                if formula is not None and (value is None or (value.text in blanks and cell.get("t") != "str")):
                     place = coordinate_to_tuple(cell.attrib["r"]) if "r" in cell.attrib else (number, column)
                     marks.uncomputed[place] = formula.text or ""
             element.clear()
@@ -66,9 +72,19 @@ def _reading() -> Iterator[None]:
         raise InputError(f"is not a readable workbook ({type(error).__name__}); save it again as .xlsx") from None
 
 
+def _tidied(archive: zipfile.ZipFile) -> io.BytesIO:
+    """Without rows that hold only formats, of which a sheet may have a million."""
+    with zipfile.ZipFile(tidy := io.BytesIO(), "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            part = archive.read(name).replace(b"_x005F_", _UNDERSCORE.encode())
+            copy.writestr(name, _EMPTY_ROWS.sub(b"", part) if "worksheets/" in name else part)
+    return tidy
+
+
 class Workbook:
     def __init__(self, content: bytes, limits: Limits) -> None:
         self._limits = limits
+        self.is_written_plan = False
         with _reading():
             self._archive = zipfile.ZipFile(io.BytesIO(content))
             parts = {part.filename: part.file_size for part in self._archive.infolist()}
@@ -76,29 +92,35 @@ class Workbook:
                 raise InputError("is an .ods or .xlsb file; save it as .xlsx or CSV")
             if sum(parts.values()) > limits.unpacked_bytes:
                 raise InputError(f"unpacks to more than the limit of {limits.unpacked_bytes // 2**20} MiB")
-            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            self._archive = zipfile.ZipFile(tidy := _tidied(self._archive))
+            reader = ExcelReader(io.BytesIO(tidy.getvalue()), read_only=True, data_only=True, keep_links=False)
             reader.read()
             self._book: Any = reader.wb
             self._parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
             sheets = sorted(self._book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
             self.names: list[str] = [sheet.title for sheet in sheets]
+            self.hidden = {sheet.title for sheet in sheets if sheet.sheet_state != "visible"}
+            # A library that cannot compute stores 0 for each formula, and asks for this. A spreadsheet drops it.
+            self._never_computed = b'fullCalcOnLoad="1"' in self._archive.read(reader.parser.workbook_part_name)
 
     def find(self, name: str) -> str | None:
         return next((own for own in self.names if own.strip().casefold() == name.strip().casefold()), None)
 
-    def grid(self, name: str) -> Grid:
+    def grid(self, name: str, most_rows: int | None = None) -> Grid:
+        blanks = (None, "", *["0"] * (self._never_computed and not self.is_written_plan))
         with _reading(), self._archive.open(self._parts[name]) as part:
-            rows, marks = self._values(name), _marks(part)
+            rows, marks = self._values(name, most_rows), _marks(part, blanks, most_rows)
             for (number, column), formula in marks.uncomputed.items():
-                rows.setdefault(number, {}).setdefault(column - 1, fault(_NO_VALUE, f"={formula}"))
+                rows.setdefault(number, {})[column - 1] = fault(_NO_VALUE, f"={formula}")
             rows = dict(sorted(rows.items()))
             self._fill_merges(rows, marks.merges)
-            return Grid(name, from_rows(rows, self._limits), hidden_rows=frozenset(marks.hidden_rows & rows.keys()))
+            hidden = frozenset(marks.hidden_rows & rows.keys()), frozenset(marks.hidden_columns)
+            return Grid(name, from_rows(rows, self._limits), "", *hidden)
 
-    def _values(self, name: str) -> Rows:
+    def _values(self, name: str, most_rows: int | None) -> Rows:
         sheet, rows, widest, seen = self._book[name], Rows(), 0, 0
         sheet.reset_dimensions()  # the stated size is often wrong, or the whole sheet
-        for number, cells in enumerate(sheet.iter_rows(), 1):
+        for number, cells in enumerate(sheet.iter_rows(max_row=most_rows), 1):
             seen += len(cells) or 1
             if seen > self._limits.cells:
                 raise InputError(f"has more than the limit of {self._limits.cells:,} cells; split it")
@@ -120,24 +142,18 @@ class Workbook:
                     rows[number][left - 1] = text
 
 
-@lru_cache(maxsize=256)
-def _is_percent(number_format: str) -> bool:
-    return "%" in re.sub(r'"[^"]*"|\\.', "", number_format)
-
-
-@lru_cache(maxsize=256)
-def _other_currency(number_format: str) -> str | None:
-    """Such as the € of `[$€-407]`. Dollars are every column's own unit."""
-    shown = re.sub(r"\[\$([^]-]*)[^]]*\]|\[[^]]*\]|_.", lambda found: found[1] or "", number_format.split(";")[0])
-    return next((word for word in re.findall(r"[A-Z]{3}|[€£¥₹]", shown) if word.lower() in _CURRENCIES), None)
-
-
 def _text(cell: Any) -> str | None:
     value = cell.value
     if cell.data_type == "e":
         return fault("is an error value in the spreadsheet", value)
-    if type(value) in (int, float) and cell.has_style and _is_percent(cell.number_format):
-        return f"{EXACT}{value * 100:.12g}%"
-    if type(value) in (int, float) and cell.has_style and (currency := _other_currency(cell.number_format)):
-        return f"{EXACT}{value:.15g}{UNIT}{currency}"
-    return as_text(unescape(value) if isinstance(value, str) and "_x" in value else value)
+    if type(value) in (int, float) and cell.has_style:
+        shown = shown_with(cell.number_format)
+        if shown.is_percent:
+            return f"{EXACT}{value * 100:.12g}%"
+        if shown.unit:
+            return f"{EXACT}{value:.15g}{UNIT}{shown.unit}"
+        if shown.is_grouped and 1000 <= value < 1e15 and not value % 1:
+            return f"{EXACT}{value:.0f}{GROUPED}"
+    if isinstance(value, str):
+        value = (unescape(value) if "_x" in value else value).replace(_UNDERSCORE, "_")
+    return as_text(value)

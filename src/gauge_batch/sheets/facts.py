@@ -15,10 +15,14 @@ from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.grid import ROW, Grid, as_text
 from gauge_batch.sheets.headers import Headers
-from gauge_batch.sheets.money import currency_code, rate_of
+from gauge_batch.sheets.layout import has_table, known_columns
+from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.sheets.table import Table, has_table, known_columns, read_table
+from gauge_batch.sheets.reading import read_table
+from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.units import takes
 
+PRICES = ("usd_per_hour", "purchase_usd", "node_usd")
 SETTING_TABLE = by_name((
     Column("setting", "label", "Which setting.", aliases=words("name key parameter assumption input")),
     Column("value", "label", "Its value."),
@@ -35,8 +39,13 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
     table = read_table(grid, CATALOG_COLUMNS, ("gpu",))
     spellings = gpu_spellings(catalogue(earlier))
     overrides: dict[str, dict[str, Any]] = {}
+    typed = {cells[ROW]: cells for cells in table.frame.to_dicts()}
     for record in table.records():
         row, name = record.pop(ROW), record.get("gpu", "")
+        if not name:
+            table.refuse([row] * bool(record), "gpu", "is blank")
+            continue
+        _with_currencies(table, record, typed[row])
         try:
             gpu = find_gpu(name, spellings)
         except CellError:
@@ -62,16 +71,27 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
     return [facts for facts in overrides.values() if len(facts) > 1], raise_errors(table)
 
 
+def _with_currencies(table: Table, record: dict[str, Any], cells: Mapping[str, Any]) -> None:
+    """Each price's own: from its cell, its number format, its header or the row's `currency`."""
+    stated = record.pop("currency", None)
+    for name in (name for name in PRICES if name in record):
+        named = currency_in(cells[name]) or currency_in(table.units[name])
+        if stated and named not in (None, "USD", currency_in(stated)):
+            table.refuse([cells[ROW]], name, f"disagrees with the row's currency, {stated}", cells[name])
+        if code := stated or named:
+            record[f"{name} currency"] = code
+
+
 def in_dollars(overrides: Iterable[Mapping[str, Any]], usd_per_unit: Mapping[str, float]) -> list[dict[str, Any]]:
     found = []
     for override in overrides:
         facts = dict(override)
-        stated = facts.pop("currency", "USD")
-        try:
-            for name in {"usd_per_hour", "purchase_usd", "node_usd"} & set(facts):
+        for name in (name for name in PRICES if name in facts):
+            stated = facts.pop(f"{name} currency", "USD")
+            try:
                 facts[name] = round(facts[name] * rate_of(currency_code(stated), usd_per_unit), 6)
-        except CellError as error:
-            raise InputError(f"the currency {stated!r} of {facts['gpu']} {error}") from None
+            except CellError as error:
+                raise InputError(f"{name} of {facts['gpu']}: the currency {stated!r} {error}") from None
         found.append(facts)
     return found
 
@@ -110,9 +130,11 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         raise InputError("needs two columns, setting and value")
     found = {}
     for row, label, text in table.frame.select(ROW, "setting", "value").drop_nulls("value").iter_rows():
-        name, bracket = headers.meaning(label or "")
-        unit = headers.unit(name, bracket) if name else None
-        if name is None or unit is None:
+        meant = headers.meaning(label or "")
+        name, unit = (meant.name, headers.unit(meant)) if meant else ("", "")
+        if unit is None:
+            table.refuse([row], "setting", f"is not in a unit that {name} takes; {takes(SETTING_COLUMNS[name])}", label)
+        elif not name:
             near = nearest(label or "", headers.spellings)
             table.refuse([row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or "")
         elif name in found:

@@ -13,7 +13,12 @@ from gauge_batch.schema.problems import InputError, Limits
 EXACT = "\ufdd0"  # a stored number, whose point is a decimal point
 FAULT = "\ufdd1"  # then the cause, FAULT again, and what the cell shows
 UNIT = "\ufdd2"  # after a stored number, the unit that its format shows
+HEADED = "\ufdd3"  # after any cell, the unit of its own table's header, where a sheet's tables differ in that
+GROUPED = "\ufdd4"  # ends a stored whole number that is shown with commas, as a typed list would be
 ROW = "row"
+
+
+_UNMARKED = str.maketrans({UNIT: " ", HEADED: " ", GROUPED: ""})
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,9 @@ class Grid:
     cells: pl.DataFrame  # ROW, then one text column for each position, named by its number from 0
     delimiter: str = ""
     hidden_rows: frozenset[int] = frozenset()
+    hidden_columns: frozenset[int] = frozenset()
+    turned: bool = False  # its rows are the sheet's columns
     from_program: bool = False  # then the first row is the header, and every other is data
-
-
-def letter(position: int) -> str:
-    before, last = divmod(position, 26)
-    return (letter(before - 1) if before else "") + chr(ord("A") + last)
 
 
 def fault(cause: str, shown: object) -> str:
@@ -35,12 +37,12 @@ def fault(cause: str, shown: object) -> str:
 
 
 def shown(text: str) -> str:
-    return text.rpartition(FAULT)[2].removeprefix(EXACT).replace(UNIT, " ")
+    return text.rpartition(FAULT)[2].removeprefix(EXACT).translate(_UNMARKED)
 
 
 def shown_text(cells: pl.Expr) -> pl.Expr:
-    marked, plain = cells.str.starts_with(FAULT), cells.str.strip_prefix(EXACT).str.replace(UNIT, " ", literal=True)
-    return pl.when(marked).then(cells.str.split(FAULT).list.last()).otherwise(plain)
+    plain = cells.str.strip_prefix(EXACT).str.replace_many([UNIT, HEADED, GROUPED], [" ", " ", ""])
+    return pl.when(cells.str.starts_with(FAULT)).then(cells.str.split(FAULT).list.last()).otherwise(plain)
 
 
 def as_text(value: object) -> str | None:
@@ -67,7 +69,8 @@ def as_text(value: object) -> str | None:
 
 
 def check_size(rows: int, columns: int, limits: Limits) -> None:
-    for count, limit, noun in ((rows, limits.rows, "rows"), (columns, limits.columns, "columns"),
+    """One of the `rows` is the header."""
+    for count, limit, noun in ((rows - 1, limits.rows, "rows"), (columns, limits.columns, "columns"),
                                (rows * columns, limits.cells, "cells")):  # fmt: skip
         if count > limit:
             raise InputError(f"has more than the limit of {limit:,} {noun}; split it")

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
-from gauge_batch.schema.column import Column, nearest, squash
+from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
-from gauge_batch.sheets.numbers import unit_factor
+from gauge_batch.sheets.units import header_unit, is_whole_unit
 
-_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-# In brackets, these would change what the figures mean.
-_OTHER_MEANINGS = re.compile(
-    r"\b(global|effective|avg|average|eur|gbp|chf|jpy|cny|inr|months?|years?|days?|hours?|min|minutes?|us|µs|node"
-    r"|p9\d)\b|[€£¥]"
-)
-
+BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_WORD = re.compile(r"[^\W_]+|[^\w\s]")
+_LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
 _PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
@@ -22,53 +19,90 @@ _PERCENTILE = re.compile(
 PERCENTILE_OF = {"max_ttft_ms": "ttft_percentile", "max_tpot_ms": "tpot_percentile"}
 
 
+class Meaning(NamedTuple):
+    name: str
+    unit: str = ""  # as the header has it
+    is_sure: bool = True  # else it is another tool's name, or was pieced together
+
+
 class Headers:
     def __init__(self, columns: Mapping[str, Column]) -> None:
         self.columns = columns
         self.spellings = {squash(word): c.name for c in columns.values() for word in c.aliases}
         self.spellings |= {squash(name): name for name in columns}
+        self.borrowed = {squash(word): c.name for c in columns.values() for word in c.borrowed}
+        self._rates = [c for c in columns.values() if "/" in c.measure and c.measure.startswith(("req", "run", "usd"))]
+        self._known: dict[str, Meaning | None] = {}
 
-    def meaning(self, header: str) -> tuple[str | None, str]:
-        """The column, and what the header adds in brackets."""
-        header = (
-            header[:200].replace("#", "num ")
-            if header.strip().startswith("#") and "gpu" in header.lower()
-            else header[:200]
-        )
-        bracket = " ".join(_BRACKETS.findall(header)).strip().casefold() or "%" * ("%" in header)
-        if bracket != "%" and (name := self.spellings.get(squash(header))):
-            return name, ""
-        return self.spellings.get(squash(_BRACKETS.sub("", header))), bracket
+    def meaning(self, header: str) -> Meaning | None:
+        if header not in self._known:
+            text = header[:200]
+            text = text.replace("#", "num ") if text.strip().startswith("#") and "gpu" in text.lower() else text
+            self._known[header] = self._named(text) or self._pieced(text)
+        return self._known[header]
 
-    def at_percentile(self, header: str) -> tuple[str, str, str] | None:
-        """For a header such as `p95_ttft_ms`: the limit, what it adds in brackets, and the percentile."""
+    def _named(self, header: str) -> Meaning | None:
+        bracket = " ".join(BRACKETS.findall(header)).strip()
+        bare = BRACKETS.sub("", header)
+        signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
+        whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]
+        for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
+            if name := self.spellings.get(key) or self.borrowed.get(key):
+                return Meaning(name, unit, key in self.spellings)
+        return None
+
+    def _pieced(self, header: str) -> Meaning | None:
+        """A name and then a unit with no brackets, such as `max_ttft_s`; or a unit alone, as `requests per hour`."""
+        if len(header) > 60 or not any(map(str.isalpha, header)):
+            return None
+        for text in dict.fromkeys((header, _LEADS.sub("", header))):
+            for word in reversed(list(_WORD.finditer(BRACKETS.sub(lambda found: " " * len(found[0]), text)))):
+                key, rest = squash(text[: word.end()]), text[word.end() :].strip(" _,:-")
+                name = self.spellings.get(key) or self.borrowed.get(key)
+                if name and word[0].isalnum() and self.columns[name].measure and header_unit(self.columns[name], rest):
+                    return Meaning(name, rest, False)
+        for column in self._rates:
+            if (unit := header_unit(column, header)) and is_whole_unit(column, unit):
+                return Meaning(column.name, header, False)
+        return None
+
+    def name(self, header: str | None) -> str | None:
+        found = self.meaning(header) if header else None
+        return found.name if found else None
+
+    def at_percentile(self, header: str) -> tuple[Meaning, str] | None:
+        """For a header such as `p95_ttft_ms`: the limit and the percentile."""
         if found := _PERCENTILE.search(header[:200]):
-            name, bracket = self.meaning(header.replace(found[0], " ", 1))
-            if name in PERCENTILE_OF:
+            meant = self.meaning(header.replace(found[0], " ", 1))
+            if meant and meant.name in PERCENTILE_OF:
                 digits = re.sub(r"[._]", "", found["p"] or found["th"] or "50")
-                return name, bracket.strip(" ,;"), f"{digits[:2]}.{digits[2:]}".rstrip(".")
+                return meant._replace(unit=meant.unit.strip(" ,;"), is_sure=False), f"{digits[:2]}.{digits[2:]}".rstrip(
+                    "."
+                )
         return None
 
     def score(self, cells: Sequence[str | None]) -> int:
-        return len({self.meaning(cell)[0] for cell in cells[:600] if cell} - {None})
+        return len(set(map(self.name, cells[:600])) - {None})
 
     def misspelt(self, header: str) -> str | None:
         """The known column that an unknown header is only a slip or two away from."""
-        key = squash(_BRACKETS.sub("", header[:200]))
+        key = squash(BRACKETS.sub("", header[:200]))
         if len(key) < 4 or key in MEASURED_COLUMNS:  # a sheet of measured runs can be estimated as it is
             return None
         close = {spelling: name for spelling, name in self.spellings.items() if _is_slip(key, spelling, name)}
         return nearest(key, close, cutoff=0)
 
-    def unit(self, name: str, bracket: str) -> str | None:
+    def unit(self, meant: Meaning) -> str | None:
         """The unit that bare numbers take from the header; None if it cannot be honoured."""
-        column = self.columns[name]
-        if not bracket or column.kind in ("label", "model", "gpu", "choice", "allocator", "flag"):
+        column = self.columns[meant.name]
+        if not meant.unit or column.kind not in NUMERIC_KINDS:
             return ""
-        if unit_factor(column, bracket) is not None:
-            return bracket
-        clash = _OTHER_MEANINGS.search(bracket)
-        return None if clash and clash[0].rstrip("s") not in name else ""
+        unit = header_unit(column, meant.unit)
+        return None if unit is None else meant.unit * bool(unit.magnitude or unit.dimensions)
+
+
+def is_slip_of_name(header: str, name: str) -> bool:
+    return _is_slip(squash(BRACKETS.sub("", header[:200])), squash(name), name)
 
 
 def _is_slip(key: str, spelling: str, name: str) -> bool:

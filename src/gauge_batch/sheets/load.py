@@ -15,28 +15,27 @@ from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.catalog.offers import chosen_offers, edited_prices, lowest_prices
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import OFFER_COLUMNS
-from gauge_batch.schema.problems import InputError, Limits, Problem
+from gauge_batch.schema.problems import InputError, Limits, Problem, readable
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
-from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, OWN, SCENARIOS_SHEET, SheetColumn, Source
-from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
-from gauge_batch.sheets import skypilot
+from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, OWN, SheetColumn, Source
+from gauge_batch.schema.tables import CATALOG_COLUMNS
+from gauge_batch.sheets import skypilot, tabs
 from gauge_batch.sheets.facts import SETTING_TABLE, in_dollars, read_catalog, read_settings
 from gauge_batch.sheets.files import naming, open_content, read_bytes
-from gauge_batch.sheets.grid import Grid, from_frame, letter
+from gauge_batch.sheets.grid import Grid, from_frame
+from gauge_batch.sheets.layout import known_columns
 from gauge_batch.sheets.measured import measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
 from gauge_batch.sheets.offers import holds_offers, read_offers
+from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.results import read_results
-from gauge_batch.sheets.scenarios import KEYS, read_scenarios
+from gauge_batch.sheets.scenarios import KEYS, finders_of, read_scenarios
 from gauge_batch.sheets.settings import settled, with_known_gpus
-from gauge_batch.sheets.table import has_table, known_columns, read_table
+from gauge_batch.sheets.tabs import RUN_COLUMNS, RUN_KEYS
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
-
-RUN_COLUMNS = SCENARIO_COLUMNS | MEASURED_COLUMNS
-RUN_KEYS = (*KEYS, "result")
 
 
 class Upload(NamedTuple):
@@ -117,11 +116,10 @@ def load_inputs(
                 raise InputError("has no sheets to choose from")
             grid = opened
         else:
-            grid = _choose(opened, sheet, columns, facts.notes)
-            _workbook_facts(opened, grid.name, facts, recall(opened))
-            if not measured:
-                _runs_sheet(opened, grid.name, facts)
-                _offers_sheet(opened, grid.name, facts)
+            recalled = recall(opened)
+            grid = tabs.scenario_tab(opened, sheet, columns)
+            used = _workbook_facts(opened, grid.name, facts, recalled, measured)
+            facts.notes += tabs.passed_over(opened, grid.name, used, was_named=sheet is not None or measured)
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)
     _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
     _side_file(offers, OFFERS_SHEET, OFFER_COLUMNS, facts.add_offers, limits)
@@ -155,7 +153,8 @@ def _read(
 ) -> Inputs:  # fmt: skip
     finder, spellings = ModelFinder(folder, facts.specs), gpu_spellings(gpus)
     with naming(name):
-        table = read_table(grid, *((RUN_COLUMNS, RUN_KEYS) if measured else (SCENARIO_COLUMNS, KEYS)))
+        columns, keys = (RUN_COLUMNS, RUN_KEYS) if measured else (SCENARIO_COLUMNS, KEYS)
+        table = read_table(grid, columns, keys, finders_of(finder, spellings), turn=True)
         had_rows = table.frame.height > 0
         read_results(table, folder, spellings)
         scenarios = read_scenarios(table, finder, spellings, limits, may_be_empty=had_rows)
@@ -164,13 +163,14 @@ def _read(
         own = ", ".join(column.removeprefix(OWN) for column in table.own)
         facts.notes.append(Problem("note", f"columns of your own, carried to the workbook: {own}", grid.name))
     read = {
-        name: SheetColumn(letter(n), table.headers[name], table.units.get(name, ""))
+        name: SheetColumn(table.places.line(n), table.headers[name], table.units.get(name, ""))
         for name, n in table.positions.items()
     }
     problems = tuple(sorted(table.problems, key=_in_sheet_order))
     source = Source(
-        name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), settings, problems
-    )
+        name, grid.name, scenarios.rows, read, finder.config_specs, tuple(facts.overrides), settings, problems,
+        table.places,
+    )  # fmt: skip
     return Inputs(frame, scenarios.models, gpus, source)
 
 
@@ -193,31 +193,6 @@ def _with_offers(inputs: Inputs, facts: _Facts, given: Input) -> Inputs:
     return replace(inputs, gpus=gpus, source=source)
 
 
-def _offers_sheet(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
-    if (found := book.find(OFFERS_SHEET)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
-        if holds_offers(grid):
-            facts.add_offers(grid)
-        else:
-            facts.notes.append(Problem("note", "has no columns gpu and price, and is not read", found))
-
-
-def _runs_sheet(book: "Workbook", scenario_sheet: str, facts: _Facts) -> None:
-    """A stored workbook may have a sheet of that name for something else, so it must have the columns too."""
-    if (found := book.find(MEASURED_SHEET)) and found != scenario_sheet:
-        if _holds_runs(grid := book.grid(found)):
-            facts.add_runs(grid)
-        else:
-            facts.notes.append(Problem("note", "has no rows with metric and value, or result, and is not read", found))
-
-
-def _holds_runs(grid: Grid) -> bool:
-    try:
-        table = read_table(grid, RUN_COLUMNS, RUN_KEYS)
-    except InputError:
-        return has_table(grid, RUN_COLUMNS, ("metric", "result")) and has_table(grid, RUN_COLUMNS, KEYS)
-    return table.frame.height > 0 and ("result" in table.positions or {"metric", "value"} <= set(table.positions))
-
-
 def _in_sheet_order(problem: Problem) -> tuple[str, int, str]:
     return problem.severity, int(re.sub(r"\D", "", problem.cell) or 0), problem.cell
 
@@ -229,7 +204,7 @@ def _name_and_folder(given: Input) -> tuple[str, Path | None]:
         return "request", None
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return "scenarios", Path()
-    return Path(given).name, Path(given).parent
+    return readable(Path(given).name), Path(given).parent
 
 
 def open_input(given: Input, columns: Mapping[str, Column], limits: Limits) -> "Grid | Workbook":
@@ -249,41 +224,34 @@ def load_catalog(catalog: Input | None) -> pl.DataFrame:
     return catalogue(facts.overrides)
 
 
-def _choose(book: "Workbook", sheet: str | None, columns: Mapping[str, Column], notes: list[Problem]) -> Grid:
-    if sheet is not None:
-        if found := book.find(sheet):
-            return book.grid(found)
-        raise InputError(f"has no sheet {sheet!r}; it has {', '.join(book.names)}")
-    runs = book.find(MEASURED_SHEET)
-    runs = runs if runs and _holds_runs(book.grid(runs)) else None
-    if runs and "metric" in columns:
-        return book.grid(runs)
-    if (usual := book.find(SCENARIOS_SHEET)) and has_table(grid := book.grid(usual), columns, KEYS):
-        return grid
-    grids = [grid for grid in map(book.grid, book.names) if has_table(grid, columns, KEYS)]
-    grids = [grid for grid in grids if grid.name != runs] or grids
-    if not grids:
-        raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
-    grids.sort(key=lambda grid: -known_columns(grid, columns))
-    if len(grids) > 1:
-        others = ", ".join(grid.name for grid in grids[1:])
-        notes.append(Problem("note", f"is the sheet that was read; --sheet chooses another ({others})", grids[0].name))
-    return grids[0]
-
-
-def _workbook_facts(book: "Workbook", scenario_sheet: str, facts: _Facts, recalled: Recalled | None) -> None:
+def _workbook_facts(
+    book: "Workbook", scenario_sheet: str, facts: _Facts, recalled: Recalled | None, measured: bool
+) -> list[str]:
+    """Returns the tabs that it looked at. One may have our name for something else, so it must have the columns too."""
     prices: list[dict[str, Any]] = []
     if recalled:
         facts.settings, prices = recalled.settings, changed_prices(recalled.prices)
         facts.specs, facts.list_prices = recalled.shapes, recalled.list_prices
-    for name, add in (("GPUs", facts.add_catalog), ("Settings", facts.add_settings)):
+    kinds = [
+        ("GPUs", tabs.holds_catalog, facts.add_catalog, "column named gpu"),
+        ("Settings", tabs.holds_settings, facts.add_settings, "setting of ours"),
+        (MEASURED_SHEET, tabs.holds_runs, facts.add_runs, "rows with metric and value, or result"),
+        (OFFERS_SHEET, holds_offers, facts.add_offers, "columns gpu and price"),
+    ]
+    used = []
+    for name, holds, add, needs in kinds[: 2 if measured else None]:
         if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
-            with naming(f"sheet {found}"):
-                add(grid)
+            if holds(grid):
+                used.append(found)
+                with naming(f"sheet {found}"):
+                    add(grid)
+            else:
+                facts.notes.append(Problem("note", f"has no {needs}, and is not read", found))
     known = set(catalogue(facts.overrides)["gpu"])
     if lost := [row["gpu"] for row in prices if row["gpu"] not in known]:
         raise InputError(f"prices {lost[0]!r}, which is not a GPU's id; add a new GPU on a sheet named GPUs")
     facts.overrides[:0] = prices
+    return used
 
 
 def _side_file(

@@ -13,6 +13,7 @@ from gauge_batch.catalog.models.presets import find_preset, suggestion
 from gauge_batch.schema.column import squash
 from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.schema.scenario import ADDED_HEAD, OWN_HEAD, SHAPE_NAMES
+from gauge_batch.sheets.cells import spelt
 from gauge_batch.sheets.files import read_bytes
 from gauge_batch.sheets.grid import ROW
 from gauge_batch.sheets.table import Table
@@ -109,7 +110,7 @@ def with_shapes(table: Table, frame: pl.DataFrame, finder: ModelFinder) -> tuple
         except CellError as error:
             filled = [name for name in given if row[name] is not None]
             column = error.column if error.column in filled or error.column == "model" or not filled else filled[-1]
-            value = "" if row.get(column) is None else str(row[column])
+            value = "" if row.get(column) is None else spelt(row[column]).removesuffix(".0")
             errors.setdefault((column, str(error), value), []).extend(distinct[ROW][number])
             indices.append(None)
             notes.append(None)

@@ -1,18 +1,13 @@
 """Numbers, lists and ranges as people type them. What could be read two ways is refused, with both."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, Limits
-from gauge_batch.sheets.grid import EXACT, UNIT
+from gauge_batch.sheets.grid import EXACT, GROUPED, UNIT
+from gauge_batch.sheets.units import Unit, combined, factor, folded, takes
 
-_DECIMAL_SCALES = {
-    "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "g": 1e9,
-    "billion": 1e9, "t": 1e12, "trillion": 1e12,
-}  # fmt: skip
-_BINARY_SCALES = {"k": 2.0**10, "ki": 2.0**10, "m": 2.0**20}
 _PARTS = re.compile(r"([^\d.,+]*?)\s*((?:\+|(?<![a-z])-)?[.,]?\d[\d.,' _]*(?:e[+-]?\d{1,4})?)\s*(\D*)")
 _RANGE = re.compile(r"(.+?)\s*\.{2,3}\s*(.+?)(?:\s*(x|×|\*|\+|step|by)\s*(\d.*))?")
 _LARGEST_GROUPED_COUNT = 2**24
@@ -27,31 +22,12 @@ class Style:
     lists: bool = True
 
 
-def unit_factor(column: Column, unit: str) -> float | None:
-    unit = unit.replace(" per ", "/").replace(" ", "")
-    if not unit:
-        return 1.0
-    if unit in column.units:
-        return column.units[unit]
-    if unit in ("%", "percent"):
-        return {"percent": 1.0, "share": 0.01}.get(column.kind)
-    scales = _BINARY_SCALES if column.kind == "count" and "tokens" in column.units else {}
-    if column.kind in ("quantity", "billions", "number"):
-        scales = _DECIMAL_SCALES if column.kind != "number" else {"k": 1e3}
-    for noun in ("", "s", "params", "parameters", *column.units):
-        if unit.endswith(noun) and (scale := scales.get(unit.removesuffix(noun))):
-            return scale * column.units.get(noun, 1) / (1e9 if column.kind == "billions" else 1)
-    return None
-
-
 def parse_numbers(text: str, column: Column, style: Style) -> list[float]:
     if text.startswith(EXACT):
-        digits, _, shown = text[1:].removesuffix("%").partition(UNIT)
-        unit = "%" if text.endswith("%") else shown.casefold() or style.unit
-        return [_checked(_float(digits) * _factor(column, unit), column)]
+        return [_stored(text[1:], column, style)]
     # A space that cannot break is only ever put inside one number.
     text = re.sub("(?<=\\d)[\u00a0\u202f\u2009’](?=\\d{3})", "'", text)
-    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-").strip("[]{} ")
+    text = folded(text).replace("−", "-").strip("[]{} ")
     values: list[float] = []
     for item in re.split(r"[;|\n]|,\s+|(?<=[^\d\s])\s*,(?=\s*\S)|\s,", text):
         if item := item.strip().rstrip(","):
@@ -70,11 +46,26 @@ def _float(digits: str) -> float:
         raise CellError("is not a number") from None
 
 
-def _factor(column: Column, unit: str) -> float:
-    factor = unit_factor(column, unit)
-    if factor is None:
-        raise CellError(f"is not a number in a unit that {column.name} takes")
-    return factor
+def _stored(text: str, column: Column, style: Style) -> float:
+    """A spreadsheet stores a typed 64,128 as one number, so what is shown with commas may have been a list."""
+    digits, _, shown = text.removesuffix(GROUPED).partition(UNIT)
+    value = _float(digits.removesuffix("%"))
+    if text.endswith(GROUPED) and not shown and style.lists:
+        parts = _grouped(f"{value:,.0f}", ",", column, Style("."), column.kind in ("count", "quantity"))
+        if len(parts) > 1:
+            raise CellError(f"could be one number or a list; format the cell as Text and type {value:,.0f} again")
+    return _converted(value, column, _unit(column, style.unit, "%" if digits.endswith("%") else shown))
+
+
+def _unit(column: Column, *texts: str) -> Unit:
+    if (unit := combined(column, *texts)) is None:
+        raise CellError(f"is not a number in a unit that {column.name} takes; {takes(column)}")
+    return unit
+
+
+def _converted(value: float, column: Column, unit: Unit) -> float:
+    is_plain_count = column.kind == "billions" and not unit.magnitude and value >= 1e6
+    return _checked(value / 1e9 if is_plain_count else value * factor(column, unit), column)
 
 
 def _item(item: str, column: Column, style: Style) -> list[float]:
@@ -83,14 +74,11 @@ def _item(item: str, column: Column, style: Style) -> list[float]:
         hint = "; write a range as 1..8" if re.fullmatch(r"\d+ ?(-|–|to) ?\d+", item) else ""
         raise CellError(f"is not a number{hint}")
     before, digits, after = (part.strip() for part in parts.groups())
-    factor = _factor(column, before) * _factor(column, after or style.unit)
-    scaled = _factor(column, after or style.unit) >= 1000 or (bool(after) and column.kind == "billions")
-    values = [value * factor for value in _digits(digits, column, style, scaled)]
-    if len(values) > 1 and after and factor != 1:
+    unit = _unit(column, style.unit, f"{before} {after}".strip())
+    values = _digits(digits, column, style, scaled=(unit.magnitude or 1) >= 1000)
+    if len(values) > 1 and after and factor(column, unit) != 1:
         raise CellError("is unclear; give each value of a list its own unit, with a space after each comma")
-    if column.kind == "billions" and not (after or style.unit):
-        values = [value / 1e9 if value >= 1e6 else value for value in values]  # a plain count of parameters
-    return [_checked(value, column) for value in values]
+    return [_converted(value, column, unit) for value in values]
 
 
 def _digits(digits: str, column: Column, style: Style, scaled: bool) -> list[float]:
@@ -161,7 +149,7 @@ def _range(item: str, column: Column, style: Style) -> list[float]:
 
 
 def _checked(value: float, column: Column) -> float:
-    value = float(f"{value:.15g}")
+    value = float(f"{value:.14g}" if value % 1 else value)  # a conversion leaves dust in the last digits
     if value > column.high:
         hint = f"; write {value:g}% for a percentage" if column.kind == "share" and value <= 100 else ""
         raise CellError(f"is above the limit of {column.high:,.0f}{hint}")

@@ -1,5 +1,6 @@
 """The user's offers. A row that cannot be read is refused, and the others go on."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,9 +13,12 @@ from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.layout import has_table
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.sheets.table import Table, has_table, read_table
+from gauge_batch.sheets.reading import read_table
+from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.units import combined
 
 MOST_OFFERS = 5000
 USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
@@ -94,9 +98,7 @@ class _Reader:
 
     def _plain(self, name: str, text: str) -> Any:
         style = Style(self._table.decimal, self._table.units.get(name, ""), lists=False)
-        if "Gb/s" in self._table.headers.get(name, ""):
-            style = Style(style.decimal, "gbps", lists=False)
-        return next(iter(parse_cell(text.replace("Gb/s", "gbps"), OFFER_COLUMNS[name], style)), None)
+        return next(iter(parse_cell(text, OFFER_COLUMNS[name], style)), None)
 
     def _gpu(self, name: str, text: str) -> str:
         if not text:
@@ -118,8 +120,9 @@ class _Reader:
         return stated or in_cell or in_header or self._settings.currency
 
     def _price(self, name: str, text: str) -> Any:
-        periods = f"{shown(text)} {self._table.units.get(name, '')}".casefold()
-        if text and self._row["term"] == "purchase" and ("/" in periods or " per " in periods):
+        texts = (re.sub(r"^\D*?[\d.,' ]+", "", shown(text)), self._table.units.get(name, ""))
+        unit = combined(OFFER_COLUMNS[name], *texts)
+        if text and self._row["term"] == "purchase" and unit and "time" in unit.dimensions:
             raise CellError("is for a period, but a purchase is priced outright")
         return self._plain(name, text)
 

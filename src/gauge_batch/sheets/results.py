@@ -41,13 +41,11 @@ def read_results(table: Table, folder: Path | None, gpus: Mapping[str, str]) -> 
         rows += found
         for remark in filter(None, remarks):
             table.report("note", [row[ROW]], "result", remark, row["result"])
-    names = list(
-        dict.fromkeys([*table.frame.columns, "model", "metric", "value", *(name for row in rows for name in row)])
-    )
+    names = list(dict.fromkeys([*table.frame.columns, "model", "metric", "value", *(n for row in rows for n in row)]))
+    table.frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String) | {ROW: table.frame.schema[ROW]})
     for name in names:
         if name != ROW and name not in table.positions:
             table.positions[name], table.headers[name], table.units[name] = table.positions["result"], name, ""
-    table.frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String) | {ROW: table.frame.schema[ROW]})
 
 
 def _content(folder: Path | None, path: str) -> bytes:

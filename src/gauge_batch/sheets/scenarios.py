@@ -12,8 +12,9 @@ from gauge_batch.schema.frames import SCENARIOS, cell_type
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import OWN
+from gauge_batch.sheets.borrowed import with_plain_models
 from gauge_batch.sheets.cells import gpu_with_count, spelt
-from gauge_batch.sheets.grid import ROW, shown_text
+from gauge_batch.sheets.grid import ROW, UNIT, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
 from gauge_batch.sheets.sense import sensible
 from gauge_batch.sheets.table import Table
@@ -28,14 +29,15 @@ class Scenarios:
     rows: pl.LazyFrame  # the sheet's rows before expansion, in standard spellings
 
 
+def finders_of(finder: ModelFinder, gpus: Mapping[str, str]) -> dict[str, Callable[[str], str]]:
+    return {"model": finder, "draft_model": finder.draft, "gpu": partial(gpu_with_count, spellings=gpus)}
+
+
 def read_scenarios(
     table: Table, finder: ModelFinder, gpus: Mapping[str, str], limits: Limits, may_be_empty: bool
 ) -> Scenarios:
-    finders: dict[str, Callable[[str], str]] = {
-        "model": finder,
-        "draft_model": finder.draft,
-        "gpu": partial(gpu_with_count, spellings=gpus),
-    }
+    finders = finders_of(finder, gpus)
+    with_plain_models(table)
     if table.frame.is_empty() and not may_be_empty:
         raise InputError("has a header but no scenarios")
     typed: dict[str, pl.Expr] = {}
@@ -45,8 +47,8 @@ def read_scenarios(
             long = table.frame.filter(pl.col(name).str.len_chars() > limits.cell_characters)[ROW]
             table.refuse(long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters")
             standard[name] = shown_text(pl.col(name))
-            if not name.startswith(OWN):
-                typed[name] = standard[name]
+            if not name.startswith(OWN):  # a label is its value, whatever its number format adds
+                typed[name] = standard[name] = shown_text(pl.col(name).str.split_exact(UNIT, 0).struct[0])
         else:
             typed[name], standard[name] = _column(table, name, finders.get(name, str))
     if table.spilt_rows:  # or they would pass, cut short, when the written workbook is planned
@@ -79,9 +81,12 @@ def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Exp
         plain = pl.when(number.is_between(column.low, column.high)).then(number)
         texts = texts.filter(plain.is_null())
     parsed = table.spellings(name, texts[name], lists=name in SCENARIO_COLUMNS, find=find)
+    # What is refused keeps its unit, or it might pass when the written workbook is planned.
+    as_typed = text + f" {table.units[name]}" if table.units[name] else text
     if not parsed:
-        return plain, text
-    standard = text.replace(list(parsed), [", ".join(map(spelt, values)) or None for values in parsed.values()])
+        return plain, as_typed
+    spellings = pl.Series([", ".join(map(spelt, values)) or None for values in parsed.values()], dtype=pl.String)
+    standard = text.replace_strict(list(parsed), spellings, default=as_typed)
     cast: Callable[[Any], Any] = int if column.kind == "count" else lambda value: value
     if all(len(values) < 2 for values in parsed.values()):
         singles = pl.Series([cast(values[0]) if values else None for values in parsed.values()], dtype=dtype)
@@ -113,7 +118,7 @@ def _expanded(table: Table, frame: pl.DataFrame, limits: Limits) -> pl.DataFrame
     size = pl.lit(1.0)
     for name in lists:
         size = size * pl.col(name).list.len()
-    limit = f"more than the limit of {limits.scenarios:,} scenarios"
+    limit = f"more than the limit of {limits.scenarios:,} scenario{'s' * (limits.scenarios > 1)}"
     if lists:
         for row in frame.filter(size > limits.scenarios).iter_rows(named=True):
             longest = max(lists, key=lambda name: len(row[name]))

@@ -20,6 +20,7 @@ def sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     frame = _without(
         table, frame, [("gpus", c.gpus != counted, pl.format("disagrees with the {} in the gpu cell", counted))]
     )
+    frame = _borrowed(table, frame)
     frame = _pools(table, _lengths(table, frame.with_columns(c.gpus.fill_null(counted))))
     shares = [name for name in table.units if name.endswith("_percentile")]
     frame = frame.with_columns((c(name) * when(c(name) < 1, 100.0, 1.0)).round(9) for name in shares)
@@ -34,8 +35,33 @@ def _without(table: Table, frame: pl.DataFrame, rules: list[Rule]) -> pl.DataFra
                 frame.filter(broken).group_by(value=c(name).cast(pl.String), why=message, maintain_order=True).agg(ROW)
             )
             for value, why, rows in bad.iter_rows():
-                table.report("error", rows, name, why, value)
+                table.report("error", rows, name, why, value and value.removesuffix(".0"))
             frame = frame.filter(~broken.fill_null(False))
+    return frame
+
+
+def _borrowed(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    """Other tools' columns, folded into ours."""
+
+    def word(value: pl.Expr, name: str) -> pl.Expr:
+        return value.cast(pl.String).cast(frame.schema[name], strict=False)
+
+    if "quantization" in table.positions:
+        frame = frame.with_columns(precision=word(c.quantization, "precision").fill_null(c.precision))
+    if "task" in table.positions:
+        mode = word(
+            when(c.task == "inference", pl.lit("inference"), pl.when(c.task.is_not_null()).then(pl.lit("training"))),
+            "mode",
+        )
+        frame = _without(table, frame, [("task", mode != c.mode, pl.lit("disagrees with mode"))])
+        frame = frame.with_columns(c.mode.fill_null(mode), c.method.fill_null(word(c.task, "method")))
+    if "input_output_length" in table.positions:
+        frame = frame.with_columns(c("prompt_length", "output_length").fill_null(c.input_output_length))
+    if "concurrent_users" in table.positions:
+        rows = frame.drop_nulls("concurrent_users")
+        said = "is taken as the requests in flight" + ", in place of batch_size" * (rows["batch_size"].count() > 0)
+        table.report("note", rows[ROW].to_list(), "concurrent_users", said)
+        frame = frame.with_columns(batch_size=c.concurrent_users.fill_null(c.batch_size))
     return frame
 
 
@@ -49,7 +75,7 @@ def _lengths(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         ("sequence_length", c.sequence_length != summed, pl.format("is not prompt plus output, {}", summed)),
         ("output_length", c.output_length > longest, pl.format("is longer than the sequence of {} tokens", longest)),
     ])  # fmt: skip
-    if "prompt_length" not in table.positions:
+    if not table.positions.keys() & {"prompt_length", "input_output_length"}:
         return frame
     guessed = frame.filter(c.prompt_length.is_not_null() & output.is_null())[ROW].to_list()
     table.report("note", guessed, "prompt_length", f"has no output_length, so {DEFAULT_OUTPUT_TOKENS} tokens are added")

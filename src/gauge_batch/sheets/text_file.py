@@ -25,7 +25,7 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
     text = text.lstrip("\ufeff").rstrip("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    check_size(text.count("\n") - 1, 1, limits)
+    check_size(text.count("\n"), 1, limits)
     if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiter, text = stated[1], text[stated.end() :]
         if delimiter not in DELIMITERS:

@@ -14,7 +14,7 @@ from gauge_batch.catalog.frameworks import formats
 from gauge_batch.catalog.gpus import PRICE_COLUMNS
 from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.catalog.models.stored import checked_spec
-from gauge_batch.schema.column import USD, Column, by_name
+from gauge_batch.schema.column import Column, by_name
 from gauge_batch.schema.problems import CellError, InputError, Limits
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import (
@@ -30,14 +30,14 @@ from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.facts import raise_errors, read_settings
 from gauge_batch.sheets.grid import ROW, Grid, as_text, shown
 from gauge_batch.sheets.load import Recalled, load_inputs, open_input
-from gauge_batch.sheets.table import read_table
+from gauge_batch.sheets.reading import read_table
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
 
 _LISTED = by_name((
     Column("offer", "label", "Which published offer.", aliases=(LIST_PRICE_LABEL,)),
-    Column("price", "number", "Its price in dollars.", low=1e-6, units=USD),
+    Column("price", "number", "Its price in dollars.", low=1e-6, measure="usd"),
 ))  # fmt: skip
 
 
@@ -60,6 +60,7 @@ def _is_written_plan(book: "Workbook") -> bool:
     version = about.get(FORMAT_LABEL)
     if version is not None and version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(f"is a plan of format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+    book.is_written_plan = version is not None
     return version is not None
 
 

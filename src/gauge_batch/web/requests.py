@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.plan import DEFAULT_TOP, Plan, make_plan
+from gauge_batch.report.words import count
 from gauge_batch.schema.problems import InputError, Limits, Problem, shorten
 from gauge_batch.sheets.grid import from_records
 from gauge_batch.store.written_plan import load
@@ -44,7 +45,7 @@ def _fault(problem: Problem, numbered: bool) -> dict[str, object]:
 def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] | None = None) -> Inputs:
     """All or nothing: a program is better served by an error than by fewer rows than it sent."""
     if len(scenarios) > most:
-        raise Refused(f"the limit is {most:,} scenarios", status=413)
+        raise Refused(f"the limit is {count(most, 'scenario')}", status=413)
     records = [
         scenario
         for scenario in scenarios

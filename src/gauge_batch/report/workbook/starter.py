@@ -46,7 +46,7 @@ JOBS = (
         "deadline_days": "3",
     },
 )
-JOB_COLUMNS = [name for name, column in SCENARIO_COLUMNS.items() if column.starter]
+JOB_COLUMNS = list(dict.fromkeys(name for job in JOBS for name in job))
 
 
 def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:

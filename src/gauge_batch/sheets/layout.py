@@ -1,0 +1,246 @@
+"""How a sheet is laid out: which way it runs, where its tables start, and which rows belong to their headers."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+
+from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
+from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.headers import BRACKETS, Headers
+from gauge_batch.sheets.units import parse_unit
+
+HEADER_SEARCH_ROWS = 200
+MOST_TABLES = 1000
+_UNIT_LABELS = ("unit", "units", "uom")
+_ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
+Cells = dict[str, str | None]  # one row, by position
+
+
+class Block(NamedTuple):
+    """One table."""
+
+    header: Cells  # its rows of names and units, joined
+    header_row: int
+    body: pl.DataFrame
+
+
+def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """No outer spaces, no empty text and no blank rows. Most columns need nothing, and are not copied."""
+    if cells.width == 1:
+        return cells
+    text = pl.selectors.string()
+    untidy = (text.str.strip_chars().str.len_bytes() < text.str.len_bytes().clip(1)).any().name.keep()
+    names = [found.name for found in cells.lazy().select(untidy).collect() if found.item()]
+    cells = cells.with_columns(pl.col(names).str.strip_chars().replace("", None))
+    filled = cells.select(pl.any_horizontal(text.is_not_null())).to_series()
+    return cells if filled.all() else cells.filter(filled)
+
+
+def _score(cells: Collection[str | None], headers: Headers, keys: Collection[str]) -> int:
+    """The columns that these name as a header, if one of `keys` is among them or misspelt."""
+    named = set(map(headers.name, cells)) - {None}
+    return len(named) if named and (named & set(keys) or any(headers.misspelt(c) in keys for c in cells if c)) else 0
+
+
+def find_header(cells: pl.DataFrame, headers: Headers, keys: Collection[str]) -> int | None:
+    """The index of the first row that names the most columns."""
+    best, most = None, 0
+    for index, row in enumerate(cells.drop(ROW).head(HEADER_SEARCH_ROWS).rows()):
+        if sum(cell is not None for cell in row) > most and (score := _score(row, headers, keys)) > most:
+            best, most = index, score
+    return best
+
+
+def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
+    """Trimmed, and turned if the names run down a column with a scenario in each of the next."""
+    grid = replace(grid, cells=(cells := trimmed(grid.cells)))
+    if grid.from_program or grid.turned or cells.height > HEADER_SEARCH_ROWS or cells.width < 3:
+        return grid
+    index = find_header(cells, headers, keys)
+    across = 0 if index is None else headers.score(cells.drop(ROW).row(index))
+    down = max(_score(cells[name].to_list(), headers, keys) for name in cells.columns[1:4])
+    # A lone `model` beside its value, with nothing under it, can only be read sideways.
+    if down <= across and not (
+        down and index == cells.height - 1 and cells.drop(ROW).row(-1).count(None) < cells.width - 2
+    ):
+        return grid
+    turned = cells.drop(ROW).transpose(column_names=[str(row - 1) for row in cells[ROW]])
+    numbers = pl.Series(ROW, [int(position) + 1 for position in cells.columns[1:]], pl.UInt32)
+    return replace(
+        grid, cells=trimmed(turned.insert_column(0, numbers)), turned=True,
+        hidden_rows=frozenset(n + 1 for n in grid.hidden_columns),
+        hidden_columns=frozenset(n - 1 for n in grid.hidden_rows),
+    )  # fmt: skip
+
+
+def has_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str], turn: bool = False) -> bool:
+    headers, top = Headers(columns), replace(grid, cells=grid.cells.head(10 * HEADER_SEARCH_ROWS))
+    return find_header(upright(top, headers, keys).cells if turn else trimmed(top.cells), headers, keys) is not None
+
+
+def known_columns(grid: Grid, columns: Mapping[str, Column]) -> int:
+    """How many columns the grid's best row would name, as a header."""
+    headers = Headers(columns)
+    return max(map(headers.score, grid.cells.drop(ROW).head(HEADER_SEARCH_ROWS).rows()), default=0)
+
+
+def blocks(grid: Grid, headers: Headers, keys: Collection[str]) -> tuple[list[Block], dict[str, list[int]]]:
+    """The tables of an upright grid, and by cause the rows outside them that may hold something."""
+    cells = grid.cells
+    best = find_header(cells.head(1) if grid.from_program else cells, headers, keys)
+    if best is None:
+        return [], {}
+    if grid.from_program:
+        return [Block(_row(cells, 0), cells[ROW][0], cells.slice(1))], {}
+    starts = [best] if grid.turned else _starts(cells, headers, keys, best)
+    found, titles = [], []
+    for start, end in zip(starts, [*starts[1:], cells.height], strict=True):
+        if start + 1 < end < cells.height and _is_heading(cells, end - 1, headers, _row(cells, start), keys):
+            titles.append(cells[ROW][end := end - 1])
+        found.append(_block(cells, start, end, headers, keys, grid.turned))
+    text = pl.selectors.string()
+    holds_data = (pl.sum_horizontal(text.is_not_null()) > 1) & pl.any_horizontal(text.str.contains(r"\d"))
+    above = cells.head(starts[0]).filter(holds_data, ~pl.coalesce(text).str.contains(r"^(#\s|//)"))[ROW].to_list()
+    return found, {"is above the header, and is not read": above, "is the next table's title, and is skipped": titles}
+
+
+def _row(cells: pl.DataFrame, index: int) -> Cells:
+    return {position: text and shown(text) for position, text in cells.drop(ROW).row(index, named=True).items()}
+
+
+def _starts(cells: pl.DataFrame, headers: Headers, keys: Collection[str], best: int) -> list[int]:
+    """Every header. Only rows with a cell that spells a key are looked at in Python."""
+    spelt = [key for key, name in (headers.spellings | headers.borrowed).items() if name in keys]
+    pattern = rf"(?i)^(?:{'|'.join('[ _.-]*'.join(key) for key in spelt)}) *(?:[(\[].*)?$"
+    marked = cells.lazy().with_row_index("index").filter(pl.any_horizontal(pl.selectors.string().str.contains(pattern)))
+    starts = {best}
+    for index, _, *row in marked.head(MOST_TABLES).collect().rows():
+        filled, score = sum(cell is not None for cell in row), _score(row, headers, keys)
+        if score == filled or (score > 1 and (3 * score > filled or not re.search(r"\d", "".join(filter(None, row))))):
+            starts.add(index)
+    # The lower row of a two-row header has the key too, where that cell is merged down.
+    return [n for n in sorted(starts) if n - 1 not in starts or cells[ROW][n] - cells[ROW][n - 1] > 1]
+
+
+def _key_cells(header: Cells, headers: Headers, keys: Collection[str]) -> list[str]:
+    return [position for position, text in header.items() if headers.name(text) in keys]
+
+
+def _is_heading(cells: pl.DataFrame, index: int, headers: Headers, header: Cells, keys: Collection[str]) -> bool:
+    """A title or a row of groups, which stands apart from the rows above and holds no scenario's key."""
+    row = _row(cells, index)
+    is_apart = cells[ROW][index] - cells[ROW][index - 1] > 1
+    own = [row[position] or "" for position in _key_cells(header, headers, keys)]
+    return not any(own) or (is_apart and not any(re.search(r"[\d/]", text) for text in own))
+
+
+def _block(cells: pl.DataFrame, start: int, end: int, headers: Headers, keys: Collection[str], turned: bool) -> Block:
+    header, body = _row(cells, start), cells.slice(start + 1, end - start - 1)
+    if start and cells[ROW][start] - cells[ROW][start - 1] == 1:
+        header = _under_groups(_row(cells, start - 1), header, headers, keys)
+    if turned:
+        header, body = _without_asides(header, body, headers)
+    for _ in range(2):  # a second row of names, then one of units
+        if body.height and _is_of_header(below := _row(body, 0), header, headers, keys):
+            header, body = _joined(header, below, headers), body.slice(1)
+    return Block(header, cells[ROW][start], body)
+
+
+def _without_asides(header: Cells, body: pl.DataFrame, headers: Headers) -> tuple[Cells, pl.DataFrame]:
+    """Beside a column of names and values, those headed Unit or Notes are no scenarios."""
+    first = next(iter(header))
+    kinds = [squash(text or "") for text in body[first]]
+    for index in (n for n, kind in enumerate(kinds) if kind in _UNIT_LABELS):
+        header = _joined(header, _row(body, index) | {first: None}, headers)
+    body = body.filter(pl.Series([kind not in (*_UNIT_LABELS, *_ASIDES) for kind in kinds], dtype=pl.Boolean))
+    if body.height > 1 and not headers.name(header[first]) and "id" not in map(headers.name, header.values()):
+        header = header | {first: "id"} if body[first].is_unique().all() and "id" in headers.columns else header
+    return header, body
+
+
+def _is_of_header(row: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> bool:
+    """Whether it names no scenario, and says something of the columns."""
+    for position in _key_cells(header, headers, keys):
+        text = row[position] or ""
+        if (
+            squash(text) not in ("", "na", "name", "text", *_UNIT_LABELS)
+            and text != header[position]
+            and text[0] not in "(["
+        ):
+            return False
+
+    def tells(position: str, text: str) -> bool:
+        name = headers.name(header[position])
+        if name and headers.columns[name].kind in NUMERIC_KINDS:
+            return bool(parse_unit(headers.columns[name], text)) or not re.search(r"\d", text)
+        return not name and bool(
+            headers.name(text) or headers.at_percentile(text) or _together(header[position], text, headers)
+        )
+
+    filled = {position: text for position, text in row.items() if text and squash(text) + text.strip("-–— ")}
+    has_figures = any(re.fullmatch(r"[1-9][\d.,]*", text) and text.strip("10,.") for text in filled.values())
+    is_merged = any(row[position] == header[position] for position in _key_cells(header, headers, keys))
+    return not has_figures and (is_merged or any(tells(position, text) for position, text in filled.items()))
+
+
+def _together(top: str | None, text: str, headers: Headers) -> str | None:
+    """Such as `Tokens` over `Input`, or `TTFT` over `p95`."""
+    both = (f"{top} {text}", f"{text} {top}") if top else ()
+    return next((each for each in both if headers.at_percentile(each) or headers.name(each)), None)
+
+
+def _spread(top: Cells, below: Cells) -> Cells:
+    """A group's name covers the blank cells to its right."""
+    spread: Cells = {}
+    last = None
+    for position, text in top.items():
+        spread[position] = last = text or (last if below[position] else None)
+    return spread
+
+
+def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
+    """`Latency (s)` gives its unit to the columns under it that are like the first to take it."""
+    found, kinds = dict(names), dict[str, str]()
+    for position, text in names.items():
+        group, limit = groups[position] or "", headers.at_percentile(text or "")
+        meant = limit[0] if limit else headers.meaning(text or "")
+        if meant and not meant.unit and (unit := " ".join(BRACKETS.findall(group))) and group not in (text or ""):
+            column = headers.columns[meant.name]
+            kind = column.measure.partition("/")[0]
+            if column.kind in NUMERIC_KINDS and parse_unit(column, unit) and kinds.setdefault(group, kind) == kind:
+                found[position] = f"{text} ({unit})"
+    return found
+
+
+def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> Cells:
+    if _key_cells(above, headers, keys):
+        return header
+    groups = _spread(above, header)
+    names = {
+        position: text and (_together(groups[position], text, headers) or text) for position, text in header.items()
+    }
+    lone = {position: text for position, text in above.items() if text and not header[position] and headers.name(text)}
+    return _with_group_units(groups, names, headers) | lone
+
+
+def _joined(header: Cells, below: Cells, headers: Headers) -> Cells:
+    groups, names = _spread(header, below), dict(header)
+    for position, text in below.items():
+        top, is_own = groups[position], header[position] is not None
+        if not text or text == top or squash(text) in ("na", *_UNIT_LABELS) or not text.strip("-–— "):
+            continue
+        name, unit = headers.name(top), text.strip("()[] ")
+        if is_own and name and headers.columns[name].kind not in NUMERIC_KINDS and not headers.name(text):
+            continue
+        if name and parse_unit(headers.columns[name], unit):
+            names[position] = f"{top} ({unit})"
+        elif found := _together(top, text, headers):
+            names[position] = found
+        elif headers.name(text) or headers.at_percentile(text):
+            names[position] = text
+        else:
+            names[position] = f"{top} ({unit})" if name and is_own else " ".join(filter(None, (top, text)))
+    return _with_group_units(groups, names, headers)

@@ -1,0 +1,142 @@
+"""Which of a table's columns are ours, judged by their headers and, where those leave doubt, by their values."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from gauge_batch.schema.column import NUMERIC_KINDS, squash
+from gauge_batch.schema.problems import CellError, InputError, Problem, Severity, shorten
+from gauge_batch.schema.source import OWN, Places, letter
+from gauge_batch.sheets.cells import parse_cell
+from gauge_batch.sheets.headers import BRACKETS, Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.layout import Block
+from gauge_batch.sheets.numbers import Style
+from gauge_batch.sheets.units import takes
+
+VALUES_TRIED = 200
+# Spellings of ours that are also ordinary words, and so may head a column of prose.
+_EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
+_BEARS_ON_ANSWER = re.compile(
+    r"\b(tok(en)?s?|latenc\w+|throughput|batch\w*|seq\w*|context|ctx|len(gth)?s?|gpus?|(num|number of) nodes|nodes"
+    r"|precision|quant(i[sz]\w+)?|dtype|bits|users?(?! (name|id|story))|concurren\w+|[qr]p[smhd]|tps|tpm|traffic|load"
+    r"|req(uest)?s|parallel\w*|[dtpe]p|epochs?|steps|deadline|budget|v?ram|memory|kv|cache\w*|lora|optimi[sz]er"
+    r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2e|sl[ao]|replicas?|price|usd|rent"
+    r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
+    r"|fine ?tun\w+|hardware|accelerators?|p9\d+)\b"
+)
+Finders = Mapping[str, Callable[[str], str]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    position: int
+    header: str
+    name: str  # ours, or `OWN` and the header
+    unit: str = ""
+    percentile: str = ""  # that the header gives to a limit
+
+
+class Naming:
+    """A column of the user's own never stops the file, and one that may bear on the answer is never lost in silence."""
+
+    def __init__(
+        self, block: Block, headers: Headers, keys: Collection[str], sheet: str, places: Places, finders: Finders
+    ) -> None:
+        self._block, self._headers, self._keys, self._finders = block, headers, keys, finders
+        self._sheet, self._places = sheet, places
+        self.claims: dict[str, Claim] = {}
+        self.problems: list[Problem] = []
+        self.borrowed: list[Claim] = []
+
+    def name_all(self, texts: Mapping[int, str]) -> None:
+        """A column's own name comes before its other spellings, and those before other tools' names."""
+
+        def turn(position: int) -> tuple[bool, bool, bool, int]:
+            meant = self._headers.meaning(texts[position])
+            exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
+            return not (meant and meant.is_sure), not exact, bool(meant and meant.unit), position
+
+        for position in sorted(texts, key=turn):
+            self._name(Claim(position, texts[position], ""))
+        self.claims = dict(sorted(self.claims.items(), key=lambda item: item[1].position))
+
+    def _name(self, claim: Claim) -> None:
+        limit = self._headers.at_percentile(claim.header)
+        meant, percentile = limit or (self._headers.meaning(claim.header), "")
+        if meant and meant.name in self.claims and (other := self._headers.borrowed.get(squash(claim.header))):
+            meant = Meaning(other, is_sure=False)
+        if meant is None:
+            return self._unknown(claim)
+        column, unit = self._headers.columns[meant.name], self._headers.unit(meant)
+        is_sure = meant.is_sure and not column.later
+        claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
+        if holder := self.claims.get(meant.name):
+            if is_sure and unit is not None and column.kind != "label" and self._fits(claim) is not False:
+                other = f"{self._cell(holder)} ({holder.header!r})"
+                raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
+            return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
+        has_figures = self._values(claim).str.contains(r"\d").any
+        if unit is None:
+            if not column.later and has_figures():
+                raise self._fatal(claim, f"is not in a unit or sense that {meant.name} takes: {takes(column)}")
+            return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
+        is_prose = squash(BRACKETS.sub("", claim.header)) in _EVERYDAY and (
+            not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
+        )
+        if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:
+            held = ", ".join(column.choices) or {"flag": "yes or no", "gpu": "GPUs"}.get(column.kind, "numbers")
+            why = f"since it holds nothing that {meant.name} takes ({shorten(held, 100)})"
+            return self._own(claim, why, column.kind in NUMERIC_KINDS and has_figures())
+        self.claims[meant.name] = claim
+        self.borrowed += [claim] * (not meant.is_sure and not percentile)
+        return None
+
+    def _unknown(self, claim: Claim) -> None:
+        near = self._headers.misspelt(claim.header)
+        if not near or near in self.claims:
+            return self._own(claim)
+        column, fits = self._headers.columns[near], self._fits(replace(claim, name=near))
+        lacks_key = near in self._keys and not self.claims.keys() & set(self._keys)
+        if lacks_key or (fits and not column.later and column.kind != "label" and is_slip_of_name(claim.header, near)):
+            hint = f" ({takes(column)})" * bool(column.measure)
+            advice = "Correct it, or give a column of your own a name less like it"
+            raise self._fatal(claim, f"is not known. Did you mean {near}{hint}? {advice}")
+        return self._own(claim, f"unless you meant {near}" if fits else "", bool(fits))
+
+    def _own(self, claim: Claim, why: str = "", matters: bool = False) -> None:
+        name = OWN + claim.header[:255]
+        if name.casefold() in map(str.casefold, self.claims):
+            name = f"{name} ({letter(claim.position)})"
+        self.claims[name] = Claim(claim.position, claim.header, name)
+        words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", claim.header[:200])).casefold()
+        values = self._values(claim)
+        # Prose is no setting, whatever it is headed.
+        sounds = _BEARS_ON_ANSWER.search(words) and not values.str.contains(r"\pL+ \pL+ \pL+ \pL+").all()
+        severity: Severity = "warning" if (matters or sounds) and len(values) else "note"
+        if why or severity == "warning":
+            said = f"is a column of your own and is not used, {why or 'though it sounds as if it bears on the answer'}"
+            self.problems.append(Problem(severity, said, self._sheet, self._cell(claim), claim.header[:80]))
+
+    def _values(self, claim: Claim) -> pl.Series:
+        return self._block.body[str(claim.position)].drop_nulls().head(50 * VALUES_TRIED).unique(maintain_order=True)
+
+    def _fits(self, claim: Claim) -> bool | None:
+        """Whether one of its values can be read with that meaning. None where all are blank."""
+        column, find, fits = self._headers.columns[claim.name], self._finders.get(claim.name, str), None
+        for text in self._values(claim).head(VALUES_TRIED):
+            for decimal in ".,":
+                try:
+                    if parse_cell(text, column, Style(decimal, claim.unit), find):
+                        return True
+                except CellError:
+                    fits = False
+        return fits
+
+    def _cell(self, claim: Claim) -> str:
+        return self._places.at(claim.position, self._block.header_row)
+
+    def _fatal(self, claim: Claim, message: str) -> InputError:
+        where = f"{self._sheet}{'!' * bool(self._sheet)}{self._cell(claim)}"
+        return InputError(f"{where}: column {claim.header[:80]!r} {message}")

@@ -1,0 +1,144 @@
+"""A grid becomes one table: its columns are named, and its rows of data are told from comments and totals."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from gauge_batch.catalog.models.presets import find_preset
+from gauge_batch.schema.column import Column
+from gauge_batch.schema.problems import InputError, Problem
+from gauge_batch.schema.source import OWN, Places, letter
+from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
+from gauge_batch.sheets.headers import PERCENTILE_OF, Headers
+from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
+from gauge_batch.sheets.naming import Claim, Finders, Naming
+from gauge_batch.sheets.table import Table
+
+_COMMENT = r"^(#($|[^\d])|//)"
+_TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
+
+
+def read_table(
+    grid: Grid, columns: Mapping[str, Column], keys: Collection[str], finders: Finders | None = None, turn: bool = False
+) -> Table:
+    """With `turn`, the names may run down a column. `finders` tell whether a doubtful column holds what it says."""
+    headers = Headers(columns)
+    grid = upright(grid, headers, keys) if turn else replace(grid, cells=trimmed(grid.cells))
+    found, outside = blocks(grid, headers, keys)
+    if not found:
+        raise InputError(f"has no column named {' or '.join(keys)}")
+    table = _merged([_read_block(grid, block, headers, keys, finders or {}) for block in found])
+    for message, rows in outside.items():
+        table.report("note", rows, "", message)
+    table.report("note", [block.header_row for block in found[1:]], "", "is another header, for the rows below it")
+    if grid.turned:
+        table.problems.append(Problem("note", "the scenarios are read from its columns, one in each", grid.name))
+    if grid.hidden_rows:
+        hidden = grid.hidden_rows & set(table.frame[ROW])
+        table.report("note", hidden, "", "is hidden or filtered out, and is read all the same")
+    for name, position in table.positions.items():
+        if position in grid.hidden_columns and not name.startswith(OWN) and table.frame[name].count():
+            table.report("warning", [found[0].header_row], name, "is hidden, and is read all the same")
+    table.decimal = _decimal_mark(table, grid.delimiter)
+    return table
+
+
+def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str], finders: Finders) -> Table:
+    texts = {int(position): text for position, text in block.header.items() if text}
+    last, spilt = max(texts), []
+    for position in (int(n) for n, text in block.header.items() if not text and block.body[n].count()):
+        if grid.delimiter and position > last and not grid.turned:
+            spilt.append(position)
+        else:
+            texts[position] = f"Row {position + 1}" if grid.turned else f"Column {letter(position)}"
+    naming = Naming(block, headers, keys, grid.name, Places(turned=grid.turned), finders)
+    naming.name_all(texts)
+    claims = naming.claims.values()
+    positions = {claim.name: claim.position for claim in claims}
+    table = Table(
+        grid.name, headers.columns, block.body, positions, {claim.name: claim.header for claim in claims},
+        {claim.name: claim.unit for claim in claims if claim.name in headers.columns},
+        Places([(block.header_row, positions)], grid.turned), problems=naming.problems,
+    )  # fmt: skip
+    body = block.body if grid.from_program else _data_rows(table, block.body, keys)
+    for position in spilt:
+        rows = set(body.filter(pl.col(str(position)).is_not_null())[ROW]) - table.refused_rows
+        table.spilt_rows |= rows
+        table.refuse(rows, "", f"has a value in column {letter(position)}, past the last header; put a list in quotes")
+    table.frame = body.select(ROW, **{name: str(position) for name, position in positions.items()})
+    for claim in claims:
+        if claim.percentile:
+            stated = pl.when(pl.col(claim.name).is_not_null()).then(pl.lit(EXACT + claim.percentile))
+            table.fill(PERCENTILE_OF[claim.name], stated, beside=claim.name)
+    if naming.borrowed:
+        table.problems.append(Problem("note", f"headers read as ours: {_told(naming.borrowed)}", grid.name))
+    return table
+
+
+def _told(claims: list[Claim]) -> str:
+    return ", ".join(f"{claim.header} as {claim.name}" for claim in sorted(claims, key=lambda claim: claim.position))
+
+
+def _merged(parts: list[Table]) -> Table:
+    """Where the tables give a column different units, each cell takes its own table's."""
+    if len(parts) == 1:
+        return parts[0]
+    table = replace(parts[0], positions={}, headers={}, units={}, problems=[], refused_rows=set(), spilt_rows=set())
+    mixed = {
+        name for part in parts for name in part.units if len({x.units[name] for x in parts if name in x.units}) > 1
+    }
+    frames = []
+    for part in parts:
+        for name, position in part.positions.items():
+            table.positions.setdefault(name, position)
+            table.headers.setdefault(name, name if name in mixed else part.headers[name])
+        table.units |= part.units | dict.fromkeys(mixed, "")
+        table.problems += [problem for problem in part.problems if problem not in table.problems]
+        table.refused_rows |= part.refused_rows
+        table.spilt_rows |= part.spilt_rows
+        headed = [pl.col(name) + HEADED + part.units[name] for name in mixed if part.units.get(name)]
+        frames.append(part.frame.with_columns(headed))
+    table.frame = pl.concat(frames, how="diagonal")
+    table.places = replace(table.places, tables=[part.places.tables[0] for part in parts])
+    return table
+
+
+def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.DataFrame:
+    def cell(name: str) -> pl.Expr:
+        return pl.col(str(table.positions[name]))
+
+    first = pl.coalesce(pl.selectors.string())
+    lead = next((cell(name) for name in keys if name in table.positions), first)
+    known = [cell(name) for name in table.positions if name in table.columns]
+    is_comment = first.str.contains(_COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$")
+    # An Excel table's totals row counts what is in a column of text.
+    is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
+    kinds = {
+        "is a comment, and is skipped": is_comment,
+        "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first) | is_count),
+        "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
+    }
+    why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
+    skipped = body.lazy().select(ROW, why=why, first=first, lead=lead).drop_nulls("why").collect()
+    # An id such as #chat is a label, where its row names a model.
+    tagged = pl.col("first").str.contains(r"^#[^\s#]") & (pl.col("lead") != pl.col("first"))
+    models = [text for text in skipped.filter(tagged)["lead"].unique() if "/" in text or find_preset(text)]
+    skipped = skipped.filter(~(tagged & pl.col("lead").is_in(models)).fill_null(False))
+    for message, rows in skipped.group_by("why", maintain_order=True).agg(ROW).iter_rows():
+        table.report("note", rows, "", message)
+    return body.filter(~pl.col(ROW).is_in(skipped[ROW].implode())) if skipped.height else body
+
+
+def _decimal_mark(table: Table, delimiter: str) -> str:
+    """The mark that the file's own fractions use, where they agree."""
+    real = [n for n in table.units if table.columns[n].kind in ("number", "share", "percent", "billions")]
+
+    def shows(pattern: str) -> bool:
+        return any(table.frame[name].str.contains(rf"^\D*({pattern})\D*$").any() for name in real)
+
+    comma = shows(r"0,\d+|\d+,\d\d?" if delimiter == ";" else r"0,\d+")
+    point = shows(r"0\.\d+|\d+\.(\d\d?|\d{4,})")
+    if comma != point:
+        return "," if comma else "."
+    return "." if delimiter == "," and not comma else ""

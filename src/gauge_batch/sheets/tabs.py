@@ -1,0 +1,117 @@
+"""Which of a workbook's tabs is which. None that looks like scenarios or prices is passed over in silence."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from gauge_batch.schema.column import Column
+from gauge_batch.schema.offers import OFFER_COLUMNS
+from gauge_batch.schema.problems import InputError, Problem
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.settings import SETTING_COLUMNS
+from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, SCENARIOS_SHEET
+from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
+from gauge_batch.sheets.facts import PRICES
+from gauge_batch.sheets.grid import ROW, Grid
+from gauge_batch.sheets.headers import Headers
+from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, find_header, has_table, known_columns, trimmed, upright
+from gauge_batch.sheets.reading import read_table
+from gauge_batch.sheets.scenarios import KEYS
+
+if TYPE_CHECKING:
+    from gauge_batch.sheets.excel_file import Workbook
+
+RUN_COLUMNS = SCENARIO_COLUMNS | MEASURED_COLUMNS
+RUN_KEYS = (*KEYS, "result")
+# Those of a written plan or of the starter that hold results or help.
+_WRITTEN = {
+    "Summary", "Problems", "Grid", "Cash flow", "Inputs", "Picks", "Ranking", "Why not", "Assumptions", "As understood",
+    "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives",
+}  # fmt: skip
+
+
+def _top(book: "Workbook", name: str) -> Grid:
+    return book.grid(name, most_rows=2 * HEADER_SEARCH_ROWS)
+
+
+def _named_columns(grid: Grid, columns: Mapping[str, Column], keys: Collection[str], turn: bool = False) -> set[str]:
+    """Those of its header, if that has rows under it."""
+    headers = Headers(columns)
+    cells = upright(grid, headers, keys).cells if turn else trimmed(grid.cells)
+    index = find_header(cells, headers, keys)
+    if index is None or index == cells.height - 1:
+        return set()
+    return set(filter(None, map(headers.name, cells.drop(ROW).row(index))))
+
+
+def holds_runs(grid: Grid) -> bool:
+    try:
+        table = read_table(grid, RUN_COLUMNS, RUN_KEYS)
+    except InputError:
+        return has_table(grid, RUN_COLUMNS, ("metric", "result")) and has_table(grid, RUN_COLUMNS, KEYS)
+    return table.frame.height > 0 and ("result" in table.positions or {"metric", "value"} <= set(table.positions))
+
+
+def holds_catalog(grid: Grid) -> bool:
+    return has_table(grid, CATALOG_COLUMNS, ("gpu",))
+
+
+def holds_settings(grid: Grid) -> bool:
+    headers = Headers(SETTING_COLUMNS)
+    cells = (cell for row in grid.cells.drop(ROW).head(HEADER_SEARCH_ROWS).rows() for cell in row if cell)
+    return any(headers.name(cell) or headers.misspelt(cell) for cell in cells)
+
+
+def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Column]) -> Grid:
+    """A visible tab before a hidden one; then the one named Scenarios; then the one with most of our columns."""
+    if sheet is not None:
+        if found := book.find(sheet):
+            return book.grid(found)
+        raise InputError(f"has no sheet {sheet!r}; it has {', '.join(book.names)}")
+    runs = book.find(MEASURED_SHEET)
+    runs = runs if runs and holds_runs(book.grid(runs)) else None
+    if runs and "metric" in columns:
+        return book.grid(runs)
+    usual = book.find(SCENARIOS_SHEET)
+    if (
+        usual
+        and (usual not in book.hidden or book.is_written_plan)
+        and has_table(grid := book.grid(usual), columns, KEYS, turn=True)
+    ):
+        return grid
+    grids = [grid for name in book.names if has_table(grid := _top(book, name), columns, KEYS, turn=True)]
+    if not grids:
+        raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
+
+    def order(grid: Grid) -> tuple[bool, bool, bool, int]:
+        turned = upright(grid, Headers(columns), KEYS)
+        return grid.name == runs, grid.name in book.hidden, grid.name != usual, -known_columns(turned, columns)
+
+    return book.grid(min(grids, key=order).name)
+
+
+def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named: bool) -> list[Problem]:
+    """`used` are the tabs that were read beside the `chosen` one."""
+    problems = [
+        Problem("note", "is hidden, and is read all the same", name)
+        for name in (chosen, *used)
+        if name in book.hidden and not book.is_written_plan
+    ]
+    others = []
+    for name in book.names:
+        if name == chosen or name in used or (book.is_written_plan and name in _WRITTEN):
+            continue
+        grid = _top(book, name)
+        scenario = _named_columns(grid, SCENARIO_COLUMNS, KEYS, turn=True)
+        is_catalog = _named_columns(grid, CATALOG_COLUMNS, ("gpu",)) & {*PRICES, "owned"}
+        if is_catalog or "price" in _named_columns(grid, OFFER_COLUMNS, ("gpu",)):
+            wanted = "GPUs" if is_catalog else OFFERS_SHEET
+            problems.append(
+                Problem("warning", f"looks like prices, and is not read; name the tab {wanted} to use it", name)
+            )
+        elif scenario:
+            others.append(name + ", hidden" * (name in book.hidden))
+    if others and not was_named:
+        problems.append(
+            Problem("note", f"is the sheet that was read; --sheet chooses another ({'; '.join(others)})", chosen)
+        )
+    return problems
