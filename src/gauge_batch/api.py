@@ -50,8 +50,8 @@ class Plan:
         return self._planned.source.problems
 
     def write(self, folder: str | os.PathLike[str] = "reports") -> tuple[Path, Path]:
-        """Write the workbook and the report, and return their paths."""
-        paths = output_paths(Path(folder), Path(self._planned.source.name).stem, self._inputs)
+        """Write the workbook and the report, and return their paths. A file of your own keeps its name."""
+        paths, _ = output_paths(Path(folder), Path(self._planned.source.name).stem, self._inputs)
         write_reports(self._planned, *paths)
         return paths
 

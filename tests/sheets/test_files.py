@@ -183,7 +183,7 @@ def test_sheet_chooses_and_a_second_candidate_is_mentioned():
         ("a.csv", b"model,batch_sise\ngpt2,1", "Did you mean batch_size"),
         ("a.csv", b"modle,batch\ngpt2,1", "Did you mean model"),
         ("a.csv", b"model,dtype,precision\ngpt2,,", "both mean precision"),
-        ("a.csv", b"model,Batch size (global)\ngpt2,512", "not in a unit or sense"),
+        ("a.csv", b"model,Batch (tokens)\ngpt2,512", "not in a unit or sense"),
     ],
 )
 def test_an_unusable_file_exits_2_with_its_cause(tmp_path, name, content, told):
@@ -213,9 +213,9 @@ def test_an_unquoted_list_is_not_cut_short(sheet):
     [
         ({"file_bytes": 100}, "larger than the limit"),
         ({"unpacked_bytes": 1000}, "unpacks to more than the limit"),
-        ({"rows": 2}, "limit of 2 rows"),
+        ({"rows": 1}, "limit of 1 row"),
         ({"columns": 3}, "limit of 3 columns"),
-        ({"scenarios": 1}, "limit of 1 scenarios"),
+        ({"scenarios": 1}, "limit of 1 scenario"),
     ],
 )
 def test_limits_are_named(limit, told):

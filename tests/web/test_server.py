@@ -92,7 +92,7 @@ def test_api_plan_returns_what_the_command_prints(post, sheet):
         ("calculate", REQUEST | {"batch_size": -1}, 422, '"field": "batch_size"'),
         ("calculate", REQUEST | {"precision": {}}, 422, "precision"),
         ("calculate", REQUEST | {"batch_size": [1, 2]}, 422, "batch_size"),
-        ("calculate", REQUEST | {"batch_sise": 2}, 422, "batch_size"),
+        ("calculate", {"model": "gpt2", "batch_sise": 2}, 422, "batch_size"),
         ("calculate", REQUEST | {"torch_dtype": "int8"}, 422, "torch_dtype"),
         ("calculate", {"model_size": 7}, 422, "hidden_size"),
         ("calculate", {}, 422, "model"),
@@ -168,3 +168,14 @@ def test_the_page_in_chromium(browser, address, tmp_path):
         page.get_by_role("button", name="Show the report").click()
         assert "files are not read here" in page.get_by_role("alert").inner_text()
     assert troubles == []
+
+
+def test_an_unknown_field_is_named_in_the_notes_and_another_unit_is_converted(post):
+    scenario = {"model": "llama-3.1-8b", "gpu": "h100", "requests_per_min": 6000}
+    status, text = post("/api/plan?top=1", [scenario | {"max_latency_ms": 5}])[:2]
+    [told], [same] = (
+        json.loads(text),
+        json.loads(post("/api/plan?top=1", [{"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 100}])[1]),
+    )
+    assert status == 200 and "max_latency_ms is not a known field" in told["notes"]
+    assert told["total_gpus"] == same["total_gpus"] > 1

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from gauge_batch.cli import common
+from gauge_batch.cli.streams import show
 from gauge_batch.schema.problems import InputError
 
 
@@ -24,7 +25,7 @@ def init(file: Path, force: bool) -> None:
     if file.exists() and not force:
         raise InputError(f"{file} already exists; --force replaces it")
     write_whole({file: partial(starter.write, list(presets()), catalogue()["gpu"].to_list())})
-    click.echo(f"Wrote {file}. Edit it, then run: gauge-batch plan {file}")
+    show(f"Wrote {file}. Edit it, then run: gauge-batch plan {file}")
 
 
 @click.command()
@@ -36,7 +37,7 @@ def models(form: str) -> None:
 
     frame = model_list()
     if form == "table":
-        click.echo(terminal.models(frame))
+        show(terminal.models(frame))
     else:
         common.emit(frame, form)
 
@@ -54,7 +55,7 @@ def gpus(form: str, catalog: Path | None, units: str | None) -> None:
 
     frame = gpu_list(load_catalog(catalog))
     if form == "table":
-        click.echo(
+        show(
             f"{terminal.gpus(frame, units or 'GiB')}\n\nUSD for one GPU; purchase includes its share of a "
             f"host. {RENT_CREDIT}."
         )

@@ -1,15 +1,17 @@
-"""Options, output and exit statuses that the commands share."""
+"""Options, tables for programs and exit statuses that the commands share."""
 
 import io
-import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gauge_batch.schema.problems import InputError, Problem, printable
+from gauge_batch.cli.streams import deliver, phase, silence, tell
+from gauge_batch.schema.problems import InputError, Problem
 from gauge_batch.schema.settings import UNIT_BYTES
 
 if TYPE_CHECKING:
@@ -52,27 +54,30 @@ class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:  # such as the help, on a full disk
+            tell([f"error: {error}"])
+            silence(sys.stdout)
+            sys.exit(UNUSABLE)
+
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # a legacy console lacks some characters
+        in_main = threading.current_thread() is threading.main_thread()
+        if in_main:  # as an exception, it lets the drafts of files be removed
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(ctx)
         except InputError as error:
-            for line in str(error).splitlines():
-                click.echo(f"error: {printable(line)}", err=True)
+            tell(f"error: {line}" for line in str(error).splitlines())
             ctx.exit(UNUSABLE)
         except KeyboardInterrupt:
-            click.echo("\nInterrupted; no file was left half written.", err=True)
+            tell(["", "Interrupted; no file was left half written."])
             ctx.exit(INTERRUPTED)
-        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
-
-
-def tell(problems: Iterable[Problem | str]) -> None:
-    if lines := [printable(problem) for problem in problems]:
-        click.echo("\n".join(lines), err=True)
 
 
 def finish(problems: Iterable[Problem]) -> None:
@@ -85,13 +90,8 @@ def emit(frame: "pl.DataFrame", form: str, output: Path | None = None) -> None:
     from gauge_batch.report.files import write_whole
 
     if output:
-        write_whole({output: lambda file: tables.write(frame, form, file)})
+        with phase("Writing"):
+            write_whole({output: lambda file: tables.write(frame, form, file)})
         tell([f"Wrote {output}"])
-        return
-    sys.stdout.flush()
-    try:
-        tables.write(frame, form, sys.stdout.buffer)
-    except OSError as error:  # Polars reports a closed pipe in its own words
-        raise (
-            BrokenPipeError if "Broken pipe" in str(error) else InputError(f"cannot write the output: {error}")
-        ) from None
+    else:
+        deliver(lambda file: tables.write(frame, form, file))

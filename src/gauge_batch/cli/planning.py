@@ -1,19 +1,18 @@
 """`plan`, `estimate` and `check`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from gauge_batch.cli import common
+from gauge_batch.cli.streams import phase, show, tell
 from gauge_batch.schema.problems import PLAN_LIMITS, InputError
 from gauge_batch.schema.settings import RANK_BY
 
 if TYPE_CHECKING:
     import polars as pl
 
-PROGRESS_FROM_SCENARIOS = 200
 NOTES_SHOWN = 20
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting, such as rack_kw=20."
@@ -35,20 +34,33 @@ def _assigned(assignments: tuple[str, ...], **named: object) -> dict[str, object
 
 
 def _output(output: Path | None, form: str, default: Path, inputs: list[Path]) -> Path | None:
-    from gauge_batch.report.files import is_among
+    from gauge_batch.report.files import check_replaceable
 
     if output and form == "table":
         raise click.UsageError("--output needs --format csv, json or parquet")
     output = output or (default if form == "parquet" else None)
-    if output and is_among(output, inputs):
-        raise InputError(f"{output} is an input, and is never overwritten")
+    if output:
+        check_replaceable(output, inputs)
     return output
 
 
-def _notes(scenarios: "pl.LazyFrame") -> list[str]:
-    from gauge_batch.report.notices import notes
+def _report_paths(out: Path, stem: str, inputs: list[Path], output: Path | None) -> tuple[Path, Path]:
+    """Settled before the search, so that no work is lost to a folder that cannot be written."""
+    from gauge_batch.report.files import check_writable, output_paths
 
-    return [
+    paths, kept = output_paths(out, stem, inputs)
+    tell(f"note: {path} is yours or has your edits, so it is kept and the plan takes another name" for path in kept)
+    for path in paths:
+        if output and output.resolve() == path.resolve():
+            raise InputError(f"{output} is where the workbook or the report goes; give --output another name")
+        check_writable(path)
+    return paths
+
+
+def _notes(given: "pl.DataFrame", scenarios: "pl.LazyFrame") -> list[str]:
+    from gauge_batch.report.notices import assumed_mode, notes
+
+    return [f"note: {said}" for said in assumed_mode(given, scenarios)] + [
         f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}"
         for note, name, count, _ in notes(scenarios, NOTES_SHOWN)
     ]
@@ -99,7 +111,7 @@ def plan(
     """Try every GPU, count and layout for each scenario in FILE (.csv, .tsv or .xlsx), and rank them."""
     from gauge_batch.planner.plan import DEFAULT_TOP, make_plan
     from gauge_batch.report import terminal
-    from gauge_batch.report.files import check_writable, output_paths, write_reports
+    from gauge_batch.report.files import write_reports
     from gauge_batch.schema.frames import CONFIGURATION_TABLE, FLEET_TABLE, OPTION_TABLE
     from gauge_batch.store.written_plan import load
 
@@ -107,49 +119,44 @@ def plan(
     inputs = [path for path in (file, catalog, settings_file, measured, offers) if path]
     of_options = table == "options"
     output = _output(output, form, out / f"{file.stem}{'' if of_options else f'-{table}'}.parquet", inputs)
-    loaded = load(
-        file,
-        sheet=sheet,
-        catalog=catalog,
-        settings_file=settings_file,
-        settings=settings,
-        runs=measured,
-        offers=offers,
-        limits=PLAN_LIMITS,
-    )
-    common.tell(loaded.source.problems)
+    with phase("Reading"):
+        loaded = load(
+            file, sheet=sheet, catalog=catalog, settings_file=settings_file, settings=settings, runs=measured,
+            offers=offers, limits=PLAN_LIMITS,
+        )  # fmt: skip
+    tell(loaded.source.problems)
     count = loaded.scenarios.height
     if not count:
-        common.tell(["Every row was refused, so nothing was planned."])
+        tell(["Every row was refused, so nothing was planned."])
         if form != "table" and not output:
             frames = {"options": OPTION_TABLE, "configurations": CONFIGURATION_TABLE, "fleet": FLEET_TABLE}
             common.emit(frames[table].empty(), form)
         raise click.exceptions.Exit(common.REFUSED)
-    paths = () if no_report else output_paths(out, file.stem, inputs)
-    for path in paths:
-        check_writable(path)
-    quiet = count < PROGRESS_FROM_SCENARIOS or not sys.stderr.isatty()
-    with click.progressbar(length=count, label="Searching", file=sys.stderr, hidden=quiet) as bar:
-        planned = make_plan(loaded, (0 if form == "parquet" else DEFAULT_TOP) if top is None else top, bar.update)
+    paths = () if no_report else _report_paths(out, file.stem, inputs, output)
+    with phase("Searching", count) as advance:
+        planned = make_plan(loaded, (0 if form == "parquet" else DEFAULT_TOP) if top is None else top, advance)
     concludes = paths or table == "fleet" or (form == "table" and of_options)
-    common.tell(["Choosing the fleet…"] * bool(concludes and not quiet and planned.job_picks.height))
-    cautions = planned.cautions if concludes else planned.ranking_cautions
-    if table == "fleet":
-        cautions = [*cautions, *terminal.left_out(planned)]
-    common.tell([*_notes(planned.scenarios), *(f"warning: {caution}" for caution in cautions)])
+    with phase("Choosing the fleet"):
+        cautions = planned.cautions if concludes else planned.ranking_cautions
+        if table == "fleet":
+            cautions = [*cautions, *terminal.left_out(planned)]
+    tell([*_notes(loaded.scenarios, planned.scenarios), *(f"warning: {caution}" for caution in cautions)])
     if paths:
-        common.tell(["Writing the workbook and the report…"] * (not quiet))
-        write_reports(planned, *paths)
+        with phase("Advising, and writing the workbook and the report"):
+            write_reports(planned, *paths)
     written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
     if form == "table":
-        shown = {"options": terminal.summary, "configurations": terminal.configurations, "fleet": terminal.fleet}[
-            table
-        ](planned)
-        click.echo("\n".join([shown, *[""] * bool(written), *written]))
+        views = {"options": terminal.summary, "configurations": terminal.configurations, "fleet": terminal.fleet}
+        with phase("Summing up"):
+            shown = views[table](planned)
+        show("\n".join([shown, *[""] * bool(written), *written]))
     else:
-        rows = planned.options if of_options else planned.fleet_table() if table == "fleet" else planned.grid.table()
+        with phase("Listing"):
+            rows = (
+                planned.options if of_options else planned.fleet_table() if table == "fleet" else planned.grid.table()
+            )
         common.emit(rows, form, output)
-        common.tell(written)
+        tell(written)
     common.finish(loaded.source.problems)
 
 
@@ -181,18 +188,20 @@ def estimate(
         Path("reports", f"{file.stem}-estimates.parquet"),
         [path for path in (file, catalog, measured) if path],
     )
-    loaded = calibrated(load(file, sheet=sheet, catalog=catalog, runs=measured, settings={"units": units}))
-    common.tell(loaded.source.problems)
+    with phase("Reading"):
+        loaded = calibrated(load(file, sheet=sheet, catalog=catalog, runs=measured, settings={"units": units}))
+    tell(loaded.source.problems)
     if loaded.corrections:
         from gauge_batch.planner.measured import doubts, runs_compared
 
-        common.tell(f"warning: {doubt}" for doubt in doubts(runs_compared(loaded)))
-    frame = estimates.estimate(loaded)
-    common.tell(_notes(frame.lazy()))
+        tell(f"warning: {doubt}" for doubt in doubts(runs_compared(loaded)))
+    with phase("Estimating"):
+        frame = estimates.estimate(loaded)
+    tell(_notes(loaded.scenarios, frame.lazy()))
     if form == "table":
         from gauge_batch.report import terminal
 
-        click.echo(terminal.estimates(frame, loaded.source.settings.units))
+        show(terminal.estimates(frame, loaded.source.settings.units))
     else:
         common.emit(frame, form, output)
     common.finish(loaded.source.problems)
@@ -231,11 +240,11 @@ def explain(
     loaded = load(
         file, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings_file=settings_file, settings=settings
     )
-    common.tell(loaded.source.problems)
+    tell(loaded.source.problems)
     scenario, matches = chosen_scenario(loaded, row_id, variant)
     if matches > 1:
-        common.tell([f"note: this is the first of {matches:,} scenarios; --id and --variant choose another"])
-    click.echo(describe(derivation(scenario, column, rank), depth, loaded.settings.units))
+        tell([f"note: this is the first of {matches:,} scenarios; --id and --variant choose another"])
+    show(describe(derivation(scenario, column, rank), depth, loaded.settings.units))
     common.finish(loaded.source.problems)
 
 
@@ -259,12 +268,13 @@ def check(
     from gauge_batch.store.written_plan import load
     from gauge_batch.workload.workload import Workload
 
-    loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings_file=settings_file)
+    with phase("Reading"):
+        loaded = load(file, sheet=sheet, catalog=catalog, runs=measured, offers=offers, settings_file=settings_file)
     for lead, each in (("", loaded), ("\nMeasured runs: ", loaded.runs)):
         if each:
             scenarios = Workload(each).scenarios if each.scenarios.height else None
-            click.echo(lead + understood.describe(each.source, scenarios))
+            show(lead + understood.describe(each.source, scenarios))
     if loaded.source.offer_rows is not None:
-        click.echo(f"\n{understood.offers(loaded.offers)}")
-    common.tell(loaded.source.problems)
+        show(f"\n{understood.offers(loaded.offers)}")
+    tell(loaded.source.problems)
     common.finish(loaded.source.problems)

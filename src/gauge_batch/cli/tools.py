@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from gauge_batch.cli import common
+from gauge_batch.cli.streams import phase, show, tell
 
 
 @click.command(short_help="Score the estimator on your own measured runs.")
@@ -28,10 +29,11 @@ def validate(file: Path, by: str | None, worst: int, form: str, sheet: str | Non
     from gauge_batch.store.written_plan import load
 
     runs = load(file, sheet=sheet, catalog=catalog, measured=True)
-    common.tell(runs.source.problems)
-    rows = score(runs, by)
+    tell(runs.source.problems)
+    with phase("Scoring"):
+        rows = score(runs, by)
     if form == "table":
-        click.echo(describe(rows, summary(rows), worst))
+        show(describe(rows, summary(rows), worst))
     else:
         common.emit(rows, form)
     common.finish(runs.source.problems)
@@ -53,9 +55,10 @@ def diff(old: Path, new: Path, form: str, table: str) -> None:
     from gauge_batch.report.difference import describe
     from gauge_batch.store.difference import compare
 
-    found = compare(old, new)
+    with phase("Comparing"):
+        found = compare(old, new)
     if form == "table":
-        click.echo(describe(*found))
+        show(describe(*found))
     else:
         common.emit(found.fleet if table == "fleet" else found.jobs, form)
 
@@ -67,4 +70,4 @@ def serve(host: str, port: int) -> None:
     """Serve a page for one scenario at a time, and the JSON API. It has no log-in, so mind --host."""
     from gauge_batch.web.server import run
 
-    run(host, port, lambda address: common.tell([f"Serving on {address} (Ctrl-C stops it)"]))
+    run(host, port, lambda address: tell([f"Serving on {address} (Ctrl-C stops it)"]))

@@ -1,11 +1,15 @@
-"""Files are written whole or not at all."""
+"""Files are written whole or not at all, and never over the user's own."""
 
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+import polars as pl
+
+from gauge_batch.report.ownership import is_free
 from gauge_batch.schema.problems import InputError
 
 if TYPE_CHECKING:
@@ -14,13 +18,28 @@ if TYPE_CHECKING:
 Writer = Callable[[BinaryIO], object]
 
 
-def output_paths(folder: Path, stem: str, inputs: Collection[Path]) -> tuple[Path, Path]:
-    """The workbook and the report, under another name where one would replace an input."""
-    paths = folder / f"{stem}.xlsx", folder / f"{stem}.html"
-    return output_paths(folder, f"{stem}-replanned", inputs) if any(is_among(path, inputs) for path in paths) else paths
+def output_paths(folder: Path, stem: str, inputs: Collection[Path]) -> tuple[tuple[Path, Path], list[Path]]:
+    """The workbook and the report, and the files other than inputs for whose sake they take another name."""
+    kept: list[Path] = []
+    is_replanned = any(_is_among(folder / f"{stem}{suffix}", inputs) for suffix in (".xlsx", ".html"))
+    first = ["-replanned"] if is_replanned else ["", "-plan"]
+    endings = chain(first, (f"{first[-1]}-{number}" for number in count(2)))
+    while True:
+        name = stem + next(endings)
+        paths = folder / f"{name}.xlsx", folder / f"{name}.html"
+        if not (taken := [path for path in paths if _is_among(path, inputs) or not is_free(path)]):
+            return paths, kept
+        kept += [path for path in taken if not _is_among(path, inputs)]
 
 
-def is_among(path: Path, others: Iterable[Path]) -> bool:
+def check_replaceable(path: Path, inputs: Iterable[Path]) -> None:
+    if _is_among(path, inputs):
+        raise InputError(f"{path} is an input, and is never overwritten")
+    if not is_free(path):
+        raise InputError(f"{path} is yours or has your edits, and is never overwritten; delete it, or name another")
+
+
+def _is_among(path: Path, others: Iterable[Path]) -> bool:
     try:
         return any(path.samefile(other) for other in others)
     except OSError:
@@ -48,13 +67,10 @@ def write_whole(writers: Mapping[Path, Writer]) -> None:
                 write(file)
         for path, draft in drafts.items():
             draft.replace(path)
-    except OSError as error:
-        cause = (
-            "it is open in another program, or read-only"
-            if isinstance(error, PermissionError)
-            else error.strerror or error
-        )
-        raise InputError(f"cannot write {path}: {cause}") from None
+    except PermissionError:
+        raise InputError(f"cannot write {path}: it is open in another program, or read-only") from None
+    except (OSError, pl.exceptions.ComputeError) as error:  # Polars reports a full disk in Parquet as the second
+        raise InputError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
     finally:
         for draft in drafts.values():
             if os.path.lexists(draft):

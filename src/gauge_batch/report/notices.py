@@ -1,15 +1,21 @@
 """What a reader must be told beside the figures: the prices' basis, the settings and the method."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from gauge_batch.report.words import RENT_CREDIT, Row, count, usd
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import RANK_BY, SETTING_COLUMNS, Settings
-from gauge_batch.schema.source import OFFERED_BASIS
+from gauge_batch.schema.source import OFFERED_BASIS, Source
+
+if TYPE_CHECKING:
+    from gauge_batch.planner.plan import Plan
 
 KEPT = "as bundled when this plan was first written"
+AS_INFERENCE = "the sheet has no sign of training, so it is planned as inference; add an optimizer to plan training"
+DOUBTS_SHOWN = 5
 
 
 def price_basis(gpu: Row) -> tuple[str, str]:
@@ -39,6 +45,24 @@ def notes(scenarios: pl.LazyFrame, most: int) -> list[tuple[str, str, int, int]]
     """Each distinct note once, with the first id that has it, and how many ids and scenarios do."""
     noted = scenarios.drop_nulls("notes").group_by("notes", maintain_order=True)
     return noted.agg(c.id.first(), ids=c.id.n_unique(), scenarios=pl.len()).head(most).collect().rows()
+
+
+def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
+    """Said once for a sheet that never raises the question. `settled` has each scenario's mode."""
+    is_unsaid = given.select((c.mode.is_null() & c.optimizer.is_null()).all()).item()
+    return [AS_INFERENCE] * (is_unsaid and settled.select((c.mode == "inference").all()).collect().item())
+
+
+def remarks(plan: "Plan", most: int) -> list[str]:
+    """The notes on the scenarios, as sentences."""
+    assumed = [f"{said[0].upper()}{said[1:]}." for said in assumed_mode(plan.market.work.given, plan.scenarios)]
+    return assumed + [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, most)]
+
+
+def doubts(source: Source) -> list[str]:
+    """The reader's warnings, for the first screen."""
+    said = [str(problem).removeprefix("warning: ") for problem in source.warnings]
+    return said[:DOUBTS_SHOWN] + [f"… and {len(said) - DOUBTS_SHOWN:,} more."] * (len(said) > DOUBTS_SHOWN)
 
 
 def settings_rows(settings: Settings) -> list[tuple[str, object, bool, str]]:

@@ -38,10 +38,10 @@ def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
         rows = scenarios.group_by("row", maintain_order=True).agg(pl.col("id").first(), told, scenarios=pl.len())
         understood = {row["row"]: row for row in rows.head(ROWS_SHOWN).collect().iter_rows(named=True)}
     for cells in source.rows.head(ROWS_SHOWN).collect().iter_rows(named=True):
-        read = understood.get(cells["row"])
+        read, place = understood.get(cells["row"]), source.places.at(None, cells["row"])
         lines.append(
             printable(
-                f"Row {cells['row']}: "
+                f"{place[0].upper()}{place[1:]}: "
                 + (f"{read['id']}, {words.count(read['scenarios'], 'scenario')}" if read else "refused")
             )
         )

@@ -97,8 +97,11 @@ class Headers:
         column = self.columns[meant.name]
         if not meant.unit or column.kind not in NUMERIC_KINDS:
             return ""
-        unit = header_unit(column, meant.unit)
-        return None if unit is None else meant.unit * bool(unit.magnitude or unit.dimensions)
+        # Over a rate, `(hours)` can only be per hour, though `(min)` may be the least.
+        for text in (meant.unit, *[f"per {meant.unit}"] * (meant.unit.casefold() != "min")):
+            if unit := header_unit(column, text):
+                return text * bool(unit.magnitude or unit.dimensions)
+        return None
 
 
 def is_slip_of_name(header: str, name: str) -> bool:

@@ -156,6 +156,8 @@ def _without_asides(header: Cells, body: pl.DataFrame, headers: Headers) -> tupl
     for index in (n for n, kind in enumerate(kinds) if kind in _UNIT_LABELS):
         header = _joined(header, _row(body, index) | {first: None}, headers)
     body = body.filter(pl.Series([kind not in (*_UNIT_LABELS, *_ASIDES) for kind in kinds], dtype=pl.Boolean))
+    if body.height == 1 and not headers.name(header[first]) and squash(body[first][0] or "") == "value":
+        return header | {first: None}, body.with_columns(pl.lit(None, pl.String).alias(first))
     if body.height > 1 and not headers.name(header[first]) and "id" not in map(headers.name, header.values()):
         header = header | {first: "id"} if body[first].is_unique().all() and "id" in headers.columns else header
     return header, body

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
 
 
+OWN_NOTE = "columns of your own, carried to the workbook"
+
+
 class Upload(NamedTuple):
     """A file's content from someone else. Nothing in it can name a path."""
 
@@ -161,7 +164,7 @@ def _read(
         frame = measured_runs(table, scenarios.frame) if measured else scenarios.frame
     if table.own and not measured:
         own = ", ".join(column.removeprefix(OWN) for column in table.own)
-        facts.notes.append(Problem("note", f"columns of your own, carried to the workbook: {own}", grid.name))
+        facts.notes.append(Problem("note", f"{OWN_NOTE}: {own}", grid.name))
     read = {
         name: SheetColumn(table.places.line(n), table.headers[name], table.units.get(name, ""))
         for name, n in table.positions.items()

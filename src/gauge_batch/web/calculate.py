@@ -9,7 +9,7 @@ from gauge_batch.catalog.frameworks import frameworks
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.plan import Plan, make_plan
 from gauge_batch.schema.expressions import c
-from gauge_batch.web.requests import Refused, read
+from gauge_batch.web.requests import Refused, read, remarks
 from gauge_batch.workload.estimates import estimate
 from gauge_batch.workload.workload import Workload
 
@@ -44,10 +44,7 @@ def calculate(body: object) -> dict[str, Any]:
         "training_gpus": _ranked(plan, 1),
         "mode": own_mode,
         "framework": own["framework"],
-        "notes": [
-            *filter(None, [own["notes"], own["reason"]]),
-            *(f"{name} is not a known field, and was ignored" for name in loaded.source.own_columns),
-        ],
+        "notes": [*filter(None, [own["notes"], own["reason"]]), *remarks(loaded)],
     }
 
 

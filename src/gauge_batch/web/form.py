@@ -23,7 +23,7 @@ from gauge_batch.schema.scenario import (
     columns_of,
 )
 from gauge_batch.schema.settings import SETTING_COLUMNS
-from gauge_batch.web.requests import PAGE_SCENARIOS, UPLOAD_BYTES, Refused, plan_in_time, read
+from gauge_batch.web.requests import PAGE_SCENARIOS, UPLOAD_BYTES, Refused, plan_in_time, read, remarks
 
 _FIRST = [column for column in SCENARIO_COLUMNS.values() if column.label]
 _LAST = "Demand, targets and ranking"
@@ -39,8 +39,8 @@ def _results(values: Mapping[str, str]) -> dict[str, Any]:
         raise Refused("", faults)
     plan = plan_in_time(loaded)
     namer = Namer(plan)
-    ignored = [f"{name} is not a known field, and was ignored." for name in loaded.source.own_columns]
-    return page.of_scenarios(plan, namer, opened_picks(plan, namer)) | {"cautions": ignored + plan.cautions}
+    told = [f"{remark}." for remark in remarks(loaded)]
+    return page.of_scenarios(plan, namer, opened_picks(plan, namer)) | {"cautions": told + plan.cautions}
 
 
 def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:

@@ -9,6 +9,7 @@ from gauge_batch.planner.plan import DEFAULT_TOP, Plan, make_plan
 from gauge_batch.report.words import count
 from gauge_batch.schema.problems import InputError, Limits, Problem, shorten
 from gauge_batch.sheets.grid import from_records
+from gauge_batch.sheets.load import OWN_NOTE
 from gauge_batch.store.written_plan import load
 
 BODY_BYTES = 2**20
@@ -71,6 +72,16 @@ def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] 
     if faults := [_fault(problem, len(records) > 1) for problem in loaded.source.errors]:
         raise Refused("; ".join(str(fault["message"]) for fault in faults[:20]), faults[:20])
     return loaded
+
+
+def remarks(loaded: Inputs) -> list[str]:
+    """What the command would say of the same cells."""
+    own = loaded.source.own_columns
+    told = [x for x in loaded.source.problems if x.column not in own and not x.message.startswith(OWN_NOTE)]
+    return [
+        *(f"{name} is not a known field, and was ignored" for name in own),
+        *(f"{problem.column} {problem.message}".strip() for problem in told),
+    ]
 
 
 def plan_in_time(loaded: Inputs, top: int = DEFAULT_TOP) -> Plan:

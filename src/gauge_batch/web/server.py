@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 import anyio
+import polars as pl
 import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import UploadFile
@@ -21,6 +22,7 @@ from starlette.types import Message
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.plan import DEFAULT_TOP
 from gauge_batch.report import page, tables, workbook
+from gauge_batch.schema.expressions import c, joined
 from gauge_batch.schema.problems import InputError
 from gauge_batch.sheets.load import Upload
 from gauge_batch.store.written_plan import load
@@ -34,6 +36,7 @@ from gauge_batch.web.requests import (
     Refused,
     plan_in_time,
     read,
+    remarks,
 )
 
 Result = TypeVar("Result")
@@ -103,7 +106,10 @@ async def api_plan(request: Request) -> Response:
     loaded = await _in_lane(request, "reading", lambda: read(body, LIMITS.scenarios, settings))
 
     def options() -> bytes:
-        tables.write(plan_in_time(loaded, int(top)).options, "json", buffer := io.BytesIO())
+        rows = plan_in_time(loaded, int(top)).options
+        if told := remarks(loaded):
+            rows = rows.with_columns(notes=joined(c.notes, pl.lit("; ".join(told))))
+        tables.write(rows, "json", buffer := io.BytesIO())
         return buffer.getvalue()
 
     return Response(await _in_lane(request, _lane(loaded), options), media_type="application/json")

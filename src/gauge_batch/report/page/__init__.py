@@ -167,6 +167,6 @@ def _render(plan: Plan) -> str:
         refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
         method=notices.method(plan.settings), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
-        notes=notices.notes(plan.scenarios, NOTES_SHOWN),
+        notes=notices.remarks(plan, NOTES_SHOWN), doubts=notices.doubts(source),
         price_date=plan.gpus["rent_date"].max(), **of_scenarios(plan, namer, picks),
     )  # fmt: skip

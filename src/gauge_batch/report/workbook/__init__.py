@@ -4,8 +4,9 @@ from typing import BinaryIO
 
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report.labels import Namer
-from gauge_batch.report.notices import notes
-from gauge_batch.report.words import count, reading
+from gauge_batch.report.notices import remarks
+from gauge_batch.report.ownership import TITLE
+from gauge_batch.report.words import reading
 from gauge_batch.report.workbook import cash_flow, inputs, money, results, summary
 from gauge_batch.report.workbook.book import Book, Field
 from gauge_batch.schema.source import FLEET_SHEET, MEASURED_SHEET, MODELS_SHEET, UNDERSTOOD_SHEET
@@ -27,7 +28,7 @@ def write(plan: Plan, file: BinaryIO) -> None:
 
 def _write(plan: Plan, file: BinaryIO) -> None:
     """Only the sheets that this plan needs, in the order in which they are written."""
-    book, namer, limits = Book(file, f"GPU plan: {plan.source.name}"), Namer(plan), []
+    book, namer, limits = Book(file, f"{TITLE} {plan.source.name}"), Namer(plan), []
     book.sheet("Summary")
     if plan.source.errors:
         results.write_problems(book, plan)
@@ -64,6 +65,6 @@ def _write(plan: Plan, file: BinaryIO) -> None:
     for sheet in book.book.worksheets():
         if sheet not in shown:
             sheet.hide()
-    limits += [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, NOTES_SHOWN)]
+    limits += remarks(plan, NOTES_SHOWN)
     summary.write_summary(book, plan, namer, limits + plan.cautions)
     book.close()

@@ -1,6 +1,7 @@
 """Excel tables from frames. XlsxWriter stores a value beside each formula, so figures show in any viewer."""
 
 import datetime
+import io
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,8 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 import xlsxwriter
-from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_col_to_name
+
+from gauge_batch.report.ownership import WRITTEN_ON
 
 NO_PRICE = "no price"
 WIDEST = 60
@@ -44,20 +46,18 @@ class Field(NamedTuple):
 
 class Book:
     def __init__(self, file: BinaryIO, title: str) -> None:
-        self.book = xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True})
-        # A fixed date keeps the same plan the same bytes.
+        self._file, self._packed = file, io.BytesIO()  # a ZipFile that fails on a full disk complains again at exit
+        self.book = xlsxwriter.Workbook(self._packed, {"in_memory": True, "nan_inf_to_errors": True})
         self.book.set_properties(
-            {"title": re.sub(r"[\x00-\x1f]", " ", title), "created": datetime.datetime(2026, 1, 1)}
+            {"title": re.sub(r"[\x00-\x1f]", " ", title), "created": datetime.datetime.fromisoformat(WRITTEN_ON)}
         )
         self.price_rows: dict[str, int] = {}
         self.offer_rows: dict[str, int] = {}  # on Inputs, of the published offers
         self._formats: dict[str, Any] = {}
 
     def close(self) -> None:
-        try:
-            self.book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None  # the OSError behind it
+        self.book.close()
+        self._file.write(self._packed.getbuffer())
 
     def format(self, **style: object) -> Any:
         key = repr(style)

@@ -237,7 +237,7 @@ def write_assumptions(book: Book, plan: Plan) -> None:
         *notices.method(plan.settings).items(),
         ("Settings and prices", "On the Inputs sheet, each with its source and date."),
         *(
-            ("Note", str(problem).removeprefix("note: "))
+            (problem.severity.capitalize(), str(problem).removeprefix(f"{problem.severity}: "))
             for problem in plan.source.problems[:PROBLEM_ROWS]
             if not plan.source.errors
         ),

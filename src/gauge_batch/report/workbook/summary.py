@@ -8,7 +8,7 @@ import polars as pl
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.measured import Measured
 from gauge_batch.planner.plan import Plan
-from gauge_batch.report import answer, carried, fleet, measured, words
+from gauge_batch.report import answer, carried, fleet, measured, notices, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook import charts
 from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, SOFT, VERDICT_COLOURS, Book, Field, Stack
@@ -84,6 +84,9 @@ def _write_head(stack: Stack, plan: Plan) -> None:
         alarms.append(f"No answer for {words.count(missing, 'job')}. The table of jobs below gives the reason.")
     for alarm in alarms:
         sentence(alarm, bold=True, bg_color=fill, font_color=ink)
+    fill, ink = VERDICT_COLOURS["tight"]
+    for doubt in notices.doubts(plan.source):
+        sentence(f"Check your sheet: {doubt}", bg_color=fill, font_color=ink)
     stack.row += 1
 
 

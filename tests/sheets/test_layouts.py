@@ -1,0 +1,137 @@
+"""Sheets as other people lay them out and name their columns. Nothing that looks like an input is lost in silence."""
+
+import openpyxl
+import pytest
+import xlsxwriter
+from conftest import rows_of, run
+
+from gauge_batch.store.written_plan import load
+
+M = "llama-3.1-8b"
+
+
+def cells(path, *names):
+    loaded = load(path)
+    assert not loaded.source.errors
+    return loaded.scenarios.select(names).rows()
+
+
+def workbook(tabs, change=None):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    if change:
+        change(book)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["id,a,b", f"model,{M},{M}", "batch_size,16,4", "sequence_length,4096,512"],
+        ["name,unit,a,b", f"model,,{M},{M}", "batch_size,,16,4", "sequence_length,tokens,4096,512"],
+        ["id,model,batch,seq_len", f"a,{M},16,4096", "", "id,model,seq_len,batch", f"b,{M},512,4"],
+        ["Serving", "id,model,batch,seq", f"a,{M},16,4096", "", "More", "id,seq,model,batch,gpu", f"b,512,{M},4,l4"],
+        ["id,model,Work,", ",,Batch,Sequence length", f"a,{M},16,4096", f"b,{M},4,512"],
+        [",,Work,", "id,model,Batch,Sequence length", f"a,{M},16,4096", f"b,{M},4,512"],
+        ["id,model,batch,seq_len", f"a,{M},16,4096", f"b,{M},4,512", "Total,2,20,"],
+        ["ID,Name,Model,Batch,Seq len,Content", f"a,Chat,{M},16,4096,faq", f"b,Search,{M},4,512,wiki"],
+    ],
+    ids=["turned", "turned with units", "two tables", "titled tables", "names below", "groups above", "total", "own"],
+)  # fmt: skip
+def test_every_layout_gives_the_same_scenarios(sheet, lines):
+    assert cells(sheet(*lines), "id", "batch_size", "sequence_length") == [("a", 16, 4096), ("b", 4, 512)]
+
+
+def test_a_list_of_names_and_values_is_one_scenario(sheet):
+    loaded = load(sheet("parameter,value", f"model_name,{M}", "num_decoder_layers,4", "micro_batch_size,8"))
+    assert loaded.scenarios.select("num_hidden_layers", "batch_size").rows() == [(4, 8)]
+    assert not loaded.source.own_columns
+
+
+def test_a_group_gives_its_unit_to_the_limits_under_it(sheet):
+    path = sheet("model,Latency (s),", ",TTFT,TPOT", f"{M},2,0.05")
+    assert cells(path, "max_ttft_ms", "max_tpot_ms") == [(2000, 50)]
+
+
+@pytest.mark.parametrize(
+    ("row", "read_as"),
+    [
+        ({"isl": 4000, "osl": 500}, {"sequence_length": 4500, "output_length": 500}),
+        ({"prompt_size": 3000, "token_size": 200}, {"sequence_length": 3200, "output_length": 200}),
+        ({"Input Output Length": 1024}, {"sequence_length": 2048, "output_length": 1024}),
+        ({"Hardware": "Nvidia H100 GPU", "Num of Hardware": 4}, {"gpu": "h100-sxm-80gb", "gpus": 4}),
+        ({"gpu_model": "L40S", "number_gpus": "2.0"}, {"gpu": "l40s", "gpus": 2}),
+        ({"task": "pre_train", "mbs": 2, "gbs": 64}, {"mode": "training", "batch_size": 2, "global_batch_size": 64}),
+        ({"Quantization": "INT4", "Batch Size": 1, "Concurrent Users": 50}, {"precision": "int4", "batch_size": 50}),
+        ({"backend": "trtllm", "mode": "agg"}, {"framework": "tensorrt-llm", "mode": "inference"}),
+        ({"model": "llama3", "size": "70b"}, {"parameters": 70_553_706_496}),
+    ],
+    ids=lambda row: next(iter(row)),
+)
+def test_other_tools_names(estimate, row, read_as):
+    found = estimate(**{"model": M} | row)
+    assert {name: found[name] for name in read_as} == read_as
+
+
+def test_what_was_assumed_is_said(sheet):
+    said = run("estimate", sheet({"model": M, "batch": 1, "Concurrent Users": 50})).stderr
+    assert "requests in flight" in said and "planned as inference" in said
+    assert not run("estimate", sheet({"model": M, "optimizer": "none"})).stderr
+
+
+def test_a_column_that_sounds_important_is_on_the_first_screen_and_a_plain_one_is_not(sheet, tmp_path):
+    result = run("plan", sheet({"model": M, "gpu": "h100", "Latency budget": 900, "Owner": "Ana"}, name="a.csv"))
+    assert (
+        result.exit_code == 0 and "warning: C1: Latency budget" in result.stderr and "warning: D1" not in result.stderr
+    )
+    assert "Latency budget" in (tmp_path / "reports/a.html").read_text(encoding="utf-8").partition("<nav")[0]
+    assert "Latency budget" in openpyxl.load_workbook("reports/a.xlsx")["Summary"]["A4"].value
+
+
+def test_a_visible_tab_wins_and_every_other_that_could_matter_is_named():
+    tabs = {
+        "Scenarios": [["model"], ["gpt2"]], "Q3": [["id", "model"], ["q3", M]], "Settings": [["Author", "Ana"]],
+        "GPU prices": [["gpu", "usd_per_hour"], ["h100", 2]],
+    }  # fmt: skip
+
+    def hide(book):
+        book["Scenarios"].sheet_state, book.active = "hidden", 1
+
+    result = run("estimate", workbook(tabs, hide), "--format", "csv")
+    assert result.exit_code == 0 and [row["id"] for row in rows_of(result)] == ["q3"]
+    assert all(said in result.stderr for said in ("Scenarios, hidden", "warning: GPU prices", "note: Settings"))
+
+
+def test_a_hidden_column_is_read_with_a_warning():
+    path = workbook(
+        {"S": [["model", "gpu"], [M, "l4"]]}, lambda b: setattr(b["S"].column_dimensions["B"], "hidden", True)
+    )
+    assert cells(path, "gpu") == [("l4",)] and "is hidden" in load(path).source.warnings[0].message
+
+
+def test_a_list_that_excel_took_for_a_number_is_refused_with_both_readings():
+    path = workbook(
+        {"S": [["model", "batch_size"], [M, 64128]]}, lambda b: setattr(b["S"]["B2"], "number_format", "#,##0")
+    )
+    assert "write 64128, or 64, 128" in load(path).source.errors[0].message
+
+
+def test_the_zero_that_a_library_stores_for_a_formula_is_no_value():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        tab = book.add_worksheet()
+        tab.write_row(0, 0, ["model", "optimizer", "zero"])
+        tab.write_row(1, 0, [M, "adamw", "=1+2"])
+    assert "formula with no stored value" in load("a.xlsx").source.errors[0].message
+
+
+def test_odd_ids_are_planned_and_come_back_from_the_workbook(sheet):
+    ids = ["#chat", "#ML-12", "a_x000D_b"]
+    assert (
+        run("plan", sheet(*({"id": name, "model": "gpt2", "gpu": "l4"} for name in ids), name="a.csv")).exit_code == 0
+    )
+    assert cells("reports/a.xlsx", "id") == [(name,) for name in ids]

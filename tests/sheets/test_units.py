@@ -1,0 +1,103 @@
+"""A unit is converted wherever it is written, or refused. It is never dropped."""
+
+import openpyxl
+import pytest
+from conftest import run
+
+from gauge_batch.schema.problems import InputError
+from gauge_batch.sheets.load import load_catalog
+from gauge_batch.store.written_plan import load
+
+CONVERTED = {
+    ("Training tokens", "train_tokens", 2): {
+        "(in billions)": 2e9, "(Bil)": 2e9, "(B)": 2e9, "(MM)": 2e6, "(x1e9)": 2e9, "(10^9)": 2e9, "(000s)": 2e3,
+    },
+    ("Context", "sequence_length", 4): {"(thousands)": 4000, "(in K)": 4096, "(tokens)": 4},
+    ("TTFT", "max_ttft_ms", 2): {
+        "(secs)": 2000, "(second)": 2000, "(in seconds)": 2000, "[sec.]": 2000, "(s, max)": 2000, "(max) (s)": 2000,
+        "(ms)": 2, "(minutes)": 120_000,
+    },
+    ("TTFT", "max_ttft_ms", 500_000): {"(μs)": 500},
+    ("Deadline", "deadline_days", 48): {"(hrs)": 2, "(hr)": 2, "(wks)": 336, "(in weeks)": 336, "(mo)": 1461},
+    ("Request rate", "requests_per_s", 8640): {
+        "(hourly)": 2.4, "(daily)": 0.1, "(per hr)": 2.4, "(per min)": 144, "(mins)": 144, "(thousands)": 8_640_000,
+    },
+    ("trainable", "trainable_params", 0.25): {"(fraction)": 25, "(%)": 0.25},
+}  # fmt: skip
+CASES = [(*key, unit, value) for key, units in CONVERTED.items() for unit, value in units.items()]
+
+
+def read(path, name):
+    loaded = load(path)
+    assert not loaded.source.errors
+    return loaded.scenarios[name].item()
+
+
+@pytest.mark.parametrize(("header", "name", "typed", "unit", "value"), CASES)
+def test_in_a_header_or_the_row_under_it(sheet, header, name, typed, unit, value):
+    assert read(sheet({"group": "", "model": "gpt2", f"{header} {unit}": typed}), name) == pytest.approx(
+        value, rel=0.002
+    )
+    under = sheet({"group": "", "model": "", header: unit}, {"model": "gpt2", header: typed})
+    assert read(under, name) == pytest.approx(value, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "value"),
+    [
+        ("requests_per_h", "requests_per_s", 0.02), ("max_ttft_s", "max_ttft_ms", 72_000),
+        ("deadline_hours", "deadline_days", 3),
+    ],
+)  # fmt: skip
+def test_in_a_name(sheet, header, name, value):
+    assert read(sheet({"model": "gpt2", header: 72}), name) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown", "value"),
+    [("max_ttft_ms", '0.0" s"', 2000), ("train_tokens", '0"B"', 2e9), ("deadline_days", r"0\ \w\k\s", 14)],
+)
+def test_in_a_number_format(name, shown, value):
+    book = openpyxl.Workbook()
+    book.active.append(["model", name])
+    book.active.append(["gpt2", 2])
+    book.active["B2"].number_format = shown
+    book.save("a.xlsx")
+    assert read("a.xlsx", name) == value
+
+
+@pytest.mark.parametrize(
+    "header", ["Batch (tokens)", "Batch (total)", "TTFT (min)", "GPUs (nodes)", "Deadline (sprints)", "TTFT (frames)"]
+)
+def test_any_other_is_refused_in_either_place(sheet, header):
+    name, unit = header.split()
+    for rows in ([{"model": "gpt2", header: 2}], [{"model": "", name: unit}, {"model": "gpt2", name: 2}]):
+        result = run("estimate", sheet(*rows))
+        assert result.exit_code == 2 and header in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize(
+    ("header", "typed", "name", "value"),
+    [
+        ("Purchase price ($k)", 30, "purchase_usd", 30_000),
+        ("Purchase price (USD thousands)", 30, "purchase_usd", 30_000),
+        ("Rent (monthly)", 1460, "usd_per_hour", 2), ("Rent ($/mo)", 1460, "usd_per_hour", 2),
+        ("Rent (cents)", 250, "usd_per_hour", 2.5), ("Memory (MB)", 80_000, "memory_gib", 80e9 / 2**30),
+        ("Bandwidth (TBps)", 3, "bandwidth_gbs", 3000), ("node_power (watts)", 1800, "node_kw", 1.8),
+        ("network_gbs", "400 Gb/s", "network_gbs", 50), ("network (Gbps)", 400, "network_gbs", 50),
+    ],
+)  # fmt: skip
+def test_in_a_catalogue(sheet, header, typed, name, value):
+    [read_as] = load(sheet({"model": "gpt2"}), catalog=sheet({"gpu": "h100", header: typed})).source.gpu_overrides
+    assert read_as[name] == pytest.approx(value, rel=0.002)
+
+
+@pytest.mark.parametrize("header", ["Rent (CAD)", "Rent (8 GPUs)"])
+def test_a_price_of_something_else_is_refused(sheet, header):
+    with pytest.raises(InputError, match=r"CAD|8 GPUs"):
+        load(sheet({"model": "gpt2"}), catalog=sheet({"gpu": "h100", header: 2}))
+
+
+def test_a_catalogue_row_with_no_gpu_says_so(sheet):
+    with pytest.raises(InputError, match="blank"):
+        load_catalog(sheet({"gpu": "", "usd_per_hour": 2}))
