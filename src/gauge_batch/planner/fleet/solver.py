@@ -1,0 +1,155 @@
+"""HiGHS, and the steps by which a large programme gets a good answer quickly."""
+
+import math
+
+import highspy
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from gauge_batch.schema.expressions import c
+
+Vector = npt.NDArray[np.float64]
+Mask = npt.NDArray[np.bool_]
+MOST_NODES = 300  # of branch and bound. A limit on time would make the answer depend on the machine.
+LUMPY_NODES, LUMPY_ROUNDS = 30, 4
+_OPTIONS = {"output_flag": False, "threads": 1}
+# These cost a large programme more time than they save.
+_HURRIED = {
+    "mip_allow_restart": False, "mip_heuristic_run_rins": False, "mip_heuristic_run_root_reduced_cost": False,
+    "mip_heuristic_run_feasibility_jump": False, "mip_pscost_minreliable": 2,
+}  # fmt: skip
+
+
+def _scale(cost: Vector) -> float:
+    return float(max(cost.max() / 1e6, 1))  # HiGHS warns of larger costs
+
+
+class Solver:
+    def __init__(self, columns: pl.DataFrame, terms: pl.DataFrame, hurried: bool) -> None:
+        terms = terms.with_columns(c.row.rle_id())
+        rows = terms.group_by("row", maintain_order=True).agg(
+            c.exactly.first(), limit=-c.factor.filter(c.column.is_null()).sum(), size=c.column.count()
+        )
+        terms, self.gap = terms.drop_nulls("column"), 0.0
+        model = highspy.HighsLp()
+        model.num_col_, model.num_row_ = columns.height, rows.height
+        model.col_cost_, model.col_lower_, model.col_upper_ = (columns[x].to_numpy() for x in ("usd", "least", "most"))
+        model.row_upper_ = rows["limit"].to_numpy()
+        model.row_lower_ = np.where(rows["exactly"], rows["limit"], -math.inf)
+        model.a_matrix_.format_ = highspy.MatrixFormat.kRowwise
+        model.a_matrix_.start_ = [0, *rows["size"].cum_sum().to_list()]
+        model.a_matrix_.index_, model.a_matrix_.value_ = terms["column"].to_list(), terms["factor"].to_list()
+        self._terms = [terms[name].to_numpy() for name in ("row", "column", "factor")]
+        self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
+        for name, value in (_OPTIONS | (_HURRIED if hurried else {})).items():
+            self._highs.setOptionValue(name, value)
+        self._highs.passModel(model)
+        self._keep_whole(columns["whole"].to_numpy() > 0)
+
+    def limit(self, factors: Vector, most: float) -> None:
+        (used,) = factors.nonzero()
+        self._highs.addRow(-math.inf, most, len(used), used.astype(np.int32), factors[used])
+
+    def near_fractions(self, cost: Vector, least: Vector, most: Vector, gap: float) -> Vector | None:
+        whole = self._whole
+        self._keep_whole(whole & ~((cost > 0) & (most > 1)))
+        loose = self.minimum(cost, least, most, gap)
+        self._keep_whole(whole)
+        if loose is None:
+            return None
+        bound = float(cost @ loose) * (1 - self.gap)
+        low, high = np.floor(loose + 1e-6), np.ceil(loose - 1e-6)
+        values = self.minimum(cost, np.where(whole, low, least), np.where(whole, high, most), gap)
+        if values is not None:
+            self.gap = 1 - bound / float(cost @ values) if bound else 0.0
+        return values
+
+    def lumps_first(self, cost: Vector, least: Vector, most: Vector, gap: float) -> Vector | None:
+        """Searches for whole numbers only where one more or less moves the total by `gap`, and rounds the rest up."""
+        whole, choices = self._whole, self._whole & (most <= 1)
+        try:
+            self._keep_whole(whole & False)
+            if (loose := self.minimum(cost, least, most, gap)) is None:
+                return None
+            step = gap * float(cost @ loose)
+            lumps = choices | (whole & (self._worths(cost) > step))
+            self._keep_whole(choices)
+            if (chosen := self.minimum(cost, least, most, gap)) is None:
+                return None
+            best, _ = self._rounded_up(
+                cost, np.where(choices, chosen, least), np.where(choices, chosen, most), whole, step
+            )
+            for _ in range(LUMPY_ROUNDS):
+                self._keep_whole(lumps)
+                if (lumped := self.minimum(cost, least, most, gap, best, LUMPY_NODES)) is None:
+                    return None
+                bound = float(cost @ lumped) * (1 - self.gap)
+                low, high = np.where(lumps, lumped, least), np.where(lumps, lumped, most)
+                found, dear = self._rounded_up(cost, low, high, whole, step)
+                best = min((x for x in (found, best) if x is not None), key=cost.dot, default=None)
+                if best is not None and (not dear.any() or cost @ best - bound < 2 * step):
+                    break
+                lumps |= dear
+            else:
+                self._keep_whole(whole)
+                return self.minimum(cost, least, most, gap, best, LUMPY_NODES)
+            self.gap = max(1 - bound / float(cost @ best), 0.0) if bound else 0.0
+            return best
+        finally:
+            self._keep_whole(whole)
+
+    def _worths(self, cost: Vector) -> Vector:
+        """Of one of each variable, at the last answer's shadow prices. What it uses and what it gives both count it."""
+        rows, columns, factors = self._terms
+        prices = np.array(self._highs.getSolution().row_dual)[rows] * _scale(cost)
+        return (cost + np.bincount(columns, np.abs(factors * prices), len(cost))) / 2
+
+    def _rounded_up(
+        self, cost: Vector, least: Vector, most: Vector, whole: Mask, step: float
+    ) -> tuple[Vector | None, Mask]:
+        """A third of the fractions at a time, the nearest first, and what is needed before what is acquired for it.
+
+        Also those whose rounding cost more than `step`.
+        """
+        self._keep_whole(whole & False)
+        least, dear, nearest, before = least.copy(), whole & False, np.array([], int), math.inf
+        while (found := self.minimum(cost, least, most, 0)) is not None:
+            dear[nearest], before = cost @ found > before + step, float(cost @ found)
+            raised = np.ceil(found - 1e-6)
+            if not (parts := whole & (raised - found > 1e-6)).any():
+                return np.where(whole, raised, found), dear
+            (places,) = (parts & (cost == 0) if (parts & (cost == 0)).any() else parts).nonzero()
+            nearest = places[np.argsort((raised - found)[places], kind="stable")][: len(places) // 3 + 1]
+            least[nearest] = raised[nearest]
+        dear[nearest] = True
+        return None, dear
+
+    def _keep_whole(self, whole: Mask) -> None:
+        self._whole = whole
+        self._highs.changeColsIntegrality(len(whole), np.arange(len(whole), dtype=np.int32), whole.astype(np.uint8))
+
+    def minimum(
+        self,
+        cost: Vector,
+        least: Vector,
+        most: Vector,
+        gap: float,
+        start: Vector | None = None,
+        nodes: int = MOST_NODES,
+    ) -> Vector | None:
+        highs, every = self._highs, np.arange(len(cost), dtype=np.int32)
+        highs.setOptionValue("mip_rel_gap", gap)
+        highs.setOptionValue("mip_max_nodes", nodes)
+        highs.changeColsCost(len(cost), every, cost / _scale(cost))
+        highs.changeColsBounds(len(cost), every, least, most)
+        highs.clearSolver()
+        if start is not None:
+            highs.setSolution(len(cost), every, start)
+        highs.run()
+        info = highs.getInfo()
+        if info.primal_solution_status != highspy.kSolutionStatusFeasible:
+            return start
+        self.gap = min(info.mip_gap, 1.0) if self._whole.any() and info.objective_function_value > 0 else 0.0
+        values = np.array(highs.getSolution().col_value)
+        return np.where(self._whole, values.round(), values.clip(0))
