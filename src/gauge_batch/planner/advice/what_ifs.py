@@ -5,7 +5,7 @@ import polars as pl
 from gauge_batch.planner.advice.changes import A_DRAFT, ASSUMED, DRAFT_CELLS, could_draft
 from gauge_batch.schema.expressions import c, text
 
-WHAT_IF_SCENARIOS = 60
+WHAT_IF_SCENARIOS = 60  # of the first jobs
 LOOSER = 1.6
 LONG_PROMPT = 5  # times the output, from which a prefix cache is worth asking about
 
@@ -20,9 +20,9 @@ def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(demanding, c.contends)
         .sort("job_key", "scenario")
     )
-    rows = rows.filter(pl.int_range(pl.len()).max().over("job_key") < WHAT_IF_SCENARIOS).with_columns(
-        target=pl.lit(None, pl.String), effect=0
-    )
+    rows = rows.filter(pl.len().over("job_key") <= WHAT_IF_SCENARIOS).with_row_index("place")
+    rows = rows.filter(c.place.max().over("job_key") < WHAT_IF_SCENARIOS).drop("place")
+    rows = rows.with_columns(target=pl.lit(None, pl.String), effect=0)
     loads, limits = c("requests_per_s", "average_requests_per_s"), c("max_ttft_ms", "max_tpot_ms")
     serving = rows.filter(c.now_requests_per_s.is_not_null())
     looser = [
