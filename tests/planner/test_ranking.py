@@ -99,10 +99,11 @@ def test_a_layout_is_named_by_what_it_splits():
     ]
 
 
-def test_top_keeps_so_many_of_each_scenario():
+def test_top_keeps_so_many_of_each_scenario(monkeypatch):
+    monkeypatch.setattr("gauge_batch.planner.plan.FIRST_OPTIONS", 3)
     found = market([ANYWHERE | {"batch_size": "1, 2"}], PRICED, top=2)
     assert found.options["rank"].to_list() == [1, 2, 1, 2]
-    first, count = found.first_options(3)
+    first, count = found.first_options
     assert (first["rank"].to_list(), count) == ([1, 2, 1], 4)
 
 

@@ -10,7 +10,7 @@ import pytest
 from conftest import CHAT, EXAMPLES, rows_of, run
 
 from gauge_batch.report import page
-from gauge_batch.report.workbook import money, results, summary
+from gauge_batch.report.workbook import money, summary
 
 NAMES = ["grid", "scenarios", "serving-purchase", "fine-tuning-budget", "owned-cluster"]
 LABELS = ["=1+1", "@SUM(1)", "</script><b>", "+1", "-2", "<r>x</r>", "007", "a;=cmd", 'say "hi", ok', "#N/A"]
@@ -217,7 +217,7 @@ def test_labels_stay_text_everywhere(sheet):
 
 
 def test_past_its_limits_the_workbook_keeps_the_top_and_the_totals(sheet, monkeypatch, recalculated):
-    monkeypatch.setattr(results, "RANKING_ROWS", 12)
+    monkeypatch.setattr("gauge_batch.planner.plan.FIRST_OPTIONS", 12)
     monkeypatch.setattr(money, "COST_LINES", 2)
     monkeypatch.setattr(summary, "SUMMARY_JOBS", 2)
     source = sheet(*({"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 10 * n} for n in range(1, 7)))

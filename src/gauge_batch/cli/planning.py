@@ -136,13 +136,15 @@ def plan(
     with phase("Searching", count) as advance:
         planned = make_plan(loaded, (0 if form == "parquet" else DEFAULT_TOP) if top is None else top, advance)
     concludes = paths or table == "fleet" or (form == "table" and of_options)
-    with phase("Choosing the fleet"):
+    with phase("Choosing the fleet, and advising" if paths else "Choosing the fleet"):
+        if paths:
+            planned.conclude()
         cautions = planned.cautions if concludes else planned.ranking_cautions
         if table == "fleet":
             cautions = [*cautions, *terminal.left_out(planned)]
     tell([*_notes(loaded.scenarios, planned.scenarios), *(f"warning: {caution}" for caution in cautions)])
     if paths:
-        with phase("Advising, and writing the workbook and the report"):
+        with phase("Writing the workbook and the report"):
             write_reports(planned, *paths)
     written = [f"{label}: {path}" for label, path in zip(("Workbook", "Report"), paths, strict=False)]
     if form == "table":

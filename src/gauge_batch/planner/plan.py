@@ -1,6 +1,7 @@
 """One plan from scenarios: search, price, rank, and conclude."""
 
 import datetime
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import polars as pl
@@ -28,6 +29,7 @@ from gauge_batch.workload.workload import Workload
 
 DEFAULT_TOP = 10
 OPENED_SCENARIOS = 2000  # get every GPU's figures, and why each loses
+FIRST_OPTIONS = 2000
 DETAILED_AT_ONCE = 100_000
 
 
@@ -49,17 +51,31 @@ class Plan:
         self.source, self.settings, self.gpus = market.work.inputs.source, market.settings, market.gpus
         self.scenarios = market.work.scenarios
 
+    def conclude(self) -> None:
+        """Works out all that the reports show, in two lanes, since the solver and much of Polars use one core."""
+        _ = self.jobs
+
+        def beside() -> object:
+            review = self.fleet and (self.fleet.challengers, self.fleet.trials)
+            return review, self.cautions, self.contenders, self.first_options
+
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(beside)
+            _ = self.picks, self.grid, self.advice, self.curves, self.measured
+            other.result()
+
     @cached_property
     def options(self) -> pl.DataFrame:
         """In slices, since the working behind all the options of a large sheet would fill the memory."""
         slices = self.ranking.filter(self._shown()).iter_slices(DETAILED_AT_ONCE)
         return pl.concat(OPTION_TABLE.of(detailed(self.market, part)) for part in slices)
 
-    def first_options(self, most: int) -> tuple[pl.DataFrame, int]:
-        """Up to `most` of the options with their working, every scenario's best first; and how many there are."""
-        shown = self.ranking.filter(self._shown())
-        first = shown.bottom_k(most, by=["place", "scenario"]).sort("scenario", "place")
-        return detailed(self.market, first), shown.height
+    @cached_property
+    def first_options(self) -> tuple[pl.DataFrame, int]:
+        """Up to `FIRST_OPTIONS` with their working, every scenario's best first; and how many there are."""
+        keys = self.ranking.select("place", "scenario", shown=self._shown()).with_row_index("at").filter("shown")
+        first = keys.bottom_k(FIRST_OPTIONS, by=["place", "scenario"])["at"].sort()
+        return detailed(self.market, self.ranking[first]), keys.height
 
     def _shown(self) -> pl.Expr:
         unanswered = c.rank.first().over("scenario").is_null()

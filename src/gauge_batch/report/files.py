@@ -49,6 +49,7 @@ def _is_among(path: Path, others: Iterable[Path]) -> bool:
 def write_reports(plan: "Plan", workbook_path: Path, page_path: Path) -> None:
     from gauge_batch.report import page, workbook  # slow to import, and `estimate` needs neither
 
+    plan.conclude()
     write_whole({
         workbook_path: lambda file: workbook.write(plan, file),
         page_path: lambda file: file.write(page.render(plan).encode(errors="replace")),

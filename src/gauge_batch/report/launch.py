@@ -1,12 +1,22 @@
 """The settings that reproduce an option in its framework, from templates/launch/<mode>/<framework>.txt."""
 
 import json
+import re
 import shlex
 from functools import cache
 
 import jinja2
 import polars as pl
-from jinja2 import meta
+
+from gauge_batch.schema.version import __version__
+
+
+def bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes longer than planning a small sheet. Jinja keeps this private to the user."""
+    try:
+        return jinja2.FileSystemBytecodeCache(pattern=f"gauge-batch-{__version__}-%s.cache")
+    except (OSError, RuntimeError):
+        return None
 
 
 @cache
@@ -16,6 +26,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: int(value) if isinstance(value, float) and value.is_integer() else value,
         auto_reload=False,
+        bytecode_cache=bytecode_cache(),
     )
     templates.filters |= {"folder": _folder, "quote": _quoted, "json": _json}
     return templates
@@ -56,21 +67,21 @@ def _one_line(text: str) -> str:
 
 
 @cache
-def _template(folder: str, framework: str) -> tuple[jinja2.Template, list[str]] | None:
-    """With the columns that it reads. `textbook` is arithmetic, and has no launcher."""
+def _template(folder: str, framework: str) -> tuple[jinja2.Template, set[str]] | None:
+    """With the names that it may read. `textbook` is arithmetic, and has no launcher."""
     templates = _environment()
     names = (name for name in (f"{folder}/{framework}.txt", f"{folder}/any.txt") if name in templates.list_templates())
     if not (name := next(names, None)):
         return None
-    return templates.get_template(name), sorted(_read_by(name))
+    return templates.get_template(name), _read_by(name)
 
 
 def _read_by(name: str) -> set[str]:
+    """Every word in it, and in the templates that it names. Parsing it would take far longer."""
     templates = _environment()
     assert templates.loader
-    tree = templates.parse(templates.loader.get_source(templates, name)[0])
-    included = [_read_by(other) for other in meta.find_referenced_templates(tree) if other]
-    return meta.find_undeclared_variables(tree).union(*included)
+    source = templates.loader.get_source(templates, name)[0]
+    return set(re.findall(r"\w+", source)).union(*map(_read_by, re.findall(r'"([\w/-]+\.txt)"', source)))
 
 
 def commands(options: pl.DataFrame, folder: str = "") -> pl.Series:
@@ -78,7 +89,7 @@ def commands(options: pl.DataFrame, folder: str = "") -> pl.Series:
     found = pl.Series("launcher", [None] * options.height, pl.String)
     for (mode, framework), rows in options.with_row_index("position").filter("passes").group_by("mode", "framework"):
         if chosen := _template(f"{folder}{mode}", str(framework)):
-            template, read = chosen
+            template, read = chosen[0], sorted(chosen[1].intersection(options.columns))
             distinct = rows.group_by(read).agg("position")
             texts = [_lines(template.render(row)) for row in distinct.select(read).to_dicts()]
             spread = distinct.select("position", text=pl.Series(texts)).explode("position", empty_as_null=False)

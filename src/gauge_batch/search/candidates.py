@@ -46,7 +46,8 @@ class Candidates:
         self._pair_facts = collect(self.graph.stage(rows, [*self.wanted, *more, *unable], [*keep, *unable]))
         self.pairs = self._pair_facts.select(*keep, able=~pl.any_horizontal(unable))
         sizes = ("global_batch_size", "grad_accum")
-        laid = own.select("scenario", "recipe", "family", *sizes, own_batch=c.batch_size.fill_null(1.0)).join(
+        hopeful = own.filter(c.scenario.is_in(self.pairs.filter("able")["scenario"].implode()))
+        laid = hopeful.select("scenario", "recipe", "family", *sizes, own_batch=c.batch_size.fill_null(1.0)).join(
             families.lazy(), on="family", maintain_order="left_right"
         )
         laid = laid.with_columns(batch_size=when(c.searches_batch, c.batch_size, c.own_batch))

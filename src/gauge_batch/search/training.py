@@ -58,7 +58,7 @@ class Training:
                 continue
             lines, needs = self._ladder.with_first_fits(lines, every_miss and not self._has_rivals)
             self._try(self._first_rungs(lines))
-            misses.append(self._too_few(lines, needs))
+            misses.append((self._short(lines), needs))
             if floors is not None:
                 self._try(self._lead_rungs())
         # The first count with a second copy of the model shows what its traffic costs, and stops most lines.
@@ -66,11 +66,7 @@ class Training:
         while self._try(self._next_rungs(self._all())):
             pass
         options = self._all()
-        fewest = options.lazy().group_by("pair").agg(fewest=c.gpus.min())
-        lean = _leanest(pl.concat(misses).lazy()).join(fewest, on="pair", how="left")
-        lean = lean.filter((c.gpus < c.fewest).fill_null(True))
-        lean = lean if every_miss else lean.filter(c.gpus == c.gpus.max().over("pair"))
-        more = pl.concat([lean.select(*_LINE, "gpus").collect(engine="in-memory"), self._between(options)])
+        more = pl.concat([self._too_few(misses, options, every_miss), self._between(options)])
         found = self._step.evaluated(more, self._staged, self._wanted)
         return pl.concat([options.select(found.columns), found])
 
@@ -167,15 +163,25 @@ class Training:
         is_idle = (c.near_enough > 1) & (c.gpus > c.chosen_gpus) & (c.work_floor >= c.chosen_merit / c.near_enough)
         return rungs.join(chosen, on="pair", how="left").filter(~is_idle.fill_null(False))
 
-    def _too_few(self, lines: pl.DataFrame, needs: pl.DataFrame) -> pl.DataFrame:
-        """The leanest layout of each count below the fewest that runs. Beside rivals, only where nothing runs."""
-        short = lines.lazy().filter(c.close > c.start).select(*_LINE, "climb", "capacity_bytes")
-        if self._has_rivals:
-            short = short.join(self._bar.steps.lazy(), on="pair", how="anti")
-        fewest = self._all().lazy().group_by("pair").agg(fewest=c.gpus.min())
-        rungs = short.join(fewest, on="pair", how="left").join(needs.lazy(), on="climb")
-        rungs = rungs.filter((c.gpus < c.fewest).fill_null(True))
-        return _leanest(rungs.filter(c.needed_low_bytes > c.capacity_bytes)).collect(engine="in-memory")
+    def _short(self, lines: pl.DataFrame) -> pl.LazyFrame:
+        """The lines that start with too little memory. Beside rivals, only where nothing runs."""
+        short = lines.lazy().filter(c.close > c.start).select(*_LINE, "start", "climb", "capacity_bytes")
+        return short.join(self._bar.steps.lazy(), on="pair", how="anti") if self._has_rivals else short
+
+    def _too_few(
+        self, waves: list[tuple[pl.LazyFrame, pl.DataFrame]], options: pl.DataFrame, every_miss: bool
+    ) -> pl.DataFrame:
+        """The leanest layout of each count below the fewest that runs, or of the last such count."""
+        fewest = options.group_by("pair").agg(fewest=c.gpus.min()).lazy()
+        parts = []
+        for short, needs in waves:
+            below = short.join(fewest, on="pair", how="left").with_columns(c.fewest.fill_null(math.inf))
+            rungs = below.filter(self._ladder.of_rung("gpus", c.start) < c.fewest).join(needs.lazy(), on="climb")
+            rungs = rungs.filter(c.gpus < c.fewest, c.needed_low_bytes > c.capacity_bytes)
+            parts.append(rungs.select(*_LINE, "gpus", "needed_low_bytes"))
+        misses = pl.concat(parts)
+        misses = misses if every_miss else misses.filter(c.gpus == c.gpus.max().over("pair"))
+        return _leanest(misses).select(*_LINE, "gpus").collect(engine="in-memory")
 
     def _between(self, options: pl.DataFrame) -> pl.DataFrame:
         """Under a deadline, every whole number of nodes below each layout's first passing rung."""
@@ -194,5 +200,6 @@ class Training:
             .filter(takes_whole_steps())
             .select(*_LINE, "gpus")
             .unique()
+            .join(options.lazy(), on=[*_LINE, "gpus"], how="anti")
             .collect(engine="in-memory")
         )

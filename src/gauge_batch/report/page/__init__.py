@@ -33,19 +33,11 @@ def _asset(name: str) -> Markup:
     return Markup((files("gauge_batch.report") / "templates" / name).read_text(encoding="utf-8"))
 
 
-def _bytecode_cache() -> jinja2.BytecodeCache | None:
-    """Compiling the templates takes longer than planning a small sheet. Jinja keeps this private to the user."""
-    try:
-        return jinja2.FileSystemBytecodeCache(pattern=f"gauge-batch-{__version__}-%s.cache")
-    except (OSError, RuntimeError):
-        return None
-
-
 @cache
 def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gauge_batch.report"), autoescape=True, undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, auto_reload=False, bytecode_cache=_bytecode_cache(),
+        trim_blocks=True, lstrip_blocks=True, auto_reload=False, bytecode_cache=launch.bytecode_cache(),
     )  # fmt: skip
     script = Markup("\n").join(_asset(f"scripts/{name}.js") for name in SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -24,7 +24,6 @@ from gauge_batch.schema.source import (
 )
 from gauge_batch.schema.version import __version__
 
-RANKING_ROWS = 2000
 GRID_ROWS = 5000
 EXPLAINED_SCENARIOS = 20
 FIRST_PAGE_ROWS = 50
@@ -141,7 +140,7 @@ def write_picks(book: Book, plan: Plan, namer: Namer) -> None:
     frame = _with_hours(namer.on(plan.picks)).with_columns(
         costs,
         smallest=smallest,
-        launcher=launch.commands(plan.picks),
+        launcher=launch.commands(plan.picks.with_columns(c.passes & c.scenario.is_in(plan.opened.implode()))),
         benchmark=c.scenario.replace_strict(tests, default=None, return_dtype=pl.String),
     )
     frame, memory = _scaled(frame, plan, *_MEMORY)
@@ -155,7 +154,7 @@ def _of_rows(frame: pl.DataFrame, fields: list[Field]) -> list[Field]:
 
 def write_ranking(book: Book, plan: Plan, namer: Namer) -> str | None:
     """Returns what was left out, if anything was."""
-    frame, count = plan.first_options(RANKING_ROWS)
+    frame, count = plan.first_options
     frame, memory = _scaled(_with_hours(namer.on(frame)), plan, "Needs", "Limit")
     fields = [
         *_NAMES, Field("Rank", "rank", "whole"), Field("GPU", "gpu"), Field("GPUs needed", "total_gpus", "whole"),
@@ -171,7 +170,7 @@ def write_ranking(book: Book, plan: Plan, namer: Namer) -> str | None:
     if frame.height == count:
         return None
     return (
-        f"Ranking keeps the top {frame.height:,} of {count:,} options (its limit is {RANKING_ROWS:,} rows); "
+        f"Ranking keeps the top {frame.height:,} of {count:,} options, which is its limit; "
         "--format parquet or csv has them all."
     )
 
