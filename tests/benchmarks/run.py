@@ -1,7 +1,7 @@
 """Time the planner beside llm-analysis 0.2.2, in one run: python tests/benchmarks/run.py
 
-Each figure is the median of at least three whole processes. The peer is installed into its own environment,
-`.venv-peer`, on first use. Needs Linux, for the memory figure.
+Each time is of a whole process, and is set against the peer's rate just before and after it. The peer is installed
+into its own environment, `.venv-peer`, on first use. Needs Linux, for the memory figure.
 """
 
 import argparse
@@ -18,12 +18,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "gauge_batch"]
-REPEATS = 3
 MODELS = (
     "llama-3.2-1b", "llama-3.1-8b", "llama-3.1-70b", "mistral-7b", "mixtral-8x7b", "qwen2.5-7b", "qwen2.5-32b",
     "qwen3-30b-a3b", "minitron-8b", "nemotron-super-49b",
 )  # fmt: skip
 GPUS = ("a100-sxm-80gb", "h100-sxm-80gb", "h200-sxm-141gb", "l40s", "b200")
+SERVING = {
+    "framework": ["", "vllm", "sglang", "tensorrt-llm", "transformers"], "precision": ["", "bfloat16", "fp8", "int4"],
+    "batch_size": ["", 1, 8, 32], "output_length": [16, 128, 200], "requests_per_s": ["", 0.5, 5, 200],
+    "max_ttft_ms": ["", 400, 2000], "max_tpot_ms": ["", 20, 50],
+}  # fmt: skip
+TRAINING = {
+    "framework": ["", "transformers", "deepspeed", "torchtitan", "megatron", "nanotron", "llm-foundry", "textbook"],
+    "optimizer": ["adamw", "adamw", "adamw_8bit", "sgd"], "method": ["full", "full", "full", "lora"],
+    "batch_size": [1, 2, 8], "grad_accum": [1, 4, 16], "checkpointing": ["", "none", "full"],
+    "train_tokens": ["", 1e8, 2e9, 1e11], "deadline_days": ["", 3, 30],
+}  # fmt: skip
 
 
 def write_sheet(path, rows, pinned):
@@ -53,19 +63,28 @@ def write_sheet(path, rows, pinned):
     return path
 
 
-def timed(*command, repeats=REPEATS):
+def write_unlike(path, rows):
+    """Every preset, in every framework, with loads, limits and deadlines. Some cannot run, and so get advice."""
+    listed = subprocess.run([*COMMAND, "models", "--format", "csv"], check=True, capture_output=True, text=True)
+    both = {"model": [row["model"] for row in csv.DictReader(listed.stdout.splitlines())]}
+    both["sequence_length"] = [512, 1024, 2048, 4096, 8192]
+    pick = random.Random(0).choice
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(both | SERVING | TRAINING))
+        writer.writeheader()
+        for _ in range(rows):
+            writer.writerow({name: pick(cells) for name, cells in (both | pick([SERVING, TRAINING])).items()})
+
+
+def timed(*command):
     """Seconds, and the most resident memory in GiB."""
-    times_s, peak_gib = [], 0
-    for _ in range(repeats):
-        with tempfile.TemporaryFile() as output:
-            start = time.perf_counter()
-            process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            times_s.append(time.perf_counter() - start)
-        if status:
-            sys.exit(f"failed: {command}")
-        peak_gib = max(peak_gib, usage.ru_maxrss / 2**20)
-    return statistics.median(times_s), peak_gib
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
 
 
 def peer_rate(python):
@@ -76,54 +95,48 @@ def peer_rate(python):
     return float(subprocess.run([python, script], check=True, capture_output=True, text=True).stdout.split()[-1])
 
 
-def in_turns(count, *measures):
-    """Each measure's median. They take turns, so that a change in the machine's load falls on all."""
-    turns = [[measure() for measure in measures] for _ in range(count)]
-    return [statistics.median(figures) for figures in zip(*turns, strict=True)]
-
-
-def seconds(*command):
-    return lambda: timed(*command, repeats=1)[0]
+def against_peer(peer, repeats, *words):
+    """The medians of the seconds and of the peer's evaluations in that time, and the most memory."""
+    rates, runs = [peer_rate(peer)], []
+    for _ in range(repeats):
+        time_s, peak_gib = timed(*COMMAND, *words)
+        rates.append(peer_rate(peer))
+        runs.append((time_s, time_s * statistics.mean(rates[-2:]), peak_gib))
+    times_s, evaluations, peaks_gib = zip(*runs, strict=True)
+    return statistics.median(times_s), statistics.median(evaluations), max(peaks_gib)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, default=ROOT / ".venv-peer/bin/python", help="its Python")
-    peer = parser.parse_args().peer
+    parser.add_argument("--large", type=int, default=1, metavar="N", help="runs of each plan of 10,000; 0 skips them")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # Written by a child, or this process's size would count in the memory of those that it starts.
         if not os.fork():
-            for rows, pinned in ((500_000, True), (1000, False), (10_000, False)):
-                write_sheet(folder / f"{rows}.csv", rows, pinned)
+            write_sheet(folder / "pinned.csv", 500_000, True)
+            for rows in (1000, 10_000):
+                write_sheet(folder / f"{rows} scenarios.csv", rows, False)
+                write_unlike(folder / f"{rows} unlike rows.csv", rows)
             os._exit(0)
         os.wait()
-        estimate = seconds(*COMMAND, "estimate", folder / "500000.csv", "--format", "csv")
-        rate, estimate_s = in_turns(7, lambda: peer_rate(peer), estimate)
-        small_s, _ = timed(*COMMAND, "plan", folder / "1000.csv", "--out", folder)
-        large_s, large_gib = timed(*COMMAND, "plan", folder / "10000.csv", "--out", folder)
-        grid_s, _ = timed(*COMMAND, "plan", ROOT / "examples/grid.csv", "--out", folder)
-        example = seconds(*COMMAND, "plan", ROOT / "examples/scenarios.xlsx", "--out", folder)
-        example_s, import_s = in_turns(
-            15, example, seconds(sys.executable, "-c", "import polars, openpyxl, jinja2, click")
-        )
-    print(f"llm-analysis: {rate:,.0f} evaluations a second, on {os.cpu_count()} cores")
-    print(
-        f"estimate, 500,000 rows: {estimate_s:.2f} s, {500_000 / estimate_s / rate:.0f} times the peer's rate "
-        "(target: at least 50)"
-    )
-    print(
-        f"plan, 10,000 scenarios: {large_s:.1f} s, {large_s * rate / 150_000:.2f} of the peer's time for "
-        "150,000 (at most 1)"
-    )
-    print(
-        f"  {large_s / small_s:.1f} times the {small_s:.1f} s for 1,000 (at most 11); {large_gib:.2f} GiB (at most 2)"
-    )
-    print(f"plan, the grid of 96: {grid_s:.2f} s")
-    print(
-        f"plan, the example: {example_s:.2f} s, {example_s / import_s:.1f} times the {import_s:.2f} s of the "
-        "imports (at most 4)"
-    )
+        time_s, evaluations, _ = against_peer(options.peer, 5, "estimate", folder / "pinned.csv", "--format", "csv")
+        print(f"llm-analysis: {evaluations / time_s:,.0f} evaluations a second, on {os.cpu_count()} cores")
+        print(f"estimate, 500,000 rows: {time_s:.1f} s, {500_000 / evaluations:.0f} × its rate (target: at least 60)")
+
+        def plan(path, repeats, target=""):
+            time_s, evaluations, peak_gib = against_peer(options.peer, repeats, "plan", path, "--out", folder)
+            figures = f"{time_s:.1f} s, {evaluations:,.0f} evaluations, {peak_gib:.2f} GiB"
+            print(f"plan, {path.stem}: {figures}" + f" (at most {target})" * bool(target), flush=True)
+            return time_s
+
+        plan(ROOT / "examples/grid.csv", 5, "8,000")
+        for kind, small, large in (("scenarios", "", "75,000 and 2 GiB"), ("unlike rows", "50,000", "")):
+            small_s = plan(folder / f"1000 {kind}.csv", 3, small)
+            if options.large:
+                large_s = plan(folder / f"10000 {kind}.csv", options.large, large)
+                print(f"  {large_s / small_s:.1f} times as long as 1,000 (at most 11)")
 
 
 if __name__ == "__main__":

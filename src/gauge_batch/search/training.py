@@ -143,7 +143,9 @@ class Training:
         tried = tried.select(*_LINE, "rung", "end", "work_floor", "allowed_hours", "near_enough")
         hopeful = tried.lazy().filter(c.rung + 1 < c.end)
         if not self._by_time:  # then a line that cannot matter at the next count cannot at any
-            hopeful = self._worthwhile(hopeful.with_columns(self._ladder.of_rung("gpus", c.rung + 1)))
+            next_gpus, top_gpus = (self._ladder.of_rung("gpus", rung) for rung in (c.rung + 1, c.end - 1))
+            in_time_gpus = least((c.work_floor / c.allowed_hours).fill_null(0.0).floor(), top_gpus)
+            hopeful = self._worthwhile(hopeful.with_columns(gpus=most(next_gpus, in_time_gpus)))
         line = c.pair.cast(pl.UInt64) * 2**32 + c.layout
         lines = tried.lazy().with_columns(line=line).join(hopeful.select(line=line), on="line", how="semi")
         before = when(c.line == c.line.shift(-1), c.rung.shift(-1), c.end)

@@ -15,28 +15,34 @@ from gauge_batch.search.shortlist import without_idle_gpus
 from gauge_batch.search.sizing import NEAR_ENOUGH
 
 _PAIR = ["scenario", "gpu_index"]
-_PLACED = [name for name in PLACEMENTS.columns if name not in _PAIR]
 
 
 def running(market: Market, priced: pl.DataFrame, members: pl.Series) -> pl.DataFrame:
-    """The members' options that run within their targets, each as one replica."""
+    """The members' options that run within their targets, each as one replica. `option` is its row in `priced`."""
     # A budget is for a whole job, so it says nothing of one replica.
-    own = priced.filter(c.scenario.is_in(members.implode()), when(c.has_demand, c.meets_targets, c.passes))
-    own = own.select(*PLACEMENTS.columns, "verdict_code", "mtok_gpu_hours", total_gpus=c.gpus, near_enough=NEAR_ENOUGH)
-    paired = own.lazy().with_columns(pair=pair_number(market.gpus.height))
-    return without_idle_gpus(paired, c.mtok_gpu_hours).collect()
+    runs = c.scenario.is_in(members.implode()) & when(c.has_demand, c.meets_targets, c.passes)
+    own = priced.lazy().with_row_index("option").filter(runs)
+    kept = ("option", *_PAIR, "recipe", "gpus", "verdict_code", "mtok_gpu_hours")
+    paired = own.select(*kept, pair=pair_number(market.gpus.height), total_gpus=c.gpus, near_enough=NEAR_ENOUGH)
+    return without_idle_gpus(paired, c.mtok_gpu_hours).select(*kept, "pair").collect(engine="in-memory")
 
 
-def least_counts(market: Market, runs: pl.DataFrame) -> pl.DataFrame:
+def least_counts(market: Market, priced: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
     """For each scenario and GPU type, the fewest GPUs that fit, are at least tight, and fit the usual framework."""
-    fitting = when(c.verdict_code == FITS, c.gpus, None)
-    rows = runs.with_columns(fits_gpus=fitting, usual_gpus=when(~market.work.is_parallel(), fitting, None))
+    fitting, is_parallel = when(c.verdict_code == FITS, c.gpus, None), market.work.is_parallel()
+    # The evidence is that of the smallest option that fits, in the usual framework if that has one.
+    turn = (c.verdict_code * 2 + is_parallel).cast(pl.Float64) * 2**32 + c.gpus
+    rows = runs.with_columns(fits_gpus=fitting, usual_gpus=when(~is_parallel, fitting, None), turn=turn)
     fewest = (
-        rows.sort("verdict_code", *PLACEMENTS.columns)
-        .group_by(_PAIR)
-        .agg(c(_PLACED).first(), c("fits_gpus", "usual_gpus").min(), tight_gpus=c.gpus.min())
+        rows.with_columns(option=when(c.turn == c.turn.min().over("pair"), c.option, None))
+        .group_by("pair")
+        .agg(c("option", "fits_gpus", "usual_gpus").min(), tight_gpus=c.gpus.min())
+        .sort("pair")
     )
-    return market.evaluate(fewest, names(Throughput.evidence_code)).drop(_PLACED).sort(_PAIR)
+    placed = market.evaluate(
+        priced.select(PLACEMENTS.columns.keys())[fewest["option"]], names(Throughput.evidence_code)
+    )
+    return placed.select(*_PAIR, "evidence_code").hstack(fewest.drop("pair", "option"))
 
 
 def _as_sold(gpus: pl.Expr) -> pl.Expr:
@@ -54,17 +60,17 @@ def configurations(market: Market, runs: pl.DataFrame, counts: pl.DataFrame, siz
     # Each scenario changes a type's sums at a few counts; the table is their running total.
     fitting = runs.lazy().filter(c.verdict_code == FITS).join(gpus, on="gpu_index")
     costs = (
-        fitting.group_by(*_PAIR, gpus=_as_sold(c.gpus))
-        .agg(log_cost=(c.mtok_gpu_hours * c.hourly).min().log())
+        fitting.group_by("pair", gpus=_as_sold(c.gpus))
+        .agg(c(_PAIR).first(), log_cost=(c.mtok_gpu_hours * c.hourly).min().log())
         .with_columns(c.log_cost - c.log_cost.min().over("scenario"))
-        .sort(*_PAIR, "gpus")
-        .with_columns(c.log_cost.cum_min().over(_PAIR))
+        .sort("pair", "gpus")
+        .with_columns(c.log_cost.cum_min().over("pair"))
     )
     changes = [
         placed.drop_nulls("fits_gpus").select("gpu_index", "evidence_code", gpus=_as_sold(c.fits_gpus), fit=1),
         placed.select("gpu_index", gpus=_as_sold(c.tight_gpus), run=1),
         placed.drop_nulls("usual_gpus").select("gpu_index", gpus=_as_sold(c.usual_gpus), usual=1),
-        costs.select("gpu_index", "gpus", log_cost=c.log_cost - c.log_cost.shift(fill_value=0).over(_PAIR)),
+        costs.select("gpu_index", "gpus", log_cost=c.log_cost - when(c.pair == c.pair.shift(), c.log_cost.shift())),
     ]
     steps = (
         pl.concat(changes, how="diagonal")

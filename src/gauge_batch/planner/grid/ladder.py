@@ -139,7 +139,7 @@ def grid_of(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Grid:
     is_asked = jobs["in_grid"].any()
     members = (jobs.filter("in_grid") if is_asked else jobs)["scenario"]
     runs = running(market, priced, members)
-    counts = least_counts(market, runs)
+    counts = least_counts(market, priced, runs)
     return Grid(
         members, is_asked, counts, configurations(market, runs, counts, len(members)), axes_of(market), market.gpus
     )
