@@ -61,7 +61,7 @@ def _notes(given: "pl.DataFrame", scenarios: "pl.LazyFrame") -> list[str]:
     from gauge_batch.report.notices import assumed_mode, notes
 
     return [f"note: {said}" for said in assumed_mode(given, scenarios)] + [
-        f"note: {name}{f' and {count - 1:,} more' * (count > 1)}: {note}"
+        f"note: {'id ' * name.isdigit()}{name}{f' and {count - 1:,} more' * (count > 1)}: {note}"
         for note, name, count, _ in notes(scenarios, NOTES_SHOWN)
     ]
 

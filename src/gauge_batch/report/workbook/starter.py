@@ -13,7 +13,7 @@ from gauge_batch.schema.source import OFFERS_SHEET, SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 
 PREPARED_ROWS = 500
-JOBS_SHEET = "Jobs"
+JOBS_SHEET, MORE_SHEET = "Jobs", "More columns"
 GRID = {
     "model": "llama-3.1-8b, qwen2.5-32b, mixtral-8x7b, llama-3.1-70b",
     "precision": "bfloat16, int4",
@@ -79,20 +79,24 @@ def write(models: list[str], gpus: list[str], file: BinaryIO) -> None:
     )
     described = [
         ("any", "", "A list (1, 4, 16) or a range (1..64 x2) in a cell gives one scenario for each value.", "", ""),
-        (SCENARIOS_SHEET, "", "Is the sheet that is planned. Add any of the columns below.", "", ""),
+        (SCENARIOS_SHEET, "", f"Is the sheet that is planned. Add any column from here or from {MORE_SHEET}.", "", ""),
         (JOBS_SHEET, "", f"Has rows with a load or a deadline. Plan it with --sheet {JOBS_SHEET}.", "", ""),
     ]
-    described += [
-        (sheet, column.name, column.help, column.default, ", ".join(column.choices))
-        for sheet, columns in (
-            (SCENARIOS_SHEET, SCENARIO_COLUMNS),
-            ("GPUs", CATALOG_COLUMNS),
-            (OFFERS_SHEET, OFFER_COLUMNS),
-        )
-        for column in columns.values()
-    ]
+    columns = [(SCENARIOS_SHEET, column) for column in SCENARIO_COLUMNS.values()]
+    columns += [("GPUs", x) for x in CATALOG_COLUMNS.values()] + [(OFFERS_SHEET, x) for x in OFFER_COLUMNS.values()]
+    shown = {SCENARIOS_SHEET: (*GRID, *JOB_COLUMNS, "gpu", "gpus"), "GPUs": quotes, OFFERS_SHEET: offers}
+    usual, more = (
+        [
+            (sheet, x.name, x.help, x.default, ", ".join(x.choices))
+            for sheet, x in columns
+            if (x.name in shown[sheet]) == is_usual
+        ]
+        for is_usual in (True, False)
+    )
+    described += usual
     names = ("On sheet", "Column", "Meaning", "If blank", "Takes")
-    book.listing("Help", pl.DataFrame(described, names, orient="row"), [Field(name, name, "prose") for name in names])
+    for title, rows in (("Help", described), (MORE_SHEET, more)):
+        book.listing(title, pl.DataFrame(rows, names, orient="row"), [Field(name, name, "prose") for name in names])
     frame = pl.DataFrame(
         {name: [*values, *[None] * (len(lists["model"]) - len(values))] for name, values in lists.items()}
     )
