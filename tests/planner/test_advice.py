@@ -170,3 +170,9 @@ def test_twenty_scenarios_are_advised_and_a_jobs_comes_first():
 def test_looser_limits_are_sixty_percent_looser_to_a_tenth():
     found = planned([{"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 5, "max_tpot_ms": 20.33}])
     assert {"looser limits: max_tpot_ms 32.5", "twice the load"} < set(found.advice.what_ifs["change"])
+
+
+def test_what_ifs_stop_at_their_limit_over_all_jobs(monkeypatch):
+    monkeypatch.setattr("gauge_batch.planner.advice.what_ifs.WHAT_IF_SCENARIOS", 2)
+    found = planned([SMALL | {"requests_per_s": load} for load in (1, 2, 3)])
+    assert sorted(set(found.advice.what_ifs["base"])) == [0, 1]

@@ -235,6 +235,19 @@ def test_many_jobs_are_all_placed_and_the_same_each_time():
     assert first.ledger.months.select((pl.col("held") + pl.col("rented") >= pl.col("needed")).all()).item()
 
 
+def test_rounding_a_large_fleet_stays_within_its_stated_gap_of_a_full_search(monkeypatch):
+    rows = [service(9 * n % 40 + 1, id=f"s{n}", start_month=n % 3 + 1) for n in range(10)]
+    rows += [RUN | {"id": f"r{n}", "runs_per_month": n, "deadline_days": 20} for n in (1, 2, 5)]
+    offers = [offer(20), offer(12, "1y")]
+    with monkeypatch.context() as patch:
+        patch.setattr("gauge_batch.planner.fleet.problem.FEW_JOBS", 99)
+        exact = fleet(rows, offers, horizon_months=12)
+    monkeypatch.setattr("gauge_batch.planner.fleet.programme.MANY_WHOLE", 0)
+    rounded = fleet(rows, offers, horizon_months=12)
+    assert rounded.usd * (1 - rounded.gap) <= exact.usd * 1.0001 <= rounded.usd * 1.0002 and rounded.gap < 0.02
+    assert (rounded.table()["instances"] > 0).all() and (rounded.solution.holds["value"] % 1 == 0).all()
+
+
 def test_max_gpu_types_trades_cost_for_one_type():
     rows = [
         {"id": model, "model": model, "gpus": 1, "batch_size": 8, "requests_per_s": 0.01}

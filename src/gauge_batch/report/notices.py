@@ -49,7 +49,7 @@ def notes(scenarios: pl.LazyFrame, most: int) -> list[tuple[str, str, int, int]]
 
 def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
     """Said once for a sheet that never raises the question. `settled` has each scenario's mode."""
-    is_unsaid = given.select((c.mode.is_null() & c.optimizer.is_null()).all()).item()
+    is_unsaid = given.height and given.select((c.mode.is_null() & c.optimizer.is_null()).all()).item()
     return [AS_INFERENCE] * (is_unsaid and settled.select((c.mode == "inference").all()).collect().item())
 
 

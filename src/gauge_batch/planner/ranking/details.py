@@ -36,7 +36,6 @@ class AtPeak(Quantities):
         Figure.needed_bytes - Memory.resident_bytes - Memory.peak_growing_bytes - Memory.peak_activations_bytes,
         "Buffers and overhead at the worst moment: the rest of the need.",
     )
-    room_bytes = formula((Figure.limit_bytes - Figure.needed_bytes).clip(0), "What the need leaves of the limit.")
 
 
 _JUDGED = names(Cost.passes, Cost.cost, Scored.score, Sized.time_score, Sized.has_demand, Judged.verdict_code)
