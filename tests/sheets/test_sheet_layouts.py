@@ -135,3 +135,7 @@ def test_odd_ids_are_planned_and_come_back_from_the_workbook(sheet):
         run("plan", sheet(*({"id": name, "model": "gpt2", "gpu": "l4"} for name in ids), name="a.csv")).exit_code == 0
     )
     assert cells("reports/a.xlsx", "id") == [(name,) for name in ids]
+
+
+def test_a_header_alone_is_not_read_sideways(sheet):
+    assert "has a header but no scenarios" in run("estimate", sheet("id,model,precision,batch_size")).stderr

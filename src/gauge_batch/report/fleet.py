@@ -24,7 +24,12 @@ _RIVALS = {
     "one_type": "One GPU type",
 }
 _LEVERS = {"on_demand": "hourly rents", "rented": "rents", "bought": "server prices", "provider": "its prices"}
-_OUTCOMES = {"load": "load is", "hourly_rent": "hourly rents are", "prices": "its prices are", "speed": "its GPUs are"}
+_OUTCOMES = {
+    "load": "load is",
+    "hourly_rent": "hourly rents are",
+    "prices": "these prices are",
+    "speed": "these GPUs are",
+}
 MOST_CLAUSES = 5
 JOBS_CHARACTERS = 120
 RIVAL_HEADERS = ("Next best", "Costs", "Premium", "What it is")

@@ -73,14 +73,14 @@ def jobs_table(found: Fleet, alone: pl.DataFrame, namer: Namer) -> str:
     rows = [
         (
             job["label"],
-            hardware(job, fleet.runs_on(job)) + f", {words.figure(job['days'])} days" * job["trains"],
+            hardware(job, fleet.runs_on(job)) + f", {words.duration(job['days'])}" * job["trains"],
             hardware(pick, words.hardware(pick)) + " ~" * pick["too_close"],
             words.work_cost(pick) + " *" * (words.quoted(pick) or pick["evidence"] == "yours"),
         )
         for job in namer.on_jobs(found.jobs.head(JOBS_SHOWN)).to_dicts()
         for pick in [picks[job["job_key"]]]
     ]
-    lines = [plain(("Job", "In the fleet", "Best value alone", "Its rent"), rows, widest=120)]
+    lines = [plain(("Job", "In the fleet", "Best value alone", "Its rent"), rows, widest=80)]
     lines += [f"… and {found.jobs.height - JOBS_SHOWN:,} more jobs"] * (found.jobs.height > JOBS_SHOWN)
     keys = {"~": "too close to call against the runner-up", "†": words.ON_PAPER, "*": "uses your own figures"}
     marks = {word.rstrip(",") for row in rows for cell in row[1:] for word in cell.split()}

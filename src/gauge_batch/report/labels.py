@@ -41,7 +41,7 @@ class Namer:
             return self._models.get(str(value), str(value))
         if axis == "mode":
             return "serving" if value == "inference" else "training"
-        return "blank" if value is None else words.setting(value)
+        return "blank" if value is None else words.setting(round(value, 4) if isinstance(value, float) else value)
 
     def spelt(self, axis: str, in_label: bool = False) -> pl.Expr:
         values = self._plan.grid.axes[axis].drop_nulls().unique()
@@ -76,8 +76,9 @@ class Namer:
         return rows.join(self.frame, left_on=scenario, right_on="scenario", how="left", maintain_order="left")
 
     def on_jobs(self, picks: pl.DataFrame) -> pl.DataFrame:
-        """A group is named before its row that counts."""
-        return self.on(picks).with_columns(label=joined(text(c.id != c.job_name, c.job_name), c.label, separator=": "))
+        """Each starts with the name by which the fleet knows it: its group's, or its number where it has no id."""
+        is_unnamed = (c.id != c.job_name) | ~c.label.str.starts_with(c.id)
+        return self.on(picks).with_columns(label=joined(text(is_unnamed, c.job_name), c.label, separator=": "))
 
     def _phrase(self, pattern: Pattern) -> tuple[str, str]:
         """The kind of work, if the pattern has one, and the rest: `training`, `of Llama-3.1-70B at 8,192 tokens`."""

@@ -83,6 +83,10 @@ def size(value_bytes: float | None, units: str) -> str:
     return f"{value:,.0f} {units}" if units == "MiB" else f"{value:,.1f} {units}"
 
 
+def duration(days: float | None) -> str:
+    return f"{figure(days * 24)} hours" if days and days < 1 else f"{figure(days)} days"
+
+
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'s' * (number != 1)}"
 
@@ -90,7 +94,7 @@ def count(number: float, noun: str) -> str:
 def setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,.15g}" if isinstance(value, float | int) else str(value or MISSING)
+    return f"{value:,.12g}" if isinstance(value, float | int) else str(value or MISSING)
 
 
 def name(row: Row) -> str:

@@ -64,7 +64,7 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
     down = max(_score(cells[name].to_list(), headers, keys) for name in cells.columns[1:4])
     # A lone `model` beside its value, with nothing under it, can only be read sideways.
     if down <= across and not (
-        down and index == cells.height - 1 and cells.drop(ROW).row(-1).count(None) < cells.width - 2
+        down and across == 1 and index == cells.height - 1 and cells.drop(ROW).row(-1).count(None) < cells.width - 2
     ):
         return grid
     turned = cells.drop(ROW).transpose(column_names=[str(row - 1) for row in cells[ROW]])

@@ -89,7 +89,7 @@ def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[
     found = [Rival(kind, name, ledger) for (kind, name, _), ledger in zip(asked, ledgers, strict=True)]
     found = [x for x in found if x.ledger.lines.height and (x.kind != "one_type" or types(x.ledger) <= 1)]
     totals = [round(x.ledger.usd) for x in found]
-    return [x for n, x in enumerate(found) if x.kind != "provider" or totals[n] not in totals[:n]]
+    return [x for n, x in enumerate(found) if x.kind not in ("provider", "rented") or totals[n] not in totals[:n]]
 
 
 def winning_change(rival: Rival, plan: Ledger) -> float | None:

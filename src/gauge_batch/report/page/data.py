@@ -84,7 +84,7 @@ def _fix(row: Row, settings: Settings) -> dict[str, object]:
         "option": (words.hardware(row) + words.on_paper(row), words.placement(row)),
         "status": row["status"],
         "needs": (words.size(row["needed_bytes"], settings.units), host or None),
-        "rent": (words.work_cost(row), row["days"] and f"{words.figure(row['days'])} days"),
+        "rent": (words.work_cost(row), row["days"] and words.duration(row["days"])),
     }
 
 

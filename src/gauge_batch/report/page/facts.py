@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gauge_batch.report import words
 from gauge_batch.report.labels import model_title
-from gauge_batch.report.words import Row, count, figure, hardware, percent, placement, usd, whole, work_cost
+from gauge_batch.report.words import Row, count, duration, figure, hardware, percent, placement, usd, whole, work_cost
 from gauge_batch.schema.settings import Settings
 
 Fact = tuple[str, str]
@@ -64,7 +64,7 @@ def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[
     if pick["verdict"] == "tight":
         yield "Tight", f"{_sentence(pick['reason'])}."
     if smallest:
-        run = f"; {work_cost(smallest)} in {figure(smallest['days'])} days" if smallest["run_usd"] else ""
+        run = f"; {work_cost(smallest)} in {duration(smallest['days'])}" if smallest["run_usd"] else ""
         bills = f"{usd(smallest['usd_per_hour'])} an hour against {usd(pick['usd_per_hour'])}"
         yield "Smallest bill", f"{hardware(smallest)}, {placement(smallest)}: {bills}{run}{words.on_paper(smallest)}."
     else:
