@@ -37,8 +37,7 @@ def make_plan(inputs: Inputs, top: int = DEFAULT_TOP, progress: Progress | None 
     """`top` is how many options each scenario shows; 0 is all."""
     work = Workload(calibrated(inputs), searched=True)
     market = Market(work)
-    options = search(work, market.searched_gpus(), every_miss=not top, progress=progress)
-    priced = market.priced(options)
+    priced = market.priced(search(work, market.searched_gpus(), every_miss=not top, progress=progress))
     ranking = with_roles(market.ranked(priced, every_miss=not top), market.gpus)
     return Plan(market, priced, ranking, top)
 
@@ -53,11 +52,11 @@ class Plan:
 
     def conclude(self) -> None:
         """Works out all that the reports show, in two lanes, since the solver and much of Polars use one core."""
-        _ = self.jobs
+        is_small = self.jobs.height <= OPENED_SCENARIOS  # else two passes over the ranking at once take much memory
 
         def beside() -> object:
             review = self.fleet and (self.fleet.challengers, self.fleet.trials)
-            return review, self.cautions, self.contenders, self.first_options
+            return review, self.cautions, is_small and (self.contenders, self.first_options)
 
         with ThreadPoolExecutor(1) as pool:
             other = pool.submit(beside)
@@ -189,5 +188,6 @@ class Plan:
 
     @cached_property
     def cautions(self) -> list[str]:
-        of_grid = self._of_winners(self.ranking.join(self.jobs.filter("in_grid"), on="scenario", how="semi"))
+        winners = self.ranking.filter(rank=1)
+        of_grid = self._of_winners(winners.join(self.jobs.filter("in_grid"), on="scenario", how="semi"))
         return list(dict.fromkeys(self._of_rows + (of_fleet(self.market, self.fleet) if self.fleet else []) + of_grid))

@@ -15,10 +15,13 @@ from gauge_batch.schema.quantity import DECLARED, Quantities, formula, names, re
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.layouts import can_be_bought, on_fast_link
+from gauge_batch.search.shortlist import LAYOUTS_PER_GPU
 from gauge_batch.search.sizing import SizedService
 
 CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)  # of one attention group
 NEAR_THE_LIMIT = (-2, -1, 0, 1, 3)  # places among those, from the first at which a full batch misses the limit
+SHORT_GPUS = 8
+EVEN_STAGES_SHARE = 0.75  # the least that more even stages leave of a pipeline's cost
 SPLIT_GPUS = (2, 4, 8, 16, 32, 64)
 PREFILL_EIGHTHS = range(1, 8)
 _LINE = ["pair", "layout"]
@@ -61,7 +64,8 @@ class Serving:
         lines = lines.filter(on_fast_link(), c.gpus_pinned | can_be_bought(c.gpus))
         keys = lines.select(*_LINE, "batch_size", "searches_batch", "may_split", "gpus_per_node").collect()
         if not keys["searches_batch"].any():
-            return self._evaluated(keys.select(_LINE), self._wanted)
+            takes_all = self._exhaustive or self._by_time or "loaded" in step.graph.tags
+            return self._evaluated(keys.select(_LINE), self._wanted) if takes_all else self._short_pipelines_first(keys)
         rooms = self._rooms(keys.filter("searches_batch"))
         batches = pl.concat([keys.filter(~c.searches_batch).select(*_LINE, "batch_size"), self._batches(rooms)])
         found = self._evaluated(batches, [*self._wanted, *names(Figure.speed_band)])
@@ -72,6 +76,26 @@ class Serving:
         step = self._step
         layouts = step.layouts.drop(name for name in _POOLS if name in keys).join(keys, on="layout", how="semi")
         return step.evaluated(keys, step.staged(layouts, [name for name in wanted if name in DECLARED]), wanted)
+
+    def _short_pipelines_first(self, keys: pl.DataFrame) -> pl.DataFrame:
+        """With its batch fixed, a longer pipeline only adds room, so none is tried past one that fits and is dear."""
+        layouts = self._step.layouts.select(
+            "layout", base=c.layout.min().over("scenario", "tp", "ep", "attention_dp"),
+            is_long=(c.pp > 1) & (c.gpus > SHORT_GPUS) & ~c.gpus_pinned,
+        )  # fmt: skip
+        lines = keys.select(_LINE).join(layouts, on="layout")
+        staged = self._step.staged(self._step.layouts, [name for name in self._wanted if name in DECLARED])
+        short = self._step.evaluated(lines.filter(~c.is_long).drop("is_long"), staged, [*self._wanted, "base"])
+        sure = short.lazy().filter(c.meets_targets, c.verdict_code == FITS).select("pair", "base", "gpus", "merit")
+        bars = (
+            sure.filter(c.gpus <= SHORT_GPUS)
+            .group_by("pair")
+            .agg(bar=c.merit.sort().get(LAYOUTS_PER_GPU - 1, null_on_oob=True))
+        )
+        longest = sure.group_by("pair", "base").agg(c.merit.max_by("gpus")).join(bars, on="pair")
+        beaten = longest.filter(c.merit * EVEN_STAGES_SHARE > c.bar)
+        long = lines.lazy().filter("is_long").join(beaten, on=["pair", "base"], how="anti").select(_LINE).collect()
+        return pl.concat([short.drop("base"), self._step.evaluated(long, staged, self._wanted)])
 
     def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:
         """Each line with one request in flight."""
