@@ -138,3 +138,10 @@ def test_a_plans_reason_and_a_rank_are_explained_by_what_decides_them(sheet):
     assert "over the limit of 1" in explained(path, "reason", "--rank", 1).splitlines()[0]
     assert "over the limit" not in explained(path, "reason").splitlines()[0]
     assert "the place of this cost" in explained(sheet("model", "llama-3.1-8b"), "rank", "--rank", 2, "--depth", 1)
+
+
+def test_a_figure_that_another_column_replaces_names_that_cell(sheet):
+    path = sheet("model,batch,Concurrent Users,Input Output Length", "llama-3.1-8b,1,16,512")
+    tree = explained(path, "kv_cache_bytes")
+    assert re.search(r"batch_size = 16 .*\[cell C2\]", tree)
+    assert re.search(r"sequence_length = 1,?024 .*\[follows from cell D2\]", tree)

@@ -137,6 +137,10 @@ def _behind(graph: Graph, root: str, figure: str) -> dict[str, Quantity]:
     return found
 
 
+_STANDS_IN = {"batch_size": "concurrent_users", "precision": "quantization"}
+_IMPLIED_BY = {"gpus": ("gpu",), "mode": ("task",), "method": ("task",), "output_length": ("input_output_length",)}
+
+
 class _Origins:
     def __init__(self, inputs: Inputs, values: Mapping[str, Any], searched: bool) -> None:
         self._inputs, self._values, self._searched = inputs, values, searched
@@ -175,9 +179,13 @@ class _Origins:
 
     def _of_cell(self, name: str) -> str:
         given = self._given.get(name)
-        if address := self._address(name):
+        stand_in = _STANDS_IN.get(name, "")
+        if address := (self._cells.get(stand_in) != "none" and self._address(stand_in)) or self._address(name):
             return address if given is None or given == self._values[name] else f"in place of {given}, {address}"
-        if given is not None and (implied := self._address("gpu" if name == "gpus" else "prompt_length")):
+        implied = next(
+            filter(None, map(self._address, _IMPLIED_BY.get(name, ("prompt_length", "input_output_length")))), ""
+        )
+        if given is not None and implied:
             return f"follows from {implied}"
         chosen = name == "gpu" or (
             SCENARIO_COLUMNS[name].searched
