@@ -55,6 +55,7 @@ def test_output_replaces_our_table_and_nothing_else(sheet, form):
         '{"hidden_size": 64}',
         "model,gpu,gpus\nllama-3.1-8b,h100,1\n",
         '[{"model": "gpt2"}]',
+        "gpu,gpus,provider,instance,term,instances\n",
         "PK",
         "PAR1",
     ):

@@ -52,6 +52,6 @@ def _first_keys(text: str) -> Iterable[str]:
 
 
 def _is_our_table(columns: Iterable[str]) -> bool:
-    """Earlier releases had fewer columns, though never fewer than half; a sheet of scenarios has far fewer."""
+    """Earlier releases had fewer columns, though never under three quarters; a sheet of the user's has far fewer."""
     names = set(columns)
-    return any(names <= table.columns.keys() and 2 * len(names) >= len(table.columns) for table in _TABLES)
+    return any(names <= table.columns.keys() and len(names) >= 0.75 * len(table.columns) for table in _TABLES)
