@@ -90,3 +90,11 @@ def test_the_arithmetic_multiplies_out(row):
     for step in products:
         *factors, gib = (float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*\.?\d*", step))
         assert math.prod(factors) / 2**30 == pytest.approx(gib, abs=0.051), step
+
+
+def test_small_loads_keep_their_digits_in_a_label():
+    found = planned([SMALL | {"requests_per_s": "0.00002, 8.333333333"}])
+    assert [label.rpartition(" · ")[2] for label in Namer(found).frame["label"]] == [
+        "2e-05 requests/s",
+        "8.3333 requests/s",
+    ]

@@ -41,7 +41,9 @@ class Namer:
             return self._models.get(str(value), str(value))
         if axis == "mode":
             return "serving" if value == "inference" else "training"
-        return "blank" if value is None else words.setting(round(value, 4) if isinstance(value, float) else value)
+        if isinstance(value, float):  # a converted unit leaves endless digits
+            value = round(value, 4) if abs(value) >= 1 else float(f"{value:.4g}")
+        return "blank" if value is None else words.setting(value)
 
     def spelt(self, axis: str, in_label: bool = False) -> pl.Expr:
         values = self._plan.grid.axes[axis].drop_nulls().unique()

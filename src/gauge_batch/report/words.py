@@ -94,7 +94,7 @@ def count(number: float, noun: str) -> str:
 def setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,.12g}" if isinstance(value, float | int) else str(value or MISSING)
+    return f"{value:,.15g}" if isinstance(value, float | int) else str(value or MISSING)
 
 
 def name(row: Row) -> str:
