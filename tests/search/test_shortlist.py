@@ -7,7 +7,8 @@ import polars as pl
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.outputs import FITS, NO, TIGHT, UNSUPPORTED
 from gauge_batch.search.bar import Bar
-from gauge_batch.search.parallel import offered, worth_trying
+from gauge_batch.search.ordering import tier
+from gauge_batch.search.parallel import offered, to_beat, worth_trying
 from gauge_batch.search.shortlist import front, kept, listed
 
 PLAIN = dict.fromkeys(("tp", "pp", "cp", "ep", "zero", "batch_size", "time_score", "recipe", "checkpointing"), 1)
@@ -40,10 +41,16 @@ def miss(distance, **more):
 
 
 def test_the_bar_is_the_best_on_as_few_gpus_of_the_same_pair():
-    bar = Bar(options(a=(2, 5), b=(4, 6), c=(8, 3), d=(4, 9, {"pair": 2})))
-    asked = pl.DataFrame({"pair": [0, 0, 0, 0, 0, 1, 2, 2], "gpus": [1, 2, 7, 8, 2**40, 9, 3, 4]})
-    assert asked.select(bar.at(c.gpus)).to_series().to_list() == [math.inf, 5, 5, 3, 3, math.inf, math.inf, 9]
-    assert bar.lowered_by(options(e=(4, 4), f=(16, 3))).steps["merit"].to_list() == [5, 4, 3, 9]
+    def bar_at(bar, tiers, gpus):
+        return pl.DataFrame({"tier": tiers, "gpus": gpus}).select(bar.at(c.gpus)).to_series().to_list()
+
+    known = options(a=(2, 5), b=(4, 6), c=(8, 3), d=(4, 9, {"pair": 2}), e=(4, 4, {"verdict_code": TIGHT}))
+    bar = Bar(known.with_columns(tier=tier()))
+    assert bar_at(bar, 0, [1, 2, 7, 8, 2**40]) == [math.inf, 5, 5, 3, 3]
+    assert bar_at(bar, 1, [1, 2, 7, 8]) == [math.inf, 5, 4, 3]  # the tight must beat both kinds
+    assert bar_at(bar, [2, 4, 4], [9, 3, 4]) == [math.inf, math.inf, 9]
+    lower = bar.lowered_by(options(f=(4, 4.5), g=(16, 2)).with_columns(tier=tier()))
+    assert bar_at(lower, [0, 0, 1, 1], [4, 16, 4, 16]) == [4.5, 2, 4, 2]
 
 
 def test_three_that_fit_one_that_is_tight_and_the_smallest_of_each_are_listed():
@@ -116,8 +123,16 @@ def test_the_parallel_framework_must_be_smaller_or_clearly_cheaper():
         its_miss=(4, 1, miss(1, pair=2)), unable=(2, 1, {"pair": 2, "verdict_code": UNSUPPORTED}),
         none=(8, 1, miss(1, pair=3)),
     )  # fmt: skip
-    assert offered(parallel, usual)["name"].to_list() == ["smaller", "cheaper", "tight_smaller", "only", "its_miss"]
-    assert offered(options(cheaper=(9, 7.9), alike=(9, 8.1)), options(a=(9, 10)))["name"].to_list() == ["cheaper"]
+    assert offered(parallel, to_beat(usual))["name"].to_list() == [
+        "smaller",
+        "cheaper",
+        "tight_smaller",
+        "only",
+        "its_miss",
+    ]
+    assert offered(options(cheaper=(9, 7.9), alike=(9, 8.1)), to_beat(options(a=(9, 10))))["name"].to_list() == [
+        "cheaper"
+    ]
 
 
 def test_adapters_are_tried_with_it_only_where_nothing_runs():

@@ -1,6 +1,7 @@
 """The counts at which each training layout is tried, and the first of them at which it fits."""
 
 import math
+from itertools import pairwise
 
 import polars as pl
 
@@ -8,10 +9,10 @@ from gauge_batch.schema.expressions import c, least, when
 from gauge_batch.schema.frames import collect
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import names
-from gauge_batch.search.candidates import Candidates
-from gauge_batch.search.layouts import count_ladder, is_useful_stage, takes_whole_steps
+from gauge_batch.search.candidates import Candidates, Staged
+from gauge_batch.search.layouts import MAX_SEARCHED_GPUS, count_ladder, is_useful_stage, on_fast_link, takes_whole_steps
 
-PROBED_RUNGS = 3  # most lines fit by then, or never
+PROBED_RUNGS = (0, 2, 8, 2**16)  # in rounds, since most lines fit on one of their first
 _SHAPE = ["ranks", "pinned_ranks", "gpus", "tp", "pp", "zero", "zero_pinned", "has_zero_1", "offloads", "widest_gpus"]
 _NEEDS = names(Figure.needed_low_bytes, Figure.needed_high_bytes)
 
@@ -19,7 +20,7 @@ _NEEDS = names(Figure.needed_low_bytes, Figure.needed_high_bytes)
 class Ladder:
     """A `line` is a layout on a pair. Its counts are the `rung`s from `start` to before `end`, in one shared list."""
 
-    def __init__(self, step: Candidates, staged: pl.DataFrame, every_stage: bool) -> None:
+    def __init__(self, step: Candidates, staged: Staged, every_stage: bool) -> None:
         self._graph, self._staged = step.graph, staged
         shapes = (
             step.layouts.lazy().select(_SHAPE).unique().sort(_SHAPE).with_row_index("shape").collect(engine="in-memory")
@@ -40,7 +41,18 @@ class Ladder:
         self._spans = self._rungs.group_by("shape", "gpus_per_node").agg(
             start=c.rung.min(), end=c.rung.max() + 1, in_node=(c.gpus <= c.gpus_per_node).sum()
         )
-        self.layouts = step.layouts.join(shapes, on=_SHAPE, nulls_equal=True, maintain_order="left")
+        shaped = step.layouts.join(shapes, on=_SHAPE, nulls_equal=True, maintain_order="left")
+        self.layouts = shaped.hstack(self._least_needs(shaped))
+
+    def _least_needs(self, layouts: pl.DataFrame) -> pl.DataFrame:
+        """At any count. Memory falls with the count, except for the buffers that a second copy of the model brings."""
+        ends = []
+        for count in (c.ranks, least(c.widest_gpus, MAX_SEARCHED_GPUS)):
+            gpus = pl.lit(layouts.select(c.gpus.fill_null(count)).to_series()).gather(c.layout)
+            rows = self._staged.filled(self._staged.varying).with_columns(gpus=gpus, link_domain=math.inf)
+            ends.append(self._graph.derive(rows, _NEEDS).select("layout", *_NEEDS))
+        needs = collect(pl.concat(ends).group_by("layout").min().sort("layout"), layouts.height)
+        return needs.select(least_low_bytes=c.needed_low_bytes, least_high_bytes=c.needed_high_bytes)
 
     def with_spans(self, lines: pl.LazyFrame) -> pl.LazyFrame:
         """`reach` is the fast link's size where a pinned tp goes past it, since that takes more memory."""
@@ -50,26 +62,27 @@ class Ladder:
     def of_rung(self, name: str, rung: pl.Expr = c.rung) -> pl.Expr:
         return pl.lit(self._rungs[name]).gather(rung).alias(name)
 
-    def with_first_fits(self, lines: pl.DataFrame, every_rung: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The lines with the first rungs at which they come `close` and at which they fit; and the needs behind that.
+    def with_first_fits(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """The lines with the first rungs at which they come `close` and at which they fit.
 
         Memory depends on no GPU, so it is evaluated once for all the lines that climb the same rungs.
         """
-        key = c.layout.cast(pl.UInt64) * 2**32 + c.start
-        climbs = lines.group_by(key.alias("key"), "reach").agg(
-            c("layout", "start", "end").first(), smallest=c.capacity_bytes.min(), largest=c.capacity_bytes.max()
+        lines = lines.with_columns(key=c.layout.cast(pl.UInt64) * 2**32 + c.start)
+        climbs = (
+            lines.with_columns(sure_bytes=when(c.could_fit, c.capacity_bytes, math.inf))
+            .group_by("key", "reach")
+            .agg(c("layout", "start", "end").first(), c("capacity_bytes", "sure_bytes").min())
+            .with_row_index("climb")
         )
-        climbs = climbs.with_row_index("climb").with_columns(probed=least(c.start + PROBED_RUNGS, c.end - 1))
-        ends = pl.concat([rungs_between(climbs, c.start, c.probed), climbs.lazy().with_columns(rung=c.end - 1)])
-        needs = self._needs(ends)
-        known = needs.group_by("climb").agg(c.needed_low_bytes.min(), high=c.needed_high_bytes.filter(~c.is_top).min())
-        undecided = climbs.join(known, on="climb").filter(
-            c.high > c.smallest, (c.needed_low_bytes <= c.largest) | every_rung
-        )
-        if undecided.height:
-            needs = pl.concat([needs, self._needs(rungs_between(undecided, c.probed, c.end - 1))])
-        needs = needs.sort(c.climb.cast(pl.UInt64) * 2**32 + c.rung)
-        lines = lines.with_columns(key=key).join(climbs.select("key", "reach", "climb"), on=["key", "reach"])
+        undecided, rounds = climbs, []
+        for low, high in pairwise(PROBED_RUNGS):
+            rounds.append(self._needs(rungs_between(undecided, c.start + low, least(c.start + high, c.end)), "climb"))
+            reached = undecided.join(rounds[-1].group_by("climb").agg(c(_NEEDS).min()), on="climb")
+            is_short = (c.needed_low_bytes > c.capacity_bytes) | (c.needed_high_bytes > c.sure_bytes)
+            if (undecided := reached.filter(is_short, c.start + high < c.end).drop(_NEEDS)).is_empty():
+                break
+        needs = pl.concat(rounds).sort(c.climb.cast(pl.UInt64) * 2**32 + c.rung)
+        lines = lines.join(climbs.select("key", "reach", "climb"), on=["key", "reach"])
         rooms = lines["capacity_bytes"].unique().sort()
 
         def level(size: pl.Expr) -> pl.Expr:
@@ -83,14 +96,35 @@ class Ladder:
             climb, rung = (needs[name].extend_constant(None, 1).gather(found) for name in ("climb", "rung"))
             return when(c.climb == climb, pl.lit(rung), c.end)
 
-        return lines.with_columns(close=first_within(c.needed_low_bytes), fits=first_within(c.needed_high_bytes)), needs
+        return lines.with_columns(close=first_within(c.needed_low_bytes), fits=first_within(c.needed_high_bytes))
 
-    def _needs(self, rungs: pl.LazyFrame) -> pl.DataFrame:
-        placed = rungs.select(
-            "climb", "layout", "rung", self.of_rung("gpus"), link_domain=c.reach, is_top=c.rung + 1 == c.end
-        )
-        rows = self._graph.derive(placed.join(self._staged.lazy(), on="layout"), _NEEDS)
-        return collect(rows.select("climb", "rung", "gpus", "is_top", *_NEEDS))
+    def too_few(self, pairs: pl.DataFrame, every_count: bool) -> pl.DataFrame:
+        """For each pair, the leanest layout of the last count below its `fewest`, or of every such count."""
+        alike = ["scenario", "gpus_per_node", "link_domain", "fewest"]
+        asks = pairs.select(alike).unique().with_row_index("ask").lazy()
+        own = self.layouts.lazy().select("layout", "scenario", "shape", "tp", "tp_pinned", "ranks")
+        lines = self.with_spans(asks.join(own, on="scenario").filter(c.ranks < c.fewest, on_fast_link()))
+
+        def place(gpus: pl.Expr) -> pl.Expr:
+            return c.start.cast(pl.Int64) * 2**32 + least(gpus, 2**32 - 1).cast(pl.Int64)
+
+        places = self._rungs.with_columns(start=c.rung.min().over("shape", "gpus_per_node")).select(place(c.gpus))
+        below = lines.with_columns(end=pl.lit(places.to_series()).search_sorted(place(c.fewest), "left"))
+        below = below.filter(c.end > c.start).select("ask", "layout", "reach", "start", "end")
+        if every_count:
+            rungs = rungs_between(below, c.start, c.end)
+        else:
+            rungs = below.with_columns(rung=c.end - 1).with_columns(self.of_rung("gpus"))
+            rungs = rungs.filter(c.gpus == c.gpus.max().over("ask"))
+        needs = self._needs(rungs.collect(engine="in-memory").lazy(), "ask", "layout").lazy()
+        leanest = needs.sort("needed_low_bytes", "layout").unique(["ask", "gpus"], keep="first")
+        short = pairs.lazy().join(asks, on=alike).join(leanest, on="ask").filter(c.needed_low_bytes > c.capacity_bytes)
+        return short.select("pair", "layout", "gpus").collect(engine="in-memory")
+
+    def _needs(self, rungs: pl.LazyFrame, *keep: str) -> pl.DataFrame:
+        placed = rungs.with_columns(self.of_rung("gpus"), link_domain=c.reach)
+        rows = self._graph.derive(self._staged.beside(placed), _NEEDS)
+        return collect(rows.select(*keep, "rung", "gpus", *_NEEDS))
 
 
 def rungs_between(rows: pl.DataFrame | pl.LazyFrame, first: pl.Expr, end: pl.Expr) -> pl.LazyFrame:

@@ -63,9 +63,11 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
     is_open = c.requests_per_s.is_not_null() | c.global_batch_size.is_not_null()
     searches_batch = c.batch_size.is_null() & is_open & c.measured_tokens_per_s_per_gpu.is_null()
     accumulation = when(c.states_grad_accum, c.grad_accum, None)
+    tokens = c.sequence_length.cast(pl.Int64)  # only its powers of two and its long shards bear on the layouts
     described = facts.select(
         "scenario", "recipe", "gpu_index", *_FACTS, *LAYOUT_NAMES, *POOL_NAMES, "checkpointing", "virtual_stages",
-        searches_batch=searches_batch, cp_tokens=when(c.has_cp, c.sequence_length),
+        searches_batch=searches_batch, even_parts=when(c.has_cp, tokens & -tokens),
+        cp_tokens=when(c.has_cp, tokens - tokens % LONG_SHARD_TOKENS),
         step_batch=c.global_batch_size / accumulation.fill_null(1.0),
         rounds=when(c.searches_vp, pl.coalesce(accumulation, c.global_batch_size), None),
     ).collect(engine="in-memory")  # fmt: skip
@@ -101,7 +103,7 @@ def layouts(kind: Kind, scenarios: pl.DataFrame, widest_link: int) -> tuple[pl.D
         _numbers([*PIPELINE_SIZES, *divisors]),
         (value == 1) | (c.searches_pp & (value <= c.layers) & usual & room),
     )
-    splits_tokens = (c.cp_tokens % (2 * value) == 0) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
+    splits_tokens = (c.even_parts >= 2 * value) & ((value <= 8) | (c.cp_tokens >= value * LONG_SHARD_TOKENS))
     splits_tokens &= ~c.is_parallel | c.is_widest | (c.cp_tokens >= value * USUAL_SHARD_TOKENS)
     frame = _axis(frame, "cp", _numbers(DOUBLINGS), (value == 1) | (c.has_cp & splits_tokens & room))
     frame = _training(frame, divisors, families["searches_batch"].any()) if kind.training else _serving(frame, divisors)

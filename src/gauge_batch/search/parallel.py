@@ -6,8 +6,9 @@ It takes more work to adopt, so it must need fewer GPUs of a type than the usual
 import polars as pl
 
 from gauge_batch.schema.expressions import c, when
-from gauge_batch.schema.outputs import FITS, TIGHT, UNSUPPORTED
+from gauge_batch.schema.outputs import TIGHT, UNSUPPORTED
 from gauge_batch.search.bar import Bar
+from gauge_batch.search.ordering import tier
 
 SMALL_RUN_GPUS = 8
 
@@ -22,21 +23,26 @@ def clearly_cheaper(usual_gpus: pl.Expr) -> pl.Expr:
 
 def worth_trying(twins: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
     """Megatron-LM takes adapters, DPO and GRPO only through other libraries, so for those it is the last resort."""
-    runs = usual.filter(c.verdict_code <= TIGHT)["scenario"].unique().implode()
+    if twins.is_empty():
+        return twins
+    runs = usual.select(c.scenario.filter(c.verdict_code <= TIGHT).unique()).to_series().implode()
     return twins.filter(~c.last_resort | ~c.scenario.is_in(runs))
 
 
-def to_beat(usual: pl.DataFrame, verdict_code: int = FITS) -> pl.DataFrame:
-    sure = usual.filter(c.meets_targets, c.verdict_code <= verdict_code)
-    return sure.select("pair", "gpus", merit=c.merit * clearly_cheaper(c.gpus))
+def to_beat(usual: pl.DataFrame) -> Bar:
+    return Bar(
+        usual.select("gpus", "meets_targets", tier=tier(), merit=c.merit * clearly_cheaper(c.gpus)).filter(
+            "meets_targets"
+        )
+    )
 
 
-def offered(parallel: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
+def offered(parallel: pl.DataFrame, rivals: Bar) -> pl.DataFrame:
     """Those that beat every usual option that is as sure to fit and has as few GPUs; and misses, where none passes.
 
     Where neither framework has the memory, the usual one's shortfall is the one that its user can act on.
     """
-    bar = when(c.verdict_code == FITS, Bar(to_beat(usual)).at(c.gpus), Bar(to_beat(usual, TIGHT)).at(c.gpus))
-    answered = c.pair.is_in(usual.filter("meets_targets")["pair"].unique().implode())
-    runs = (c.verdict_code <= TIGHT).any().over("pair")
-    return parallel.filter(when(c.meets_targets, c.merit < bar, ~answered & runs & (c.verdict_code < UNSUPPORTED)))
+    answered = (c.tier | 1).is_in(rivals.steps["tier"].implode())
+    runs = c.pair.is_in(c.pair.filter(c.verdict_code <= TIGHT).unique().implode())
+    is_news = when(c.meets_targets, c.merit < rivals.at(c.gpus), ~answered & runs & (c.verdict_code < UNSUPPORTED))
+    return parallel.with_columns(tier=tier()).filter(is_news).drop("tier")

@@ -11,6 +11,7 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.frames import OPTIONS
 from gauge_batch.schema.outputs import UNSUPPORTED
 from gauge_batch.schema.settings import GOALS
+from gauge_batch.search.bar import Bar
 from gauge_batch.search.candidates import FIGURES, Candidates
 from gauge_batch.search.layouts import layouts
 from gauge_batch.search.parallel import offered, to_beat, worth_trying
@@ -46,17 +47,18 @@ def search(
 
     by_time = GOALS[work.settings.rank_by] == "least_time"
 
-    def training(step: Candidates, rivals: pl.DataFrame | None = None) -> pl.DataFrame:
+    def training(step: Candidates, rivals: Bar | None = None) -> pl.DataFrame:
         return Training(step, by_time, rivals, exhaustive).options(every_miss)
 
     def searched(chunk: _Chunk) -> tuple[pl.DataFrame, pl.DataFrame]:
         more = WORKING if "loaded" in chunk.kind.graph.tags else ()
         step = Candidates(work, chunk.kind, chunk.members.filter(~c.is_parallel), chunk.families, open_gpus, more)
-        options = training(step) if chunk.kind.training else Serving(step, by_time, exhaustive).options()
+        options = training(step) if chunk.kind.training else Serving(step, by_time, exhaustive).options(every_miss)
         usual = options.height
         if (twins := worth_trying(chunk.members.filter("is_parallel"), options)).height:
-            parallel = training(Candidates(work, chunk.kind, twins, chunk.families, open_gpus), to_beat(options))
-            options = pl.concat([options, offered(parallel, options)])
+            rivals = to_beat(options)
+            parallel = training(Candidates(work, chunk.kind, twins, chunk.families, open_gpus), rivals)
+            options = pl.concat([options, offered(parallel, rivals)])
         options = kept(options, every_miss, not chunk.kind.training, usual)
         return OPTIONS.of(options), step.pairs.join(options, on="pair", how="anti")
 

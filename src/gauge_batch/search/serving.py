@@ -1,5 +1,8 @@
 """The serving options that are worth evaluating: every layout, a few batches of each under a load, and split pools."""
 
+import math
+from collections.abc import Sequence
+
 import polars as pl
 
 from gauge_batch.estimator.memory.engine import Holds
@@ -8,15 +11,17 @@ from gauge_batch.estimator.queue.saturation import FULL, Admission, Saturation
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.prefill import Prefill
 from gauge_batch.estimator.support.verdict import Judged
-from gauge_batch.schema.expressions import c, least
+from gauge_batch.schema.expressions import c, least, most, when
 from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.outputs import FITS, TIGHT, Figure
-from gauge_batch.schema.quantity import DECLARED, Quantities, formula, names, redefine
+from gauge_batch.schema.quantity import DECLARED, Quantities, formula, names, names_in, redefine
 from gauge_batch.schema.scenario import Row
+from gauge_batch.search.bar import Bar
 from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.layouts import can_be_bought, on_fast_link
+from gauge_batch.search.ordering import tier
 from gauge_batch.search.shortlist import LAYOUTS_PER_GPU
-from gauge_batch.search.sizing import SizedService
+from gauge_batch.search.sizing import SizedService, replicas_for
 
 CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)  # of one attention group
 NEAR_THE_LIMIT = (-2, -1, 0, 1, 3)  # places among those, from the first at which a full batch misses the limit
@@ -41,6 +46,21 @@ class Room(Quantities, only="inference loaded"):
     )
 
 
+class Bounds(Quantities, only="inference loaded"):
+    """At a line's fullest batch these hold for all its batches, and need little of the queue."""
+
+    least_gpus = formula(
+        Row.gpus * replicas_for(SizedService.sized_requests_per_s, Saturation.saturation_requests_per_s),
+        "That carry the load, with every replica saturated.",
+    )
+    least_mtok_gpu_hours = formula(
+        1e6 / 3600 * Row.gpus / (Saturation.saturation_requests_per_s * Row.output_length),
+        "For a million tokens, at saturation.",
+        "GPU-hours",
+    )
+    lone_use = formula(most(SizedService.ttft_use, SizedService.tpot_use, 0.0), "A lone request's time over its limit.")
+
+
 class EngineRoom(Room, only="inference loaded engine"):
     surely_held = redefine(least(Holds.sure_requests, CONCURRENCIES[-1]))
     barely_held = redefine(least(Holds.held_requests, CONCURRENCIES[-1]))
@@ -50,80 +70,105 @@ _OF_ROOM = names(
     Judged.verdict_code, Judged.fill_share, Room.surely_held, Room.barely_held, Room.prefill_gpu_s, Replica.pool_groups,
     Row.gpus, Row.tp, Row.attention_dp, Row.max_tpot_ms, Row.max_ttft_ms, SizedService.sized_requests_per_s,
 )  # fmt: skip
-WORKING = (*_OF_ROOM, *names(Room.decode_gpu_s, Saturation.pace_factor, Figure.tpot_ms, Figure.speed_band))
+_BOUNDS = (*names_in(Bounds), "gpus")
+WORKING = (*_OF_ROOM, *_BOUNDS, *names(Room.decode_gpu_s, Saturation.pace_factor, Figure.tpot_ms, Figure.speed_band))
 
 
 class Serving:
     def __init__(self, step: Candidates, by_time: bool, exhaustive: bool) -> None:
-        self._step, self._by_time, self._exhaustive = step, by_time, exhaustive
+        self._step, self._by_time, self._takes_all = step, by_time, exhaustive or by_time
         self._wanted = [*PLACEMENTS.columns, *step.wanted]
 
-    def options(self) -> pl.DataFrame:
+    def options(self, every_miss: bool) -> pl.DataFrame:
+        """Long pipelines are most of the layouts and seldom win, so the others go first and set the bar."""
         step = self._step
-        lines = step.layouts.lazy().join(step.pairs.lazy().filter("able"), on="scenario")
+        layouts = step.layouts.lazy().with_columns(
+            is_long=(c.pp > 1) & (c.gpus > SHORT_GPUS) & ~c.gpus_pinned & (not self._takes_all),
+            base=c.layout.min().over("scenario", "tp", "ep", "attention_dp"),
+        )
+        lines = layouts.join(step.pairs.lazy().filter("able"), on="scenario")
         lines = lines.filter(on_fast_link(), c.gpus_pinned | can_be_bought(c.gpus))
-        keys = lines.select(*_LINE, "batch_size", "searches_batch", "may_split", "gpus_per_node").collect()
-        if not keys["searches_batch"].any():
-            takes_all = self._exhaustive or self._by_time or "loaded" in step.graph.tags
-            return self._evaluated(keys.select(_LINE), self._wanted) if takes_all else self._short_pipelines_first(keys)
-        rooms = self._rooms(keys.filter("searches_batch"))
-        batches = pl.concat([keys.filter(~c.searches_batch).select(*_LINE, "batch_size"), self._batches(rooms)])
-        found = self._evaluated(batches, [*self._wanted, *names(Figure.speed_band)])
+        keys = lines.select(*_LINE, "batch_size", "searches_batch", "may_split", "is_long", "base").collect()
+        short, long = keys.filter(~c.is_long), keys.filter("is_long")
+        if "loaded" not in step.graph.tags:
+            return self._without_load(short, long)
+        rooms, wanted = self._rooms(keys), [*self._wanted, *names(Figure.speed_band)]
+        found = self._evaluated(self._batches(short, rooms), wanted)
+        if long.height and (long := self._promising(long, rooms, found, every_miss)).height:
+            found = pl.concat([found, self._evaluated(self._batches(long, rooms), wanted)])
         return pl.concat([found.drop("speed_band"), *self._splits(rooms, found)])
 
-    def _evaluated(self, keys: pl.DataFrame, wanted: list[str]) -> pl.DataFrame:
+    def _evaluated(self, keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
         """`keys` may bring its own batch or pools, in place of the layout's."""
         step = self._step
         layouts = step.layouts.drop(name for name in _POOLS if name in keys).join(keys, on="layout", how="semi")
         return step.evaluated(keys, step.staged(layouts, [name for name in wanted if name in DECLARED]), wanted)
 
-    def _short_pipelines_first(self, keys: pl.DataFrame) -> pl.DataFrame:
+    def _without_load(self, short: pl.DataFrame, long: pl.DataFrame) -> pl.DataFrame:
         """With its batch fixed, a longer pipeline only adds room, so none is tried past one that fits and is dear."""
-        layouts = self._step.layouts.select(
-            "layout", base=c.layout.min().over("scenario", "tp", "ep", "attention_dp"),
-            is_long=(c.pp > 1) & (c.gpus > SHORT_GPUS) & ~c.gpus_pinned,
-        )  # fmt: skip
-        lines = keys.select(_LINE).join(layouts, on="layout")
         staged = self._step.staged(self._step.layouts, [name for name in self._wanted if name in DECLARED])
-        short = self._step.evaluated(lines.filter(~c.is_long).drop("is_long"), staged, [*self._wanted, "base"])
-        sure = short.lazy().filter(c.meets_targets, c.verdict_code == FITS).select("pair", "base", "gpus", "merit")
-        bars = (
-            sure.filter(c.gpus <= SHORT_GPUS)
-            .group_by("pair")
-            .agg(bar=c.merit.sort().get(LAYOUTS_PER_GPU - 1, null_on_oob=True))
+        found = self._step.evaluated(short.select(*_LINE, "base"), staged, [*self._wanted, "base"])
+        sure = found.select("pair", "base", "gpus", "merit", is_sure=c.meets_targets & (c.verdict_code == FITS))
+        sure = sure.filter("is_sure")
+        bars = _last_listed(sure.filter(c.gpus <= SHORT_GPUS))
+        longest = sure.filter(c.gpus == c.gpus.max().over(c.pair.cast(pl.UInt64) * 2**32 + c.base)).join(
+            bars, on="pair"
         )
-        longest = sure.group_by("pair", "base").agg(c.merit.max_by("gpus")).join(bars, on="pair")
-        beaten = longest.filter(c.merit * EVEN_STAGES_SHARE > c.bar)
-        long = lines.lazy().filter("is_long").join(beaten, on=["pair", "base"], how="anti").select(_LINE).collect()
-        return pl.concat([short.drop("base"), self._step.evaluated(long, staged, self._wanted)])
+        long = long.join(longest.filter(c.merit * EVEN_STAGES_SHARE > c.bar), on=["pair", "base"], how="anti")
+        more = [self._step.evaluated(long.select(_LINE), staged, self._wanted)] if long.height else []
+        return pl.concat([found.drop("base"), *more])
+
+    def _promising(
+        self, long: pl.DataFrame, rooms: pl.DataFrame, found: pl.DataFrame, every_miss: bool
+    ) -> pl.DataFrame:
+        """The lines that could be listed, be the cheapest replica of their size, or be a nearer miss."""
+        fullest = rooms.select(*_LINE, fullest=most(c.barely_held, 1.0) * c.pool_groups)
+        keys = long.join(fullest, on=_LINE, how="left").select(*_LINE, batch_size=c.fullest.fill_null(c.batch_size))
+        sure = found.filter(verdict_code=FITS).with_columns(tier=tier())
+        passing = sure.filter("meets_targets")
+        cheapest = Bar(passing.with_columns(merit=c.mtok_gpu_hours))
+        nearest = Bar((passing if every_miss else sure).with_columns(merit=when(c.meets_targets, 0.0, c.distance)))
+        bars = _last_listed(passing.group_by("pair", "gpus", "tp", "pp").agg(c.merit.min()))
+        could_pass = (c.least_gpus <= c.bar.fill_null(math.inf)) | (c.least_mtok_gpu_hours < cheapest.at(c.gpus))
+        could_matter = when(c.lone_use > 1, c.lone_use.log1p() < nearest.at(c.gpus), could_pass)
+        bounds = self._evaluated(keys, _BOUNDS).join(bars, on="pair", how="left").with_columns(tier=tier(pl.lit(False)))
+        return long.join(bounds.filter(could_matter.fill_null(True)), on=_LINE, how="semi")
 
     def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:
-        """Each line with one request in flight."""
-        return self._evaluated(keys.select(_LINE), list(_OF_ROOM)).join(keys.drop("batch_size"), on=_LINE)
+        """Each line whose batch is searched, with one request in flight."""
+        own = keys.filter("searches_batch").select(*_LINE, "may_split")
+        return self._evaluated(own, [*_OF_ROOM, "may_split", "gpus_per_node"])
 
-    def _batches(self, rooms: pl.DataFrame) -> pl.DataFrame:
+    def _batches(self, lines: pl.DataFrame, rooms: pl.DataFrame) -> pl.DataFrame:
         """A larger batch carries more, unless it is what breaks the limit on each token."""
-        runs = rooms.lazy().filter(c.verdict_code <= TIGHT)
-        usual = runs.join(pl.LazyFrame({"each": CONCURRENCIES}, {"each": pl.Float64}), how="cross")
+        stated = lines.filter(~c.searches_batch).select(*_LINE, "batch_size")
+        if stated.height == lines.height:
+            return stated
+        own = rooms.join(lines, on=_LINE, how="semi").lazy()
+        runs = own.filter(c.verdict_code <= TIGHT)
+        usual = runs.join(
+            pl.LazyFrame({"each": CONCURRENCIES}, {"each": pl.Float64}).with_row_index("nth"), how="cross"
+        )
         usual = usual.filter((c.each <= c.barely_held) | (c.each == 1)).with_columns(batch_size=c.each * c.pool_groups)
         fullest = runs.filter(c.surely_held >= 1).with_columns(batch_size=c.surely_held * c.pool_groups)
         # Of the layouts that do not run, only each count's nearest miss can be shown.
-        misses = rooms.lazy().filter(c.verdict_code > TIGHT).with_columns(batch_size=1.0)
-        if not (self._exhaustive or self._by_time):
+        misses = own.filter(c.verdict_code > TIGHT).with_columns(batch_size=1.0)
+        parts = [usual, fullest, misses]
+        if not self._takes_all:
             misses = misses.sort("verdict_code", "fill_share", "layout").unique(["pair", "gpus"], keep="first")
             # The last of the usual batches may be tight, and the one before then serves if the fullest fails too.
-            last = (c.each * 2 > c.barely_held) | c.surely_held.is_null()
-            usual = pl.concat([usual.filter(last), self._near_the_limit(usual.filter(c.max_tpot_ms.is_not_null()))])
-        parts = [part.select(*_LINE, "batch_size") for part in (usual, fullest, misses)]
-        return pl.concat(parts).unique().collect(engine="in-memory")
+            last = usual.filter((c.each * 2 > c.barely_held) | c.surely_held.is_null())
+            parts = [last, fullest, misses, *self._near_the_limit(usual.filter(c.max_tpot_ms.is_not_null()))]
+        searched = pl.concat(part.select(stated.columns) for part in parts).unique().collect(engine="in-memory")
+        return pl.concat([stated, searched])
 
-    def _near_the_limit(self, batches: pl.LazyFrame) -> pl.LazyFrame:
-        keys = batches.select(*_LINE, "batch_size").collect(engine="in-memory")
-        timed = self._evaluated(keys, ["batch_size", *names(Figure.tpot_ms)])
-        rows = batches.join(timed.lazy(), on=keys.columns).sort(*_LINE, "batch_size")
-        line = c.pair.cast(pl.UInt64) * 2**32 + c.layout
-        beyond = pl.int_range(pl.len()).over(line) - (c.tpot_ms <= c.max_tpot_ms).sum().over(line).cast(pl.Int64)
-        return rows.filter(beyond.is_in(NEAR_THE_LIMIT)).drop("tpot_ms")
+    def _near_the_limit(self, batches: pl.LazyFrame) -> list[pl.LazyFrame]:
+        keys = batches.select(*_LINE, "batch_size", "nth").collect(engine="in-memory")
+        if keys.is_empty():
+            return []
+        timed = self._evaluated(keys, ["batch_size", "nth", *names(Figure.tpot_ms, Row.max_tpot_ms)])
+        within = (c.tpot_ms <= c.max_tpot_ms).sum().over(c.pair.cast(pl.UInt64) * 2**32 + c.layout)
+        return [timed.filter((c.nth.cast(pl.Int64) - within).is_in(NEAR_THE_LIMIT)).lazy()]
 
     def _splits(self, rooms: pl.DataFrame, whole: pl.DataFrame) -> list[pl.DataFrame]:
         """Those that need fewer GPUs than any replica that is not split, by more than the error band.
@@ -135,7 +180,7 @@ class Serving:
         passing = whole.filter(c.meets_targets, c.verdict_code == FITS)
         bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.speed_band.min())).min())
         workers = workers.join(bars, on="pair").filter(c.gpus < c.most_gpus)
-        if workers.height and not self._exhaustive:
+        if workers.height and not self._takes_all:
             full = workers.select(*_LINE, batch_size=c.surely_held * c.pool_groups)
             costs = self._evaluated(full, list(names(Room.decode_gpu_s, Saturation.pace_factor)))
             least_gpu_s = c.prefill_gpu_s.min().over("pair") + c.decode_gpu_s
@@ -173,3 +218,10 @@ def _pools(workers: pl.DataFrame) -> pl.DataFrame:
         .select(*_LINE, "prefill_gpus", "prefill_tp", gpus=c.size, batch_size=c.surely_held * c.pool_groups * decoders)
         .collect(engine="in-memory")
     )
+
+
+def _last_listed(layouts: pl.DataFrame) -> pl.DataFrame:
+    """For each pair that has enough of them, as `bar`, the merit of the last that would be listed."""
+    ordered = layouts.select("pair", bar=c.merit).sort("pair", "bar")
+    is_first = c.pair.ne_missing(c.pair.shift())
+    return ordered.filter(is_first.shift(LAYOUTS_PER_GPU - 1), c.pair == c.pair.shift(LAYOUTS_PER_GPU - 1))

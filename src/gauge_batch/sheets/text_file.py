@@ -33,7 +33,11 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
     else:
         lines = [line[:20_000] for line in text[:1_000_000].lstrip("\n").split("\n")[:SNIFFED_LINES]]
         delimiter = max(DELIMITERS, key=lambda mark: max(score(line.split(mark)) for line in lines))
-    return Grid("", _cells(_with_tidy_quotes(text, delimiter) if '"' in text else text, delimiter, limits), delimiter)
+    if '"' in text:
+        return Grid(
+            "", _cells(_unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits), "\0", limits), delimiter
+        )
+    return Grid("", _cells(pl.Series([text]).str.split("\n")[0], delimiter, limits), delimiter)
 
 
 def _with_tidy_quotes(text: str, delimiter: str) -> str:
@@ -44,20 +48,24 @@ def _with_tidy_quotes(text: str, delimiter: str) -> str:
     return re.sub(rf'(?m)(?<=[^"\s{delimiter}]") +(?=[{delimiter}]|$)', "", text)
 
 
-def _cells(text: str, delimiter: str, limits: Limits) -> pl.DataFrame:
+def _unquoted(text: str, delimiter: str, limits: Limits) -> pl.Series:
+    """One string a row, with NUL between its cells. Polars takes that several times faster than a list of cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        # Polars takes one string a row several times faster than a list of cells. Text holds no NUL.
-        rows = pl.DataFrame({"cells": pl.Series(list(map("\0".join, reader)), dtype=pl.String)})
+        return pl.Series(list(map("\0".join, reader)), dtype=pl.String)
     except csv.Error as error:
         cause = "a quote is not closed, or has text after it"
         if "field limit" in str(error):
             cause = f"a cell is longer than the limit of {limits.cell_characters:,} characters, or {cause}"
         raise InputError(f"cannot be read at line {reader.line_num}: {cause}") from None
+
+
+def _cells(rows: pl.Series, mark: str, limits: Limits) -> pl.DataFrame:
     cells = pl.col("cells")
-    filled = rows.lazy().with_row_index(ROW, 1).with_columns(cells.str.strip_chars_end("\0")).filter(cells != "")
-    count, marks = filled.select(pl.len(), cells.str.count_matches("\0", literal=True).max()).collect().row(0)
+    numbered = rows.to_frame("cells").lazy().with_row_index(ROW, 1)
+    filled = numbered.with_columns(cells.str.strip_chars_end(f"{mark} ")).filter(cells != "").collect().lazy()
+    count, marks = filled.select(pl.len(), cells.str.count_matches(mark, literal=True).max()).collect().row(0)
     check_size(count, (marks or 0) + 1, limits)
     names = [str(position) for position in range((marks or 0) + 1)]
-    split = cells.str.split_exact("\0", marks or 0).struct.rename_fields(names)
+    split = cells.str.split_exact(mark, marks or 0).struct.rename_fields(names)
     return filled.with_columns(split).unnest("cells").collect()

@@ -11,7 +11,7 @@ from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.outputs import EVIDENCE, FITS
 from gauge_batch.schema.quantity import names
 from gauge_batch.search.candidates import pair_number
-from gauge_batch.search.shortlist import without_idle_gpus
+from gauge_batch.search.ordering import without_idle_gpus
 from gauge_batch.search.sizing import NEAR_ENOUGH
 
 _PAIR = ["scenario", "gpu_index"]
@@ -22,9 +22,13 @@ def running(market: Market, priced: pl.DataFrame, members: pl.Series) -> pl.Data
     # A budget is for a whole job, so it says nothing of one replica.
     runs = c.scenario.is_in(members.implode()) & when(c.has_demand, c.meets_targets, c.passes)
     own = priced.lazy().with_row_index("option").filter(runs)
-    kept = ("option", *_PAIR, "recipe", "gpus", "verdict_code", "mtok_gpu_hours")
-    paired = own.select(*kept, pair=pair_number(market.gpus.height), total_gpus=c.gpus, near_enough=NEAR_ENOUGH)
-    return without_idle_gpus(paired, c.mtok_gpu_hours).select(*kept, "pair").collect(engine="in-memory")
+    paired = own.with_columns(pair=pair_number(market.gpus.height), total_gpus=c.gpus, near_enough=NEAR_ENOUGH)
+    options = (
+        without_idle_gpus(paired, c.mtok_gpu_hours, "option", "pair")
+        .select("option", "pair")
+        .collect(engine="in-memory")
+    )
+    return priced.select(*_PAIR, "recipe", "gpus", "verdict_code", "mtok_gpu_hours")[options["option"]].hstack(options)
 
 
 def least_counts(market: Market, priced: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
