@@ -242,7 +242,7 @@ def test_rounding_a_large_fleet_stays_within_its_stated_gap_of_a_full_search(mon
     with monkeypatch.context() as patch:
         patch.setattr("gauge_batch.planner.fleet.problem.FEW_JOBS", 99)
         exact = fleet(rows, offers, horizon_months=12)
-    monkeypatch.setattr("gauge_batch.planner.fleet.programme.MANY_WHOLE", 0)
+    monkeypatch.setattr("gauge_batch.planner.fleet.solver.MANY_WHOLE", 0)
     rounded = fleet(rows, offers, horizon_months=12)
     assert rounded.usd * (1 - rounded.gap) <= exact.usd * 1.0001 <= rounded.usd * 1.0002 and rounded.gap < 0.02
     assert (rounded.table()["instances"] > 0).all() and (rounded.solution.holds["value"] % 1 == 0).all()

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from gauge_batch.calibration.kernel import FEATURES, Matrix, Process
+from gauge_batch.calibration.features import FEATURES
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.memory.peak import Memory
@@ -30,7 +29,7 @@ CELLS_AT_ONCE = 2_000_000
 RATES = ("tokens_per_s_per_gpu", "mfu", "max_requests_per_s")
 TIMES = ("step_time_ms", "tpot_ms", "ttft_ms", "loaded_tpot_ms")
 # The time of the later tokens, and of the first, which misses by more.
-SERVING = np.array([[1.0, 0.8], [0.8, 2.5]])
+SERVING = ((1.0, 0.8), (0.8, 2.5))
 # The search bounds a training layout's work at every count, so one factor must hold for them all.
 PLACED = ("batch_size", "gpus")
 _OF_LOAD = names(Loaded.offered_requests_per_s, Saturation.saturation_requests_per_s)
@@ -109,6 +108,10 @@ def _replacing(quantity: pl.Expr, formula: pl.Expr) -> dict[str, Quantity]:
 
 
 def _of_speed(runs: pl.DataFrame, trains: bool) -> dict[str, Quantity]:
+    import numpy as np  # slow to import, and needed only with runs
+
+    from gauge_batch.calibration.kernel import Matrix, Process
+
     if runs.is_empty():
         return {}
     if runs.height > MOST_FIGURES:
@@ -118,7 +121,7 @@ def _of_speed(runs: pl.DataFrame, trains: bool) -> dict[str, Quantity]:
         "miss",
         first=when(c.metric == "ttft_ms", 1.0, when(c.metric.is_in(RATES), waiting.cast(pl.Float64))).fill_null(0.0),
     ).to_numpy().T  # fmt: skip
-    fitted = partial(Process, runs.select(FEATURES), miss, np.stack([1 - first, first], axis=1), SERVING)
+    fitted = partial(Process, runs.select(FEATURES), miss, np.stack([1 - first, first], axis=1), np.array(SERVING))
     placed = fitted(FEATURES)
     features = [name for name in FEATURES if not (trains and name in PLACED)]
     times = fitted(features) if trains else placed

@@ -6,17 +6,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gauge_batch.calibration.features import SETUP, SIZES, WORDS
+
 Matrix = NDArray[np.float64]
 
 # The estimator's error splits into what all runs share, and what a generation or one GPU has of its own. Of the first
 # and the last, a part is particular to the work. Comparisons of GPUs leave about half of the variance unshared.
 EVERYWHERE, ON_THE_WORK, ON_THE_GENERATION, ON_THE_GPU, ON_BOTH = 0.1, 0.2, 0.1, 0.3, 0.3
 NOISE = 0.07  # a run's own scatter, as a share of that variance
-# What is left of the likeness where two runs differ in a word, or by a factor of e in a size.
-SETUP = {"framework": 0.6, "tuning": 0.6, "objective": 0.4}
-WORDS = {"precision": 0.6, "method": 0.7, "draft_tokens": 0.6, "parameters": 0.75}
-SIZES = {"active_parameters": 0.65, "sequence_length": 0.85, "output_length": 0.9, "batch_size": 0.85, "gpus": 0.8}
-FEATURES = ("gpu", "generation", *SETUP, *WORDS, *SIZES)
 
 
 def _same(first: pl.Series, second: pl.Series) -> NDArray[np.bool_]:

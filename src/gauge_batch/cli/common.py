@@ -1,10 +1,13 @@
 """Options, tables for programs and exit statuses that the commands share."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 REFUSED, UNUSABLE, INTERRUPTED = 1, 2, 130
+GC_THRESHOLD = 1_000_000
 
 file_argument = click.argument("file", type=FILE)
 sheet_option = click.option("--sheet", metavar="NAME", help="The workbook's sheet to read.")
@@ -66,6 +70,10 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # a legacy console lacks some characters
+        # A command makes few cycles. Looking for them as usual, and again at exit, takes a tenth of a short run.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(GC_THRESHOLD)
+        atexit.register(gc.freeze)
         in_main = threading.current_thread() is threading.main_thread()
         if in_main:  # as an exception, it lets the drafts of files be removed
             before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

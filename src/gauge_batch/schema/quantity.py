@@ -15,7 +15,7 @@ from typing import Any, cast
 import polars as pl
 
 TEXT, FLAG, RATIO = "text", "yes or no", "ratio"
-# A name that ends in one of these has that unit. The first match counts.
+# A name that ends in one of these has that unit. The longest match counts.
 _ENDINGS = {
     "tokens_per_s_per_gpu": "tokens/s a GPU", "tokens_per_s": "tokens/s", "requests_per_s": "requests/s",
     "parameters_per_s": "parameters/s", "bytes_per_s": "bytes/s", "flops_per_s": "FLOP/s", "s_per_byte": "s/byte",
@@ -87,37 +87,41 @@ def absent(why: str) -> pl.Expr:
     return redefine(pl.lit(None, pl.Float64), why)
 
 
-def declare(quantity: Quantity) -> Quantity:
-    name = quantity.name
+def declare(quantity: Quantity, **placed: Any) -> Quantity:
+    """`placed` has what its class fills in."""
+    name, only = placed.get("name", quantity.name), placed.get("only", quantity.only)
+    unit, meaning = quantity.unit, quantity.meaning
     if quantity.redefines:
         first = DECLARED[name][0]
-        if any(other.only == quantity.only and other.formula is not None for other in DECLARED[name]):
-            raise DeclarationError(f"{name} has two formulas for {sorted(quantity.only)}")
-        quantity = replace(quantity, unit=first.unit, meaning=quantity.meaning or first.meaning)
+        if any(other.only == only and other.formula is not None for other in DECLARED[name]):
+            raise DeclarationError(f"{name} has two formulas for {sorted(only)}")
+        unit, meaning = first.unit, meaning or first.meaning
     elif name in DECLARED:
         raise DeclarationError(f"{name} is declared in {DECLARED[name][0].owner.__name__} already")
-    else:
-        unit = quantity.unit or next((unit for end, unit in _ENDINGS.items() if f"_{name}".endswith(f"_{end}")), "")
-        if not unit or not quantity.meaning:
-            raise DeclarationError(f"{name} needs a meaning, and a unit in its name or beside it")
-        quantity = replace(quantity, unit=unit)
-    if quantity.formula is not None:
-        quantity = replace(quantity, reads=tuple(dict.fromkeys(quantity.formula.meta.root_names())))
-        if unknown := [read for read in quantity.reads if read not in DECLARED]:
-            raise DeclarationError(f"{name} reads {unknown[0]}, which is not declared")
+    elif not (unit := unit or _unit_of(name)) or not meaning:
+        raise DeclarationError(f"{name} needs a meaning, and a unit in its name or beside it")
+    reads = () if quantity.formula is None else tuple(dict.fromkeys(quantity.formula.meta.root_names()))
+    if unknown := [read for read in reads if read not in DECLARED]:
+        raise DeclarationError(f"{name} reads {unknown[0]}, which is not declared")
+    quantity = replace(quantity, unit=unit, meaning=meaning, reads=reads, **placed)
     DECLARED.setdefault(name, []).append(quantity)
     return quantity
+
+
+def _unit_of(name: str) -> str:
+    words = name.split("_")
+    return next((_ENDINGS[end] for n in range(len(words)) if (end := "_".join(words[n:])) in _ENDINGS), "")
 
 
 class _Body(dict[str, Any]):
     """A class body in which each declaration at once becomes its column, for the lines below it to use."""
 
     def __init__(self, prefix: str) -> None:
-        self.prefix, self.pending = prefix, list[Quantity]()
+        self.prefix, self.pending = prefix, list[tuple[str, Quantity]]()
 
     def __setitem__(self, key: str, value: Any) -> None:
         if isinstance(value, Quantity):
-            self.pending.append(replace(value, name=self.prefix + key))
+            self.pending.append((key, value))
             value = pl.col(self.prefix + key)
         super().__setitem__(key, value)
 
@@ -133,11 +137,12 @@ class _Declaring(type):
         cls, name: str, bases: tuple[type, ...], body: _Body, only: str = "", origin: str = "", prefix: str = ""
     ) -> "_Declaring":
         made = super().__new__(cls, name, bases, dict(body))
-        for new in body.pending:
-            if new.redefines and not any(hasattr(base, new.name.removeprefix(prefix)) for base in bases):
-                raise DeclarationError(f"{name} inherits no {new.name} to redefine")
+        for key, new in body.pending:
+            if new.redefines and not any(hasattr(base, key) for base in bases):
+                raise DeclarationError(f"{name} inherits no {prefix + key} to redefine")
         made.declared = tuple(
-            declare(replace(new, owner=made, origin=origin, only=new.only | set(only.split()))) for new in body.pending
+            declare(new, name=prefix + key, owner=made, origin=origin, only=new.only | set(only.split()))
+            for key, new in body.pending
         )
         return made
 

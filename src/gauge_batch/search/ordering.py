@@ -9,6 +9,7 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.outputs import TIGHT
 
 _COUNTS = 2**32  # more than any count, so that a tier and a count make one sorted number
+POSITION = pl.int_range(pl.len(), dtype=pl.UInt32)
 OPENS_TIER = c.tier.ne_missing(c.tier.shift())
 OPENS_LEVEL = c.level.ne_missing(c.level.shift())
 

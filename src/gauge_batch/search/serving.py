@@ -58,7 +58,11 @@ class Bounds(Quantities, only="inference loaded"):
         "For a million tokens, at saturation.",
         "GPU-hours",
     )
-    lone_use = formula(most(SizedService.ttft_use, SizedService.tpot_use, 0.0), "A lone request's time over its limit.")
+    lone_use = formula(0.0, "A lone request's time over its limit, where the batch does not change it.")
+
+
+class EngineBounds(Bounds, only="inference loaded engine"):
+    lone_use = redefine(most(SizedService.ttft_use, SizedService.tpot_use, 0.0))
 
 
 class EngineRoom(Room, only="inference loaded engine"):

@@ -4,7 +4,7 @@ import polars as pl
 
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.outputs import TIGHT
-from gauge_batch.search.ordering import OPENS_LEVEL, OPENS_TIER, at_last, best_first, tier, without_idle_gpus
+from gauge_batch.search.ordering import OPENS_LEVEL, OPENS_TIER, POSITION, at_last, best_first, tier, without_idle_gpus
 
 LAYOUTS_PER_GPU = 3
 # Ties go to fewer GPUs, then to the quicker, then to the simpler.
@@ -27,7 +27,6 @@ TIES = [
 
 
 _KIND = ["tier", "recipe", "gpus", "tp", "pp", "cp", "zero", "prefill_gpus"]  # of which only the best is listed
-_POSITION = pl.int_range(pl.len(), dtype=pl.UInt32)
 
 
 def _settled(options: pl.DataFrame, chosen: pl.LazyFrame) -> pl.DataFrame:
@@ -38,15 +37,15 @@ def _settled(options: pl.DataFrame, chosen: pl.LazyFrame) -> pl.DataFrame:
 
 def listed(options: pl.DataFrame, every_miss: bool, passes: pl.Expr, distance: pl.Expr) -> pl.DataFrame:
     """Each GPU's best few layouts by `score`, its smallest that passes, and its nearest miss."""
-    numbered = options.lazy().with_columns(at=_POSITION)
+    numbered = options.lazy().with_columns(at=POSITION)
     passing = without_idle_gpus(numbered.filter(passes), c.score, "at")
     wanted = when(c.tier % 2 == 0, LAYOUTS_PER_GPU, 1)
     # Only a tier's first few can be kept, so the ties of the rest need not be broken.
-    is_early = at_last(OPENS_LEVEL, _POSITION) - at_last(OPENS_TIER, _POSITION) < 4 * wanted
+    is_early = at_last(OPENS_LEVEL, POSITION) - at_last(OPENS_TIER, POSITION) < 4 * wanted
     is_smallest = c.level == when(c.is_lean, c.level, 0).max().over("tier")
     kinds = _settled(options, passing.filter(is_early | is_smallest)).filter(pl.struct(_KIND).is_first_distinct())
     smallest = when(c.total_gpus == c.total_gpus.min().over("tier"), c.tier, None)
-    is_first = _POSITION - at_last(OPENS_TIER, _POSITION) < wanted
+    is_first = POSITION - at_last(OPENS_TIER, POSITION) < wanted
     best = kinds.filter(is_first | (smallest.is_first_distinct() & smallest.is_not_null())).select(options.columns)
 
     fewest = best.lazy().group_by("pair").agg(fewest=c.gpus.min())
@@ -67,7 +66,7 @@ def front(options: pl.DataFrame) -> pl.DataFrame:
     nodes, so one that stays within a node is not beaten by one that spans several.
     """
     runs = options.lazy().with_columns(
-        at=_POSITION, tier=tier() * 4 + c.spans_nodes.cast(pl.UInt32) * 2 + c.meets_targets.cast(pl.UInt32)
+        at=POSITION, tier=tier() * 4 + c.spans_nodes.cast(pl.UInt32) * 2 + c.meets_targets.cast(pl.UInt32)
     )
     ordered = best_first(runs.filter(c.verdict_code <= TIGHT), when(c.meets_targets, c.merit, c.distance), "at")
     return _settled(options, ordered.filter("is_lean")).filter(OPENS_LEVEL).select(options.columns)

@@ -32,7 +32,8 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
             raise InputError(f"sep={delimiter} is not a comma, semicolon, tab or bar")
     else:
         lines = [line[:20_000] for line in text[:1_000_000].lstrip("\n").split("\n")[:SNIFFED_LINES]]
-        delimiter = max(DELIMITERS, key=lambda mark: max(score(line.split(mark)) for line in lines))
+        marks = [mark for mark in DELIMITERS if mark == "," or any(mark in line for line in lines)]
+        delimiter = max(marks, key=lambda mark: max(score(line.split(mark)) for line in lines)) if marks[1:] else ","
     if '"' in text:
         return Grid(
             "", _cells(_unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits), "\0", limits), delimiter

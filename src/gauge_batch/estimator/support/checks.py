@@ -1,7 +1,5 @@
 """Conditions that only some frameworks or models are held to. support.toml says which, and on what source."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
@@ -32,7 +30,7 @@ def check(name: str, broken: pl.Expr, meaning: str, sentence: str, *values: pl.E
     # A flag of its own, so that no text is carried to the search's many rows.
     holds = Quantity(f"Whether a rule checks `{name}`.", FLAG, pl.col(words.name).is_not_null(), name=f"checks_{name}")
     for quantity in (words, holds):
-        declare(replace(quantity, owner=Rules))
+        declare(quantity, owner=Rules)
     return rule(pl.col(holds.name) & broken, meaning, sentence, *values, pl.col(words.name))
 
 

@@ -26,6 +26,8 @@ class Advice:
 
 
 def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
+    if not not_on_owned and picks.select((c.passes & ~c.has_demand).all()).item():
+        return Advice(pl.DataFrame(), pl.DataFrame())
     read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days", "stretch_factor"})
     now = picks.select(
         "scenario", "job_key", "counted", "contends", "in_grid", "answered", "passes", c(read).name.prefix("now_")

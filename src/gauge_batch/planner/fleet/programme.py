@@ -4,27 +4,24 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from gauge_batch.planner.fleet.solver import Solver, Vector
 from gauge_batch.schema.expressions import Value, c
 
 EXACT_GAP = 1e-5
-MANY_WHOLE = 200  # variables, from which a hurried answer searches only among those that weigh much
-OWNED_WEIGHT = 0.02  # so that owned GPUs come first whatever their power costs, but are not wasted
+
 
 _TRAITS = ("usd", "owned_usd", "shortfall", "untidiness", "least", "most", "whole")
 
 
 class Answer(NamedTuple):
-    values: Vector
+    values: pl.Series
     usd: float  # of what is acquired
     gap: float  # the share by which a better answer might cost less
 
     def of(self, variables: pl.DataFrame) -> pl.DataFrame:
         """Those that are used, with their `value`. One that has no column is a constant 1."""
-        value = pl.lit(pl.Series(self.values)).gather(c.column).fill_null(1.0).round(5)
+        value = pl.lit(self.values).gather(c.column).fill_null(1.0).round(5)
         return variables.with_columns(value=value).filter(c.value > 0).drop("column")
 
 
@@ -67,30 +64,7 @@ class Programme:
 
     def solve(self, gap: float, tidy: bool, rounded: bool) -> Answer:
         """`rounded` first lets instances be fractions, and then looks for whole numbers only near those."""
-        columns = pl.concat(self._columns)
-        usd, owned_usd, shortfall, untidiness, least, most, _ = (np.array(columns[name]) for name in _TRAITS)
-        solver = Solver(columns, pl.concat(pl.collect_all(self._terms, engine="in-memory")), gap > EXACT_GAP)
-        cost = usd + OWNED_WEIGHT * owned_usd
-        served = np.where(shortfall > 0, 0, most)
-        is_large = gap > EXACT_GAP and columns["whole"].sum() > MANY_WHOLE
+        from gauge_batch.planner.fleet.solver import solved  # slow to import, and a grid needs no fleet
 
-        def cheapest(most: Vector, start: Vector | None = None) -> Vector | None:
-            found = solver.lumps_first(cost, least, most, gap) if is_large else None
-            if found is None and rounded and start is None:
-                found = solver.near_fractions(cost, least, most, gap)
-            return solver.minimum(cost, least, most, gap, start) if found is None else found
-
-        if (values := cheapest(served)) is None:
-            start = solver.minimum(shortfall, least, most, 0)
-            assert start is not None, "leaving every job out is always possible"
-            solver.limit(shortfall, shortfall @ start + 0.5)
-            values = cheapest(most, start)
-        assert values is not None
-        reached = solver.gap
-        if tidy:
-            free = (untidiness > 0) & (usd == 0)
-            tidier = solver.minimum(
-                untidiness, np.where(free, least, values), np.where(free, most, values), 1e-6, values
-            )
-            values = values if tidier is None else tidier
-        return Answer(values, float(usd @ values), reached)
+        terms = pl.concat(pl.collect_all(self._terms, engine="in-memory"))
+        return Answer(*solved(pl.concat(self._columns), terms, gap, gap > EXACT_GAP, tidy, rounded))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from gauge_batch.planner.fleet.choices import ON_CAPACITY, Choices, density
@@ -105,6 +104,8 @@ def _best_types(
     rough: pl.DataFrame, overheads: pl.DataFrame, owned: list[int], settings: Settings
 ) -> tuple[list[int], list[int]]:
     """The best set of types that are not owned, and all in the order in which they deserve the solver's time."""
+    import numpy as np  # slow to import, and a grid needs no fleet
+
     least_usd = rough.group_by("job_key", "gpu_index").agg(c.rough_usd.min()).sort("gpu_index", "job_key")
     table = least_usd.pivot("gpu_index", index="job_key").sort("job_key").drop("job_key").fill_null(UNSERVED_USD)
     usd = {int(name): table[name].to_numpy() for name in table.columns}

@@ -13,12 +13,44 @@ Vector = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]
 MOST_NODES = 300  # of branch and bound. A limit on time would make the answer depend on the machine.
 LUMPY_NODES, LUMPY_ROUNDS = 30, 4
+MANY_WHOLE = 200  # variables, from which a hurried answer searches only among those that weigh much
+OWNED_WEIGHT = 0.02  # so that owned GPUs come first whatever their power costs, but are not wasted
 _OPTIONS = {"output_flag": False, "threads": 1}
 # These cost a large programme more time than they save.
 _HURRIED = {
     "mip_allow_restart": False, "mip_heuristic_run_rins": False, "mip_heuristic_run_root_reduced_cost": False,
     "mip_heuristic_run_feasibility_jump": False, "mip_pscost_minreliable": 2,
 }  # fmt: skip
+
+
+def solved(
+    columns: pl.DataFrame, terms: pl.DataFrame, gap: float, hurried: bool, tidy: bool, rounded: bool
+) -> tuple[pl.Series, float, float]:
+    """The values, what they acquire in dollars, and the gap that was reached."""
+    traits = ("usd", "owned_usd", "shortfall", "untidiness", "least", "most")
+    usd, owned_usd, shortfall, untidiness, least, most = (np.array(columns[name]) for name in traits)
+    solver, cost = Solver(columns, terms, hurried), usd + OWNED_WEIGHT * owned_usd
+    served = np.where(shortfall > 0, 0, most)
+    is_large = hurried and columns["whole"].sum() > MANY_WHOLE
+
+    def cheapest(most: Vector, start: Vector | None = None) -> Vector | None:
+        found = solver.lumps_first(cost, least, most, gap) if is_large else None
+        if found is None and rounded and start is None:
+            found = solver.near_fractions(cost, least, most, gap)
+        return solver.minimum(cost, least, most, gap, start) if found is None else found
+
+    if (values := cheapest(served)) is None:
+        start = solver.minimum(shortfall, least, most, 0)
+        assert start is not None, "leaving every job out is always possible"
+        solver.limit(shortfall, shortfall @ start + 0.5)
+        values = cheapest(most, start)
+    assert values is not None
+    reached = solver.gap
+    if tidy:
+        free = (untidiness > 0) & (usd == 0)
+        tidier = solver.minimum(untidiness, np.where(free, least, values), np.where(free, most, values), 1e-6, values)
+        values = values if tidier is None else tidier
+    return pl.Series(values), float(usd @ values), reached
 
 
 def _scale(cost: Vector) -> float:
