@@ -93,7 +93,7 @@ def finish(problems: Iterable[Problem]) -> None:
         raise click.exceptions.Exit(REFUSED)
 
 
-def emit(frame: "pl.DataFrame", form: str, output: Path | None = None) -> None:
+def emit(frame: "pl.DataFrame | pl.LazyFrame", form: str, output: Path | None = None) -> None:
     from gauge_batch.report import tables
     from gauge_batch.report.files import write_whole
 

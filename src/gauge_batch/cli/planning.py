@@ -181,8 +181,9 @@ def estimate(
 ) -> None:
     """One row for each scenario in FILE, in order. A blank size is 1, and a row with no gpu still gets its memory."""
     from gauge_batch.calibration.corrections import calibrated
+    from gauge_batch.schema.frames import STREAMED_FROM_ROWS, collect
     from gauge_batch.store.written_plan import load
-    from gauge_batch.workload import estimates
+    from gauge_batch.workload.estimates import estimates
 
     output = _output(
         output,
@@ -198,14 +199,17 @@ def estimate(
 
         tell(f"warning: {doubt}" for doubt in doubts(runs_compared(loaded)))
     with phase("Estimating"):
-        frame = estimates.estimate(loaded)
-    tell(_notes(loaded.scenarios, frame.lazy()))
+        rows, count = estimates(loaded), loaded.scenarios.height
+        # A long CSV goes out as it is worked out, and is never held whole.
+        rows = rows if form == "csv" and count > STREAMED_FROM_ROWS else collect(rows, count).lazy()
+        said = _notes(loaded.scenarios, collect(rows.select("id", "mode", "notes"), count).lazy())
+    tell(said)
     if form == "table":
         from gauge_batch.report import terminal
 
-        show(terminal.estimates(frame, loaded.source.settings.units))
+        show(terminal.estimates(rows.collect(), loaded.source.settings.units))
     else:
-        common.emit(frame, form, output)
+        common.emit(rows, form, output)
     common.finish(loaded.source.problems)
 
 

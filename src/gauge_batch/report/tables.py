@@ -5,32 +5,40 @@ from typing import BinaryIO
 
 import polars as pl
 
+from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.frames import PLAINLY, collect
 from gauge_batch.schema.problems import printable, shorten
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 
 WIDTH = 110  # of prose in a terminal
-_RISKY = r"(^|[;\t\r\n])(\s*[=+\-@])"
+WRITTEN_AT_ONCE = 25_000  # rows; few enough that each batch reuses the last one's memory
+_BREAK, _FORMULA = r"[;\t\r\n]", r"\s*[=+\-@]"
 # No need to look in these.
-OUR_WORDS = {name for name, column in SCENARIO_COLUMNS.items() if column.choices} | {"verdict", "bound"}
+OUR_WORDS = {name for name, column in SCENARIO_COLUMNS.items() if column.choices} | {"verdict", "bound", "evidence"}
 
 
-def write(frame: pl.DataFrame, form: str, file: BinaryIO) -> None:
+def write(rows: pl.DataFrame | pl.LazyFrame, form: str, file: BinaryIO) -> None:
     if form == "parquet":
-        frame.write_parquet(file)
+        collect(rows.lazy()).write_parquet(file)
     elif form == "json":
-        file.write(frame.write_json().encode() + b"\n")
+        file.write(collect(rows.lazy()).write_json().encode() + b"\n")
     else:
-        _defused(frame).write_csv(file)
+        with pl.Config(streaming_chunk_size=WRITTEN_AT_ONCE):
+            _defused(rows.lazy()).sink_csv(file, optimizations=PLAINLY)
 
 
-def _defused(frame: pl.DataFrame) -> pl.DataFrame:
+def _defused(rows: pl.LazyFrame) -> pl.LazyFrame:
     """A leading apostrophe keeps a spreadsheet from running the user's text as a formula.
 
     One that splits on semicolons or tabs would start a new cell inside the text, so those places get one too.
     """
-    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in OUR_WORDS]
-    risky = frame.lazy().select(pl.col(texts).str.contains(_RISKY).any()).collect()
-    return frame.with_columns(pl.col(found.name).str.replace_all(_RISKY, "$1'$2") for found in risky if found.item())
+    texts = [c(name) for name, dtype in rows.collect_schema().items() if dtype == pl.String and name not in OUR_WORDS]
+
+    def defused(cells: pl.Expr) -> pl.Expr:
+        is_risky = cells.str.contains(f"^{_FORMULA}") | cells.str.contains(_BREAK + _FORMULA)  # quicker apart
+        return when(is_risky, cells.str.replace_all(f"(^|{_BREAK})({_FORMULA})", "$1'$2"), cells)
+
+    return rows.with_columns(map(defused, texts))
 
 
 def plain(

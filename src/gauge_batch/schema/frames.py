@@ -15,6 +15,8 @@ AnyFrame = TypeVar("AnyFrame", pl.DataFrame, pl.LazyFrame)
 DataType = pl.DataType | type[pl.DataType]
 
 STREAMED_FROM_ROWS = 5000  # below this, setting up the stream takes longer than the work
+# Formulas name their shared parts already, so the search for common subexpressions would only cost time.
+PLAINLY = pl.QueryOptFlags(comm_subexpr_elim=False, comm_subplan_elim=False, cluster_with_columns=False)
 _COUNTED = [
     "bytes",
     "parameters",
@@ -37,10 +39,8 @@ _LARGEST_WHOLE = 9e18  # past it a figure is held there, since 64 bits would wra
 
 
 def collect(frame: pl.LazyFrame, rows: int = STREAMED_FROM_ROWS) -> pl.DataFrame:
-    """Formulas name their shared parts already, so the search for common subexpressions would only cost time."""
     engine: Literal["streaming", "in-memory"] = "streaming" if rows >= STREAMED_FROM_ROWS else "in-memory"
-    flags = pl.QueryOptFlags(comm_subexpr_elim=False, comm_subplan_elim=False, cluster_with_columns=False)
-    return frame.collect(engine=engine, optimizations=flags)
+    return frame.collect(engine=engine, optimizations=PLAINLY)
 
 
 class Frame:

@@ -8,10 +8,11 @@ from gauge_batch.estimator.support.rules import Support
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Gpu
-from gauge_batch.schema.frames import PLACEMENTS, STREAMED_FROM_ROWS, collect
+from gauge_batch.schema.frames import PLACEMENTS, collect
 from gauge_batch.schema.quantity import names, names_in
 from gauge_batch.search.layouts import with_fixed_batch
 from gauge_batch.search.sizing import Floor, Scored, Sized
+from gauge_batch.workload.staged import Staged
 from gauge_batch.workload.workload import Kind, Workload
 
 FIGURES = names(
@@ -19,28 +20,6 @@ FIGURES = names(
     Sized.time_score, Sized.total_gpus, Sized.has_demand, Sized.spans_nodes, Sized.mtok_gpu_hours,
 )  # fmt: skip
 _OF_GPU = names(Gpu.gpus_per_node, Gpu.link_domain, Gpu.capacity_bytes)
-
-
-class Staged:
-    """A frame that is joined to many rows. A column with one value throughout is not copied, but made again."""
-
-    def __init__(self, frame: pl.DataFrame, key: str) -> None:
-        self._key, self.columns = key, frame.columns
-        same = [x for x in frame.drop(key) if _is_uniform(x)] if frame.height >= STREAMED_FROM_ROWS // 10 else []
-        self.varying = frame.drop(x.name for x in same).rechunk().lazy()
-        self._same = [pl.lit(x[0], x.dtype).alias(x.name) for x in same]
-
-    def beside(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return self.filled(rows.join(self.varying, on=self._key))
-
-    def filled(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows.with_columns(self._same)
-
-
-def _is_uniform(values: pl.Series) -> bool:
-    if values.has_nulls():
-        return values.null_count() == len(values)
-    return values.dtype in (pl.Float64, pl.Boolean) and values[0] == values[-1] and values.min() == values.max()
 
 
 class Candidates:
@@ -80,7 +59,8 @@ class Candidates:
     def staged(self, layouts: pl.DataFrame, wanted: Collection[str]) -> Staged:
         """What depends on the scenario and the layout alone, before the rows multiply by GPUs and counts."""
         keep = ["layout", *(name for name in PLACEMENTS.columns if name in layouts)]
-        return Staged(collect(self.graph.stage(self.kind.rows(layouts.lazy()), wanted, keep), layouts.height), "layout")
+        figures = collect(self.graph.stage(self.kind.rows(layouts.lazy()), wanted, keep), layouts.height)
+        return Staged(figures, "layout", layouts.height)
 
     def evaluated(self, keys: pl.DataFrame, staged: Staged, wanted: Collection[str]) -> pl.DataFrame:
         """`keys` has a `layout` and a `pair` on each row, and may bring figures that are known already."""

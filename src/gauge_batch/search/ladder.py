@@ -9,8 +9,9 @@ from gauge_batch.schema.expressions import c, least, when
 from gauge_batch.schema.frames import collect
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import names
-from gauge_batch.search.candidates import Candidates, Staged
+from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.layouts import MAX_SEARCHED_GPUS, count_ladder, is_useful_stage, on_fast_link, takes_whole_steps
+from gauge_batch.workload.staged import Staged
 
 PROBED_RUNGS = (0, 2, 8, 2**16)  # in rounds, since most lines fit on one of their first
 _SHAPE = ["ranks", "pinned_ranks", "gpus", "tp", "pp", "zero", "zero_pinned", "has_zero_1", "offloads", "widest_gpus"]

@@ -42,15 +42,17 @@ def read_scenarios(
         raise InputError("has a header but no scenarios")
     typed: dict[str, pl.Expr] = {}
     standard: dict[str, pl.Expr] = {}
+    parsed = [name for name in table.positions if name in table.columns and table.columns[name].kind != "label"]
+    distinct = table.frame.select(pl.col(parsed).unique().implode())
     for name in table.positions:
-        if name.startswith(OWN) or table.columns[name].kind == "label":
+        if name not in parsed:
             long = table.frame.filter(pl.col(name).str.len_chars() > limits.cell_characters)[ROW]
             table.refuse(long.to_list(), name, f"is longer than the limit of {limits.cell_characters:,} characters")
             standard[name] = shown_text(pl.col(name))
             if not name.startswith(OWN):  # a label is its value, whatever its number format adds
                 typed[name] = standard[name] = shown_text(pl.col(name).str.split_exact(UNIT, 0).struct[0])
         else:
-            typed[name], standard[name] = _column(table, name, finders.get(name, str))
+            typed[name], standard[name] = _column(table, name, distinct[name][0], finders.get(name, str))
     if table.spilt_rows:  # or they would pass, cut short, when the written workbook is planned
         key = next(name for name in KEYS if name in standard)
         spilt = pl.col(ROW).is_in(list(table.spilt_rows))
@@ -71,10 +73,10 @@ def read_scenarios(
     )
 
 
-def _column(table: Table, name: str, find: Callable[[str], str]) -> tuple[pl.Expr, pl.Expr]:
+def _column(table: Table, name: str, distinct: pl.Series, find: Callable[[str], str]) -> tuple[pl.Expr, pl.Expr]:
     """The column's typed values, as lists if any cell holds several, and its standard spelling."""
     column, text, dtype = table.columns[name], pl.col(name), cell_type(table.columns[name])
-    texts = table.frame[name].unique().to_frame()
+    texts = distinct.to_frame(name)
     plain = pl.lit(None, dtype)
     if column.kind == "count" and not table.units[name]:  # plain digits never reach Python
         number = text.cast(pl.Int64, strict=False)
@@ -100,7 +102,8 @@ def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     number = pl.col("job").cast(pl.String)
     if "id" not in frame:
         return frame.with_columns(id=number)
-    frame = frame.with_columns(pl.col("id").fill_null(number))
+    if frame["id"].has_nulls():
+        frame = frame.with_columns(pl.col("id").fill_null(number))
     repeated = ~pl.col("id").is_first_distinct()
     if frame["id"].n_unique() == frame.height:
         return frame

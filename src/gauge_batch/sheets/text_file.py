@@ -38,7 +38,7 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
         return Grid(
             "", _cells(_unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits), "\0", limits), delimiter
         )
-    return Grid("", _cells(pl.Series([text]).str.split("\n")[0], delimiter, limits), delimiter)
+    return Grid("", _cells(pl.Series(text.split("\n")), delimiter, limits), delimiter)
 
 
 def _with_tidy_quotes(text: str, delimiter: str) -> str:

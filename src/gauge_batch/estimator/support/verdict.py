@@ -25,7 +25,7 @@ class Shown(Quantities):
 
 
 def size(value_bytes: pl.Expr) -> pl.Expr:
-    return figure(value_bytes / Shown.unit_bytes) + " " + SETTING.units
+    return figure(value_bytes / Shown.unit_bytes) + (" " + SETTING.units)
 
 
 class Judged(Verdict):
@@ -40,6 +40,7 @@ class Judged(Verdict):
         when(Support.unsupported, pl.lit(UNSUPPORTED, pl.Int8), memory_code), "That, or 3 if it cannot start.", "code"
     )
     verdict = redefine(verdict_code.replace_strict(dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String))
+    limit_words = formula(size(Figure.limit_bytes), "The limit, as people read it.", TEXT)
     room_words = formula(pl.lit("the device offers"), "Whose limit it is.", TEXT)
     held_words = formula(pl.lit(""), "How much of the batch there is room for.", TEXT)
     memory_reason = formula(
@@ -49,7 +50,7 @@ class Judged(Verdict):
                 "needs {} a GPU, {} more than the {} that {}{}",
                 size(Figure.needed_bytes),
                 size(Figure.needed_bytes - Figure.limit_bytes),
-                size(Figure.limit_bytes),
+                limit_words,
                 room_words,
                 held_words,
             ),
@@ -58,7 +59,7 @@ class Judged(Verdict):
                 pl.format(
                     "needs {} of the {} that {}, and the error band{} reaches {}",
                     size(Figure.needed_bytes),
-                    size(Figure.limit_bytes),
+                    limit_words,
                     room_words,
                     text(Yours.memory_factor > 1, ", as your runs widen it,", ""),
                     size(Figure.needed_high_bytes),
