@@ -46,6 +46,7 @@ def test_imports_point_one_way(layer):
 @pytest.mark.parametrize(("arguments", "unwanted"), [
     (["--help"], "polars openpyxl jinja2"), (["plan", "--help"], "polars openpyxl jinja2"),
     (["plan", str(EXAMPLES / "fine-tuning-budget.csv")], "starlette uvicorn scipy"),
+    (["plan", str(EXAMPLES / "grid.csv")], "numpy highspy openpyxl"),
 ])  # fmt: skip
 def test_commands_import_only_what_they_need(arguments, unwanted):
     done = subprocess.run(

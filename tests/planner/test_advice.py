@@ -9,6 +9,7 @@ import pytest
 from conftest import CHAT, SMALL, market, planned, quote
 
 from gauge_batch.planner.advice import fixes
+from gauge_batch.report.notices import remarks
 
 
 def test_an_owned_clusters_known_answers(sheet):
@@ -176,3 +177,4 @@ def test_what_ifs_stop_at_their_limit_over_all_jobs(monkeypatch):
     monkeypatch.setattr("gauge_batch.planner.advice.what_ifs.WHAT_IF_SCENARIOS", 2)
     found = planned([SMALL | {"requests_per_s": load} for load in (1, 2, 3)])
     assert sorted(set(found.advice.what_ifs["base"])) == [0, 1]
+    assert "What-ifs stop at their limit, so 1 job got none; plan those on their own." in remarks(found, 5)

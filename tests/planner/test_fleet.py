@@ -257,3 +257,15 @@ def test_max_gpu_types_trades_cost_for_one_type():
     two, one = (fleet(rows, catalog=gpus, only_gpus="Alpha, Bravo", max_gpu_types=n) for n in (2, 1))
     assert (two.usd, one.usd) == pytest.approx((4 * HOURS, 6 * HOURS))
     assert [(x.kind, x.ledger.usd) for x in two.rivals] == [("one_type", pytest.approx(one.usd))]
+
+
+def test_a_poor_rounding_of_growing_demand_is_searched_further(monkeypatch):
+    """In fractions the cheap instance of 64 wins, and rounded up it is far too large."""
+    rows = [service(3, growth_per_year=0.5)]
+    offers = [offer(64, "1y", gpus=64), offer(2, "1y", gpus=1)]
+    found = fleet(rows, offers, horizon_months=12)
+    assert set(found.table()["gpus"] / found.table()["instances"]) == {1} and found.gap < 1e-4
+    monkeypatch.setattr("gauge_batch.planner.fleet.solver.MANY_VARIABLES", 0)
+    monkeypatch.setattr("gauge_batch.planner.fleet.solver.FAIR_GAP", 1.0)
+    rounded = fleet(rows, offers, horizon_months=12)
+    assert rounded.usd * (1 - rounded.gap) <= found.usd * 1.0001 and rounded.usd > 2 * found.usd

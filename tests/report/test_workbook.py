@@ -267,3 +267,13 @@ def test_init_writes_a_starter_that_plans():
     assert result.exit_code == 0 and [row["rank"] for row in rows_of(result)] == [1] * 96
     assert book.sheetnames[0] == "Scenarios" and book["Scenarios"].max_column == 5
     assert "over 36 months" in run("plan", "scenarios.xlsx", "--sheet", "Jobs", "--no-report").stdout
+
+
+def test_past_the_scenarios_that_open_each_pick_has_its_launcher_and_the_advice_states_its_limits(sheet, monkeypatch):
+    monkeypatch.setattr("gauge_batch.planner.plan.OPENED_SCENARIOS", 1)
+    monkeypatch.setattr("gauge_batch.report.workbook.results.EXPLAINED_SCENARIOS", 1)
+    run("plan", sheet(CHAT | {"id": "a"}, CHAT | {"id": "b"}))
+    (path,) = Path("reports").glob("*.xlsx")
+    assert all("vllm serve" in row["Launcher settings"] for row in table(path, "Picks"))
+    said = [cell for (cell,) in openpyxl.load_workbook(path)["Summary"].iter_rows(max_col=1, values_only=True)]
+    assert "Why not has the other GPUs of the first 1 of 2 jobs." in said

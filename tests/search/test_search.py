@@ -288,3 +288,44 @@ def test_a_chunk_holds_a_bounded_number_of_candidates(monkeypatch, row, weight):
         done = []
         searched(rows, monkeypatch, progress=done.append)
         assert done == sizes
+
+
+def _best_of_each_gpu(rows, **how):
+    market = Market(Workload(load(pl.DataFrame(rows), settings={"only_gpus": "l4, a100-sxm-40gb, h100, gb200"}), True))
+    found = search(market.work, market.searched_gpus(), **how).filter("meets_targets", verdict_code=0)
+    figures = pl.col("gpus", "total_gpus", "mtok_gpu_hours").min()
+    best = found.group_by("scenario", "gpu_index").agg(figures, pl.col("score").filter("listed").sort())
+    return best.sort("scenario", "gpu_index")
+
+
+def test_passing_over_long_pipelines_changes_nothing_that_is_listed():
+    """Stages are most uneven with few layers, a large head or layers that differ, and then more of them help most."""
+    models = "llama-3.2-1b, gemma-2-2b, gpt-oss-20b, nemotron-super-49b, llama-3.1-405b"
+    rows = {"model": [models], "batch_size": "1, 64, 512", "output_length": "1, 200"}
+    pruned = _best_of_each_gpu(rows)
+    assert pruned.height > 100 and pruned.equals(_best_of_each_gpu(rows, exhaustive=True))
+
+
+@pytest.mark.parametrize("framework", ["vllm", "transformers"])
+def test_under_a_load_long_pipelines_are_kept_where_they_matter(monkeypatch, framework):
+    rows = {
+        "model": ["qwen2.5-32b, llama-3.1-405b"], "framework": framework, "requests_per_s": "1, 300",
+        "max_ttft_ms": "2000, 20000", "max_tpot_ms": 400,
+    }  # fmt: skip
+    pruned = _best_of_each_gpu(rows)
+    monkeypatch.setattr("gauge_batch.search.serving.SHORT_GPUS", math.inf)
+    assert (pruned["gpus"] > 8).any() and pruned.equals(_best_of_each_gpu(rows))
+
+
+def test_where_only_tight_options_run_the_best_and_the_smallest_are_found():
+    rows = pl.DataFrame(
+        {"model": ["llama-3.1-8b"], "optimizer": "adamw", "framework": "deepspeed", "batch_size": "4, 6, 8, 12, 16, 20"}
+    )
+    market = Market(Workload(load(rows, settings={"only_gpus": GPUS})))
+
+    def tight(**how):
+        found = search(market.work, market.searched_gpus(), **how).filter("meets_targets", "listed")
+        only = found.filter((pl.col("verdict_code") == 1).all().over("scenario", "gpu_index"))
+        return only.group_by("scenario", "gpu_index").agg(pl.col("score", "gpus").min()).sort("scenario", "gpu_index")
+
+    assert tight().height and tight().equals(tight(exhaustive=True))

@@ -202,7 +202,7 @@ def estimate(
         rows, count = estimates(loaded), loaded.scenarios.height
         # A long CSV goes out as it is worked out, and is never held whole.
         rows = rows if form == "csv" and count > STREAMED_FROM_ROWS else collect(rows, count).lazy()
-        said = _notes(loaded.scenarios, collect(rows.select("id", "mode", "notes"), count).lazy())
+        said = _notes(loaded.scenarios, rows)
     tell(said)
     if form == "table":
         from gauge_batch.report import terminal

@@ -1,6 +1,7 @@
 """One plan from scenarios: search, price, rank, and conclude."""
 
 import datetime
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -52,16 +53,19 @@ class Plan:
 
     def conclude(self) -> None:
         """Works out all that the reports show, in two lanes, since the solver and much of Polars use one core."""
-        is_small = self.jobs.height <= OPENED_SCENARIOS  # else two passes over the ranking at once take much memory
-
-        def beside() -> object:
-            review = self.fleet and (self.fleet.challengers, self.fleet.trials)
-            return review, self.cautions, is_small and (self.contenders, self.first_options)
-
-        with ThreadPoolExecutor(1) as pool:
-            other = pool.submit(beside)
-            _ = self.picks, self.grid, self.advice, self.curves, self.measured
-            other.result()
+        tasks: list[Callable[[], object]] = [
+            lambda: (self.fleet and (self.fleet.challengers, self.fleet.trials), self.cautions),
+            lambda: (self.picks, self.grid, self.advice, self.curves, self.measured),
+            lambda: self.contenders,
+            lambda: self.first_options,
+        ]
+        _ = self.jobs, self.opened  # which they share
+        pool = ThreadPoolExecutor(2)
+        try:
+            for task in [pool.submit(task) for task in tasks]:
+                task.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     @cached_property
     def options(self) -> pl.DataFrame:

@@ -26,7 +26,12 @@ def conclusion(plan: Plan) -> list[str]:
     """A few sentences. A grid comes first."""
     grid = _of_grid(plan) if plan.grid.is_asked else []
     jobs = _of_jobs(plan, plan.fleet) if plan.fleet else []
-    return [grid[0], *jobs] if grid and jobs else [*(grid or jobs), *carried.sentence(plan)]
+    if not (grid and jobs):
+        return [*(grid or jobs), *carried.sentence(plan)]
+    if plan.fleet and plan.fleet.lines.height:
+        which = f"the {count:,} jobs" if (count := plan.job_picks.height) > 1 else "the job"
+        jobs[0] = f"For {which} with a demand, {jobs[0][0].lower()}{jobs[0][1:]}"
+    return [grid[0], *jobs]
 
 
 def configuration(row: Row) -> str:

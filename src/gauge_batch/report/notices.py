@@ -7,6 +7,7 @@ import polars as pl
 
 from gauge_batch.report.words import RENT_CREDIT, Row, count, usd
 from gauge_batch.schema.expressions import c
+from gauge_batch.schema.frames import collect
 from gauge_batch.schema.settings import RANK_BY, SETTING_COLUMNS, Settings
 from gauge_batch.schema.source import OFFERED_BASIS, Source
 
@@ -44,7 +45,7 @@ def price_basis(gpu: Row) -> tuple[str, str]:
 def notes(scenarios: pl.LazyFrame, most: int) -> list[tuple[str, str, int, int]]:
     """Each distinct note once, with the first id that has it, and how many ids and scenarios do."""
     noted = scenarios.drop_nulls("notes").group_by("notes", maintain_order=True)
-    return noted.agg(c.id.first(), ids=c.id.n_unique(), scenarios=pl.len()).head(most).collect().rows()
+    return collect(noted.agg(c.id.first(), ids=c.id.n_unique(), scenarios=pl.len()).head(most)).rows()
 
 
 def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
@@ -54,9 +55,12 @@ def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
 
 
 def remarks(plan: "Plan", most: int) -> list[str]:
-    """The notes on the scenarios, as sentences."""
+    """The notes on the scenarios and on the advice, as sentences."""
     assumed = [f"{said[0].upper()}{said[1:]}." for said in assumed_mode(plan.market.work.given, plan.scenarios)]
-    return assumed + [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, most)]
+    noted = [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, most)]
+    if unasked := plan.advice.jobs_without_what_ifs:
+        noted.append(f"What-ifs stop at their limit, so {count(unasked, 'job')} got none; plan those on their own.")
+    return assumed + noted
 
 
 def doubts(source: Source) -> list[str]:

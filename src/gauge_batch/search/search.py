@@ -22,7 +22,7 @@ from gauge_batch.workload.workload import Kind, Workload
 
 Progress = Callable[[int], None]
 CHUNK_CANDIDATES = 3_000_000  # layouts × GPUs at a time, which bounds the memory
-CHUNKS_AT_ONCE = 2
+CHUNKS_AT_ONCE = min(max(pl.thread_pool_size(), 2), 4)
 PINNED_GPU_WEIGHT = 8  # a scenario on one GPU still has its layouts to stage
 
 
@@ -62,7 +62,7 @@ def search(
         options = kept(options, every_miss, not chunk.kind.training, usual)
         return OPTIONS.of(options), step.pairs.join(options, on="pair", how="anti")
 
-    # Polars plans a query on one core, so a second chunk runs meanwhile.
+    # Polars plans a query on one core, so other chunks run meanwhile.
     pool, found, missing = ThreadPoolExecutor(CHUNKS_AT_ONCE), [], []
     try:
         for chunk, task in [(chunk, pool.submit(searched, chunk)) for chunk in _chunks(work, open_gpus.len())]:

@@ -147,4 +147,5 @@ class PerToken(Quantities, only="decodes"):
 
 def touched_share(tokens: pl.Expr) -> pl.Expr:
     """Of the experts. Routing is skewed, so a batch touches fewer than uniform draws would."""
-    return 1 - (1 - Shape.routed_share) ** (tokens**Constant.routing_spread)
+    share = Shape.routed_share
+    return when((share > 0) & (share < 1), 1 - (1 - share) ** (tokens**Constant.routing_spread), share)

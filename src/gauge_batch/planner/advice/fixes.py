@@ -6,7 +6,7 @@ from itertools import combinations
 import polars as pl
 
 from gauge_batch.planner.advice.changes import ANY_GPU, DROP_LIMITS, EFFECTS, changes, read_of_the_pick
-from gauge_batch.planner.advice.what_ifs import what_if_rows
+from gauge_batch.planner.advice.what_ifs import what_if_rows, worth_asking
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, text, when
@@ -23,6 +23,7 @@ class Advice:
 
     fixes: pl.DataFrame
     what_ifs: pl.DataFrame
+    jobs_without_what_ifs: int = 0
 
 
 def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
@@ -37,9 +38,10 @@ def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -
         base=c.scenario, max_gpus=pl.lit(None, pl.Float64), measured_factor=pl.lit(None, pl.Float64)
     )
     bases = _bases(market, rows, not_on_owned)
-    asked = pl.concat([_changed(bases, _first_sets(bases)), what_if_rows(rows)], how="diagonal_relaxed")
+    contending, unasked = worth_asking(rows)
+    asked = pl.concat([_changed(bases, _first_sets(bases)), what_if_rows(contending)], how="diagonal_relaxed")
     if asked.is_empty():
-        return Advice(pl.DataFrame(), pl.DataFrame())
+        return Advice(pl.DataFrame(), pl.DataFrame(), unasked)
     varied, first = _searched(market, asked)
     what_ifs = first.filter(c.mask.is_null()).sort(c.rank.is_null(), "verdict_code", "cost", "scenario")
     what_ifs = what_ifs.unique(["base", "change"], keep="first").sort("base", "change")
@@ -54,7 +56,7 @@ def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -
         c.effect.replace_strict(dict(enumerate(EFFECTS))), on_owned=c.total_gpus <= c.owned
     )
     fixes = both.filter(c.mask.is_not_null()).sort("base", "target", maintain_order=True)
-    return Advice(fixes, both.filter(c.mask.is_null()))
+    return Advice(fixes, both.filter(c.mask.is_null()), unasked)
 
 
 def _searched(market: Market, asked: pl.DataFrame) -> tuple[Market, pl.DataFrame]:

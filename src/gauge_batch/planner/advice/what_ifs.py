@@ -10,8 +10,11 @@ LOOSER = 1.6
 LONG_PROMPT = 5  # times the output, from which a prefix cache is worth asking about
 
 
-def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
-    """All the alternatives of a job's deciding case compete again, since another may win under the new demand."""
+def worth_asking(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """All the alternatives of a job's deciding case, since another may win under the new demand.
+
+    And how many jobs are past the limit.
+    """
     jobs = rows.filter(c.counted, c.answered).select("job_key", base=c.scenario, counted_days=c.now_days)
     demanding = c.now_requests_per_s.is_not_null() | c.now_days.is_not_null()
     rows = (
@@ -20,8 +23,12 @@ def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
         .filter(demanding, c.contends)
         .sort("job_key", "scenario")
     )
-    rows = rows.filter(pl.len().over("job_key") <= WHAT_IF_SCENARIOS).with_row_index("place")
-    rows = rows.filter(c.place.max().over("job_key") < WHAT_IF_SCENARIOS).drop("place")
+    first = rows.filter(pl.len().over("job_key") <= WHAT_IF_SCENARIOS).with_row_index("place")
+    first = first.filter(c.place.max().over("job_key") < WHAT_IF_SCENARIOS).drop("place")
+    return first, rows["job_key"].n_unique() - first["job_key"].n_unique()
+
+
+def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(target=pl.lit(None, pl.String), effect=0)
     loads, limits = c("requests_per_s", "average_requests_per_s"), c("max_ttft_ms", "max_tpot_ms")
     serving = rows.filter(c.now_requests_per_s.is_not_null())

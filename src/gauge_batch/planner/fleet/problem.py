@@ -58,7 +58,7 @@ class Problem:
                 c.trains & c.way.is_in(taken["way"].implode()) & (taken.height * self.fine.periods.height <= FINE_TERMS)
             ) | ~c.job_key.is_in(taken["job_key"].implode())
             few = few.among(few.legs.filter(c.choice.is_in(taken["choice"].implode()) | again))
-        rounded = many and self.coarse.periods.height < self.fine.periods.height
+        rounded = self.coarse.periods.height < self.fine.periods.height
         solution = Model(few, self.fine, self.settings).solve(effort.gap if many else EXACT_GAP, True, rounded)
         return replace(solution, by_shortcut=cut or coarse)
 

@@ -1,6 +1,8 @@
 """HiGHS, and the steps by which a large programme gets a good answer quickly."""
 
+import itertools
 import math
+from typing import Any
 
 import highspy
 import numpy as np
@@ -12,6 +14,9 @@ from gauge_batch.schema.expressions import c
 Vector = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]
 MOST_NODES = 300  # of branch and bound. A limit on time would make the answer depend on the machine.
+MOST_ROOT_ROUNDS = 50  # of cuts before the first branch, once the gap is not poor
+FRACTIONS_GAP, FAIR_GAP, POOR_GAP = 0.002, 0.01, 0.05
+MANY_VARIABLES = 1000  # from which the last per cent of a month-by-month fleet can take minutes
 LUMPY_NODES, LUMPY_ROUNDS = 30, 4
 MANY_WHOLE = 200  # variables, from which a hurried answer searches only among those that weigh much
 OWNED_WEIGHT = 0.02  # so that owned GPUs come first whatever their power costs, but are not wasted
@@ -32,11 +37,14 @@ def solved(
     solver, cost = Solver(columns, terms, hurried), usd + OWNED_WEIGHT * owned_usd
     served = np.where(shortfall > 0, 0, most)
     is_large = hurried and columns["whole"].sum() > MANY_WHOLE
+    enough = POOR_GAP if hurried else FAIR_GAP if len(cost) > MANY_VARIABLES else gap
 
     def cheapest(most: Vector, start: Vector | None = None) -> Vector | None:
         found = solver.lumps_first(cost, least, most, gap) if is_large else None
-        if found is None and rounded and start is None:
-            found = solver.near_fractions(cost, least, most, gap)
+        if found is None and rounded:
+            found = solver.near_fractions(cost, least, most, max(gap, FRACTIONS_GAP))
+            if found is not None and solver.gap > enough:
+                found = solver.bettered(cost, least, most, gap, found)
         return solver.minimum(cost, least, most, gap, start) if found is None else found
 
     if (values := cheapest(served)) is None:
@@ -95,6 +103,21 @@ class Solver:
         values = self.minimum(cost, np.where(whole, low, least), np.where(whole, high, most), gap)
         if values is not None:
             self.gap = 1 - bound / float(cost @ values) if bound else 0.0
+        return values
+
+    def bettered(self, cost: Vector, least: Vector, most: Vector, gap: float, last: Vector) -> Vector | None:
+        """A search from the last answer, whose bound still holds. It counts its work, not the time."""
+        bound, rounds = float(cost @ last) * (1 - self.gap), itertools.count()
+
+        def watch(event: Any) -> None:
+            is_stuck = not event.data_out.mip_node_count and next(rounds) >= MOST_ROOT_ROUNDS
+            event.interrupt(is_stuck and min(self.gap, event.data_out.mip_gap) <= POOR_GAP)
+
+        self._highs.cbMipInterrupt.subscribe(watch)
+        values = self.minimum(cost, least, most, gap, last)
+        self._highs.cbMipInterrupt.unsubscribe(watch)
+        if values is not None and bound:
+            self.gap = min(self.gap, max(1 - bound / float(cost @ values), 0.0))
         return values
 
     def lumps_first(self, cost: Vector, least: Vector, most: Vector, gap: float) -> Vector | None:

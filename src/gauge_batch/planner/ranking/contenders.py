@@ -2,16 +2,23 @@
 
 import polars as pl
 
-from gauge_batch.planner.ranking.details import detailed
+from gauge_batch.planner.ranking.details import outlined
 from gauge_batch.planner.ranking.judging import Cost, Why
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, figure, joined, say, text, when
-from gauge_batch.schema.frames import PLACEMENTS
-from gauge_batch.schema.outputs import FITS
+from gauge_batch.schema.frames import PLACEMENTS, collect
+from gauge_batch.schema.outputs import FITS, Figure, Load, Size, Trust
 from gauge_batch.schema.quantity import names
+from gauge_batch.schema.scenario import Row
 from gauge_batch.search.candidates import pair_number
+from gauge_batch.search.sizing import SizedService
 
 RANKS_LISTED = 8
+_FIGURES = names(
+    Row.gpu, Figure.needed_bytes, Figure.limit_bytes, Trust.evidence, Size.replicas, Size.days, Size.usd_per_hour,
+    Size.usd_per_mtok, Size.run_usd, Load.loaded_ttft_ms, Load.loaded_tpot_ms, SizedService.least_ttft_ms,
+    SizedService.least_tpot_ms, SizedService.replica_requests_per_s, SizedService.sized_requests_per_s,
+)  # fmt: skip
 _LOSES = {
     "rent": "the same work costs {}% more",
     "ownership": "costs {}% more to own for the same work",
@@ -43,7 +50,7 @@ def contenders(market: Market, ranking: pl.DataFrame) -> pl.DataFrame:
     )
     missed = market.evaluate(below.select("pair", *PLACEMENTS.columns), names(Why.option_reason))
     why_not_fewer = missed.select("pair", why_not_fewer=say("on {}: {}", c.gpus, c.option_reason))
-    shown = detailed(market, rows.filter(c.leads | c.listed))
+    shown = collect(outlined(market, rows.filter(c.leads | c.listed), *_FIGURES), 0)
     gap = c.cost / c.cost.first().over("scenario") - 1
     percent = (100 * gap).round(0).cast(pl.Int64, strict=False)
     loses = text(

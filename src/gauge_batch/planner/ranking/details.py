@@ -39,6 +39,9 @@ class AtPeak(Quantities):
 
 
 _JUDGED = names(Cost.passes, Cost.cost, Scored.score, Sized.time_score, Sized.has_demand, Judged.verdict_code)
+_OUTLINE = names(
+    Size.total_gpus, Why.option_reason, Scored.meets_targets, Verdict.verdict, Figure.tokens_per_s_per_gpu, Rank.dp
+)
 # The working that the reports, the advice and the launchers read, beside the published figures.
 _WORKING = names(
     Memory.peak_moment, Memory.peak_growing_bytes, Memory.peak_activations_bytes, Rank.dp, Rank.expert_shards,
@@ -95,17 +98,14 @@ def _status() -> pl.Expr:
     return text(c.passes | (c.verdict_code > TIGHT), c.verdict, ruled_out)
 
 
-def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
+def outlined(market: Market, options: pl.DataFrame, *wanted: str) -> pl.LazyFrame:
+    """With their labels, their `layout`, their `status` and its `reason`, and the `wanted` figures."""
     # A GPU with no layout at all was never evaluated, so the ranking's own figures are made again.
-    wanted = (
-        *_JUDGED,
-        *names_in(Verdict, Figure, Trust, Load, Size, AtPeak, NodeDown),
-        *_WORKING,
-        *_LAUNCHED,
-        *PUBLISHED_FROM,
-    )
-    figures = market.evaluate(options.drop(*_JUDGED, "total_gpus", strict=False), wanted)
-    rows = market.work.described(figures).with_columns(
-        reason=c.option_reason, layout=layout(), status=_status(), **as_published()
-    )
-    return collect(rows, options.height)
+    figures = market.evaluate(options.drop(*_JUDGED, "total_gpus", strict=False), (*_JUDGED, *_OUTLINE, *wanted))
+    return market.work.described(figures).with_columns(reason=c.option_reason, layout=layout(), status=_status())
+
+
+def detailed(market: Market, options: pl.DataFrame) -> pl.DataFrame:
+    published = names_in(Verdict, Figure, Trust, Load, Size, AtPeak, NodeDown)
+    rows = outlined(market, options, *published, *_WORKING, *_LAUNCHED, *PUBLISHED_FROM)
+    return collect(rows.with_columns(**as_published()), options.height)

@@ -49,6 +49,7 @@ def _write(plan: Plan, file: BinaryIO) -> None:
     results.write_picks(book, plan, namer)
     limits += filter(None, [results.write_ranking(book, plan, namer)])
     results.write_advice(book, plan, namer)
+    limits += results.advice_limits(plan)
     inputs.write_source(book, plan)
     results.write_assumptions(book, plan)
     results.write_understood(book, plan)

@@ -3,6 +3,7 @@
 import polars as pl
 
 from gauge_batch.planner.advice.changes import EFFECTS
+from gauge_batch.planner.advice.fixes import ADVISED_SCENARIOS
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import launch, notices
 from gauge_batch.report.answer import EVIDENCE_WORDS, conclusion
@@ -140,7 +141,7 @@ def write_picks(book: Book, plan: Plan, namer: Namer) -> None:
     frame = _with_hours(namer.on(plan.picks)).with_columns(
         costs,
         smallest=smallest,
-        launcher=launch.commands(plan.picks.with_columns(c.passes & c.scenario.is_in(plan.opened.implode()))),
+        launcher=launch.commands(plan.picks),
         benchmark=c.scenario.replace_strict(tests, default=None, return_dtype=pl.String),
     )
     frame, memory = _scaled(frame, plan, *_MEMORY)
@@ -173,6 +174,15 @@ def write_ranking(book: Book, plan: Plan, namer: Namer) -> str | None:
         f"Ranking keeps the top {frame.height:,} of {count:,} options, which is its limit; "
         "--format parquet or csv has them all."
     )
+
+
+def advice_limits(plan: Plan) -> list[str]:
+    jobs, failing = plan.job_picks.height, (~plan.picks["passes"]).sum()
+    parts = [
+        *[f"the other GPUs of the first {EXPLAINED_SCENARIOS} of {jobs:,} jobs"] * (jobs > EXPLAINED_SCENARIOS),
+        *[f"fixes for {ADVISED_SCENARIOS} of the {failing:,} scenarios that fail"] * (failing > ADVISED_SCENARIOS),
+    ]
+    return [f"Why not has {', and '.join(parts)}."] if parts else []
 
 
 def write_advice(book: Book, plan: Plan, namer: Namer) -> None:
