@@ -12,6 +12,7 @@ from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import names, names_in
 from gauge_batch.search.candidates import pair_number
+from gauge_batch.search.ordering import POSITION, at_last
 from gauge_batch.search.parallel import clearly_cheaper
 from gauge_batch.search.search import search
 from gauge_batch.search.shortlist import TIES, listed
@@ -59,9 +60,9 @@ class Market:
             options = options.with_columns(budget_use=pl.lit(None, pl.Float64))
         wanted = names(Cost.passes, Cost.miss, Cost.cost, Cost.weighed_score)
         rows = options.lazy().join(self._facts.lazy(), on="gpu_index", maintain_order="left")
-        priced = self.graph.derive(rows, wanted).select(*OPTIONS.columns, *wanted)
-        priced = priced.with_columns(score=Cost.weighed_score).drop("weighed_score")
-        return self._without_narrow_wins(collect(priced, options.height))
+        figures = collect(self.graph.derive(rows, wanted).select(wanted), options.height)
+        priced = options.select(OPTIONS.columns.keys()).with_columns(figures.rename({"weighed_score": "score"}))
+        return self._without_narrow_wins(priced)
 
     def _without_narrow_wins(self, priced: pl.DataFrame) -> pl.DataFrame:
         """The parallel framework may lead only where it is clearly cheaper than the usual one on any GPU, or smaller.
@@ -93,15 +94,20 @@ class Market:
         """In the order shown: ranked options, those that lack only a price, then misses from the nearest."""
         if self.settings.budget_usd or self.settings.rank_by == "ownership":  # then prices reorder one GPU's options
             paired = self.derive(priced, names(Scored.near_enough)).with_columns(pair=pair_number(self.gpus.height))
-            shown = listed(paired, every_miss, c.passes, c.miss).lazy()
-        else:
-            shown = priced.lazy().filter("listed")
+            priced = listed(paired, every_miss, c.passes, c.miss).with_columns(listed=True)
         has_rank = c.passes & c.cost.is_not_null()
         group = when(has_rank, c.verdict_code, when(c.passes, 2 + c.verdict_code, 4)).cast(pl.Int8)
         measure = when(has_rank, c.cost, when(c.passes, c.score, c.miss))
-        ordered = shown.sort("scenario", group, measure, *TIES[:2], "gpu_index", "gpus", *TIES[2:])
-        placed = ordered.with_columns(place=pl.int_range(1, pl.len() + 1).over("scenario"))
-        return RANKING.of(placed.with_columns(rank=when(has_rank, c.place, None))).collect()
+        ties = [*TIES[:2], "gpu_index", "gpus", *TIES[2:]]
+        # The order is found first and the rows are copied once, since a large sheet has millions.
+        keys = priced.lazy().select(
+            "listed", *ties, at=POSITION, turn=c.scenario * 5 + group.cast(pl.UInt32), measure=measure
+        )
+        order = keys.filter("listed").sort("turn", "measure", *ties).select("at").collect(engine="in-memory")
+        ordered = priced[order.to_series()].with_columns(
+            place=POSITION + 1 - at_last(c.scenario.is_first_distinct(), POSITION)
+        )
+        return RANKING.of(ordered.with_columns(rank=when(has_rank, c.place, None)))
 
     def searched_again(self, scenarios: pl.DataFrame) -> tuple["Market", pl.DataFrame]:
         """The market and the ranking of changed scenarios."""
