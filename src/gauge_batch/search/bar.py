@@ -12,19 +12,10 @@ class Bar:
     """For each `tier`, the lowest `merit` that is known on at most so many `gpus`. What fits beats the tight too."""
 
     def __init__(self, known: pl.DataFrame) -> None:
-        own = known.lazy().select("tier", "merit", total_gpus=c.gpus)
-        lean = (
-            best_first(own, c.merit)
-            .filter("is_lean")
-            .select("tier", "total_gpus", merit=c.measure)
-            .collect(engine="in-memory")
-            .lazy()
-        )
-        both = best_first(pl.concat([lean, lean.filter(c.tier % 2 == 0).with_columns(c.tier + 1)]), c.merit).filter(
-            "is_lean"
-        )
-        steps = both.with_columns(key=counted(c.tier, c.total_gpus)).sort("key").collect(engine="in-memory")
-        self.steps, self._keys = steps.select("tier", gpus=c.total_gpus, merit=c.measure), steps["key"]
+        own = _steps(known.lazy()).collect(engine="in-memory").lazy()
+        both = _steps(pl.concat([own, own.filter(c.tier % 2 == 0).with_columns(c.tier + 1)]))
+        steps = both.with_columns(key=counted(c.tier, c.gpus)).sort("key").collect(engine="in-memory")
+        self.steps, self._keys = steps.drop("key"), steps["key"]
         self._before = [pl.lit(self.steps[name].extend_constant(None, 1).shift()) for name in ("tier", "merit")]
 
     def at(self, gpus: pl.Expr) -> pl.Expr:
@@ -37,3 +28,8 @@ class Bar:
     def lowered_by(self, found: pl.DataFrame) -> "Bar":
         better = found.select(self.steps.columns).filter(c.merit < self.at(c.gpus))
         return Bar(pl.concat([self.steps, better])) if better.height else self
+
+
+def _steps(known: pl.LazyFrame) -> pl.LazyFrame:
+    ordered = best_first(known.select("tier", "merit", total_gpus=c.gpus), c.merit)
+    return ordered.filter("is_lean").select("tier", gpus=c.total_gpus, merit=c.measure)

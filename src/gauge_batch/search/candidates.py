@@ -9,7 +9,7 @@ from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.frames import PLACEMENTS, collect
-from gauge_batch.schema.quantity import names, names_in
+from gauge_batch.schema.quantity import DECLARED, names, names_in
 from gauge_batch.search.layouts import with_fixed_batch
 from gauge_batch.search.sizing import Floor, Scored, Sized
 from gauge_batch.workload.staged import Staged
@@ -19,6 +19,7 @@ FIGURES = names(
     Judged.verdict_code, Scored.meets_targets, Scored.score, Scored.merit, Scored.near_enough, Scored.distance,
     Sized.time_score, Sized.total_gpus, Sized.has_demand, Sized.spans_nodes, Sized.mtok_gpu_hours,
 )  # fmt: skip
+_VARIED = ("gpus", "prefill_gpus", "prefill_tp", "batch_size")
 _OF_GPU = names(Gpu.gpus_per_node, Gpu.link_domain, Gpu.capacity_bytes)
 
 
@@ -67,6 +68,11 @@ class Candidates:
         facts = self._pair_facts.lazy().select(pl.exclude(staged.columns))
         rows = self.graph.derive(staged.beside(keys.lazy().join(facts, on="pair")), wanted)
         return collect(rows.select(list(dict.fromkeys(["pair", "layout", *wanted]))), keys.height)
+
+    def varied(self, keys: pl.DataFrame, wanted: Collection[str]) -> pl.DataFrame:
+        """As `evaluated`, for `keys` that may bring their own batch or pools in place of the layout's."""
+        layouts = self.layouts.drop(name for name in _VARIED if name in keys).join(keys, on="layout", how="semi")
+        return self.evaluated(keys, self.staged(layouts, [name for name in wanted if name in DECLARED]), wanted)
 
 
 def pair_number(gpu_count: int) -> pl.Expr:

@@ -84,7 +84,7 @@ def _chunks(work: Workload, gpu_count: int) -> Iterator[_Chunk]:
         sizes = members.join(families.group_by("family").len(), on="family", how="left", maintain_order="left")
         # In a chunk of one recipe most facts are uniform, and so cost nothing.
         sizes = sizes.sort(c.recipe.min().over("scenario"), maintain_order=True)
-        # Most layouts of training are pruned, and all of serving are evaluated.
+        # Most layouts of training are pruned, and most of serving are evaluated.
         weight = when(c.gpu_index.is_null(), gpu_count, PINNED_GPU_WEIGHT) * (1 if kind.training else 6)
         load = ((c.len.fill_null(1) + 32 * kind.training).cast(pl.Int64) * weight).cum_sum()
         for chunk in (

@@ -1,73 +1,30 @@
-"""The serving options that are worth evaluating: every layout, a few batches of each under a load, and split pools."""
+"""The serving options that are worth evaluating: the layouts that could matter, and a few batches of each."""
 
 import math
-from collections.abc import Sequence
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Holds
-from gauge_batch.estimator.queue.closed_loop import Life
-from gauge_batch.estimator.queue.saturation import FULL, Admission, Saturation
+from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.estimator.replica import Replica
-from gauge_batch.estimator.steps.prefill import Prefill
 from gauge_batch.estimator.support.verdict import Judged
-from gauge_batch.schema.expressions import c, least, most, when
+from gauge_batch.schema.expressions import c, most, when
 from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.outputs import FITS, TIGHT, Figure
-from gauge_batch.schema.quantity import DECLARED, Quantities, formula, names, names_in, redefine
+from gauge_batch.schema.quantity import DECLARED, names, names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.bar import Bar
 from gauge_batch.search.candidates import Candidates
 from gauge_batch.search.layouts import can_be_bought, on_fast_link
 from gauge_batch.search.ordering import tier
+from gauge_batch.search.pools import split_pools
+from gauge_batch.search.room import CONCURRENCIES, Bounds, Room
 from gauge_batch.search.shortlist import LAYOUTS_PER_GPU
-from gauge_batch.search.sizing import SizedService, replicas_for
+from gauge_batch.search.sizing import SizedService
 
-CONCURRENCIES = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)  # of one attention group
 NEAR_THE_LIMIT = (-2, -1, 0, 1, 3)  # places among those, from the first at which a full batch misses the limit
 SHORT_GPUS = 8
 EVEN_STAGES_SHARE = 0.75  # the least that more even stages leave of a pipeline's cost
-SPLIT_GPUS = (2, 4, 8, 16, 32, 64)
-PREFILL_EIGHTHS = range(1, 8)
 _LINE = ["pair", "layout"]
-_POOLS = ["gpus", "prefill_gpus", "prefill_tp", "batch_size"]
-
-
-class Room(Quantities, only="inference loaded"):
-    """What a layout has room for, and what it costs at best. These hold at any batch."""
-
-    surely_held = formula(pl.lit(None, pl.Float64), "By one attention group, where that is known.", "requests")
-    barely_held = formula(CONCURRENCIES[-1], "The most that one group may hold.", "requests")
-    prefill_gpu_s = formula(Prefill.prefill_work_s * Replica.worker_gpus, "GPU time for one prompt.", "GPU-seconds")
-    decode_gpu_s = formula(
-        Life.decode_steps * FULL.step_s * Row.gpus / Admission.admitted_requests,
-        "GPU time for one request's later tokens, in a full batch.",
-        "GPU-seconds",
-    )
-
-
-class Bounds(Quantities, only="inference loaded"):
-    """At a line's fullest batch these hold for all its batches, and need little of the queue."""
-
-    least_gpus = formula(
-        Row.gpus * replicas_for(SizedService.sized_requests_per_s, Saturation.saturation_requests_per_s),
-        "That carry the load, with every replica saturated.",
-    )
-    least_mtok_gpu_hours = formula(
-        1e6 / 3600 * Row.gpus / (Saturation.saturation_requests_per_s * Row.output_length),
-        "For a million tokens, at saturation.",
-        "GPU-hours",
-    )
-    lone_use = formula(0.0, "A lone request's time over its limit, where the batch does not change it.")
-
-
-class EngineBounds(Bounds, only="inference loaded engine"):
-    lone_use = redefine(most(SizedService.ttft_use, SizedService.tpot_use, 0.0))
-
-
-class EngineRoom(Room, only="inference loaded engine"):
-    surely_held = redefine(least(Holds.sure_requests, CONCURRENCIES[-1]))
-    barely_held = redefine(least(Holds.held_requests, CONCURRENCIES[-1]))
 
 
 _OF_ROOM = names(
@@ -97,16 +54,11 @@ class Serving:
         if "loaded" not in step.graph.tags:
             return self._without_load(short, long)
         rooms, wanted = self._rooms(keys), [*self._wanted, *names(Figure.speed_band)]
-        found = self._evaluated(self._batches(short, rooms), wanted)
+        found = self._step.varied(self._batches(short, rooms), wanted)
         if long.height and (long := self._promising(long, rooms, found, every_miss)).height:
-            found = pl.concat([found, self._evaluated(self._batches(long, rooms), wanted)])
-        return pl.concat([found.drop("speed_band"), *self._splits(rooms, found)])
-
-    def _evaluated(self, keys: pl.DataFrame, wanted: Sequence[str]) -> pl.DataFrame:
-        """`keys` may bring its own batch or pools, in place of the layout's."""
-        step = self._step
-        layouts = step.layouts.drop(name for name in _POOLS if name in keys).join(keys, on="layout", how="semi")
-        return step.evaluated(keys, step.staged(layouts, [name for name in wanted if name in DECLARED]), wanted)
+            found = pl.concat([found, self._step.varied(self._batches(long, rooms), wanted)])
+        pools = [] if self._by_time else split_pools(step, rooms, found, self._wanted, self._takes_all)
+        return pl.concat([found.drop("speed_band"), *pools])
 
     def _without_load(self, short: pl.DataFrame, long: pl.DataFrame) -> pl.DataFrame:
         """With its batch fixed, a longer pipeline only adds room, so none is tried past one that fits and is dear."""
@@ -135,13 +87,15 @@ class Serving:
         bars = _last_listed(passing.group_by("pair", "gpus", "tp", "pp").agg(c.merit.min()))
         could_pass = (c.least_gpus <= c.bar.fill_null(math.inf)) | (c.least_mtok_gpu_hours < cheapest.at(c.gpus))
         could_matter = when(c.lone_use > 1, c.lone_use.log1p() < nearest.at(c.gpus), could_pass)
-        bounds = self._evaluated(keys, _BOUNDS).join(bars, on="pair", how="left").with_columns(tier=tier(pl.lit(False)))
+        bounds = (
+            self._step.varied(keys, _BOUNDS).join(bars, on="pair", how="left").with_columns(tier=tier(pl.lit(False)))
+        )
         return long.join(bounds.filter(could_matter.fill_null(True)), on=_LINE, how="semi")
 
     def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:
         """Each line whose batch is searched, with one request in flight."""
         own = keys.filter("searches_batch").select(*_LINE, "may_split")
-        return self._evaluated(own, [*_OF_ROOM, "may_split", "gpus_per_node"])
+        return self._step.varied(own, [*_OF_ROOM, "may_split", "gpus_per_node"])
 
     def _batches(self, lines: pl.DataFrame, rooms: pl.DataFrame) -> pl.DataFrame:
         """A larger batch carries more, unless it is what breaks the limit on each token."""
@@ -170,58 +124,9 @@ class Serving:
         keys = batches.select(*_LINE, "batch_size", "nth").collect(engine="in-memory")
         if keys.is_empty():
             return []
-        timed = self._evaluated(keys, ["batch_size", "nth", *names(Figure.tpot_ms, Row.max_tpot_ms)])
+        timed = self._step.varied(keys, ["batch_size", "nth", *names(Figure.tpot_ms, Row.max_tpot_ms)])
         within = (c.tpot_ms <= c.max_tpot_ms).sum().over(c.pair.cast(pl.UInt64) * 2**32 + c.layout)
         return [timed.filter((c.nth.cast(pl.Int64) - within).is_in(NEAR_THE_LIMIT)).lazy()]
-
-    def _splits(self, rooms: pl.DataFrame, whole: pl.DataFrame) -> list[pl.DataFrame]:
-        """Those that need fewer GPUs than any replica that is not split, by more than the error band.
-
-        Without a limit a split only moves the same work about, so it cannot win.
-        """
-        has_limit = c.max_tpot_ms.is_not_null() | c.max_ttft_ms.is_not_null()
-        workers = rooms.filter(c.may_split, c.surely_held >= 1, c.verdict_code == FITS, has_limit)
-        passing = whole.filter(c.meets_targets, c.verdict_code == FITS)
-        bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.speed_band.min())).min())
-        workers = workers.join(bars, on="pair").filter(c.gpus < c.most_gpus)
-        if workers.height and not self._takes_all:
-            full = workers.select(*_LINE, batch_size=c.surely_held * c.pool_groups)
-            costs = self._evaluated(full, list(names(Room.decode_gpu_s, Saturation.pace_factor)))
-            least_gpu_s = c.prefill_gpu_s.min().over("pair") + c.decode_gpu_s
-            workers = workers.join(costs, on=_LINE).with_columns(
-                could_win=least_gpu_s * c.pace_factor * c.sized_requests_per_s < c.most_gpus
-            )
-            workers = workers.filter(c.could_win.any().over("pair"))
-        else:
-            workers = workers.with_columns(could_win=True)
-        if workers.is_empty() or self._by_time:
-            return []
-        found = self._evaluated(_pools(workers), [*self._wanted, *names(Figure.speed_band)])
-        best = passing.group_by("pair").agg(best=c.total_gpus.min())
-        wins = found.join(best, on="pair").filter(c.meets_targets, c.total_gpus < c.best * (1 - c.speed_band))
-        return [wins.drop("best", "speed_band")]
-
-
-def _pools(workers: pl.DataFrame) -> pl.DataFrame:
-    """Each decode worker with each prefill worker, in replicas of a few sizes that the job fills."""
-    prefillers = workers.lazy().filter(c.attention_dp == 1).select("pair", prefill_tp=c.tp).unique()
-    sizes = pl.LazyFrame(
-        [(gpus, gpus * eighths // 8) for gpus in SPLIT_GPUS for eighths in PREFILL_EIGHTHS],
-        dict.fromkeys(("size", "prefill_gpus"), pl.Float64),
-        orient="row",
-    ).unique()
-    decoders = (c.size - c.prefill_gpus) / c.gpus
-    rows = workers.lazy().filter("could_win").join(sizes, how="cross")
-    rows = rows.filter(
-        c.size <= c.most_gpus, c.prefill_gpus > 0, decoders % 1 == 0,
-        (c.size % c.gpus_per_node == 0) | (c.gpus_per_node % c.size == 0),
-    )  # fmt: skip
-    return (
-        rows.join(prefillers, on="pair")
-        .filter(c.prefill_gpus % c.prefill_tp == 0)
-        .select(*_LINE, "prefill_gpus", "prefill_tp", gpus=c.size, batch_size=c.surely_held * c.pool_groups * decoders)
-        .collect(engine="in-memory")
-    )
 
 
 def _last_listed(layouts: pl.DataFrame) -> pl.DataFrame:

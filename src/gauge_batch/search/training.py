@@ -1,7 +1,7 @@
 """The counts and layouts of training that are worth evaluating: a branch and bound.
 
-An option matters only if none that fits, with as few GPUs, has a lower merit; the best so far is the bar. Each line
-has a floor under its merit at any larger count, and is followed only while that floor is below the bar.
+An option matters only if none that is as sure to fit, with as few GPUs, has a lower merit; the best so far is the
+bar. Each line has a floor under its merit at any larger count, and is followed only while that floor is below the bar.
 """
 
 import itertools
@@ -98,21 +98,17 @@ class Training:
             fills = c.fills_pipeline | (c.virtual_stages > 1)
             passes = when(fills, most(c.most_micro_batches, c.pp), c.most_micro_batches)
             floor = c.ideal_work * (1 + (c.pp - 1) / c.virtual_stages / passes)
-
-            def hopeful(rows: pl.LazyFrame) -> pl.LazyFrame:
-                """No fewer GPUs can meet the deadline. By time, enough GPUs can make up for any floor."""
-                runs = rows.filter(_COULD_RUN).with_columns(floor=floor, tier=tier(~could_fit))
-                if self._by_time:
-                    return runs
-                return runs.filter(c.floor < self._bar.at(most(c.ranks, c.floor / c.allowed_hours)))
-
             best = layouts.group_by("base").agg(
                 c("pp", "ranks", "least_low_bytes", "least_high_bytes").min(), c.virtual_stages.max()
             )
             bases = floors.lazy().join(best.lazy(), on="base").filter(_COULD_RUN)
             if not self._by_time:
                 bases = bases.with_columns(tier=tier(~could_fit)).filter(floor < self._bar.at(c.ranks))
-            lines = hopeful(layouts.lazy().join(bases.select(floors.columns), on="base"))
+            lines = layouts.lazy().join(bases.select(floors.columns), on="base").filter(_COULD_RUN)
+            lines = lines.with_columns(floor=floor, tier=tier(~could_fit))
+            if not self._by_time:  # there, enough GPUs can make up for any floor
+                in_time_gpus = most(c.ranks, c.floor / c.allowed_hours)
+                lines = lines.filter(c.floor < self._bar.at(in_time_gpus))
         columns = (*_LINE, "start", "end", "in_node", "reach", "capacity_bytes", "floor")
         return self._ladder.with_spans(lines).select(*columns, could_fit=could_fit).collect(engine="in-memory")
 

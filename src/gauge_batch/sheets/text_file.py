@@ -34,11 +34,10 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
         lines = [line[:20_000] for line in text[:1_000_000].lstrip("\n").split("\n")[:SNIFFED_LINES]]
         marks = [mark for mark in DELIMITERS if mark == "," or any(mark in line for line in lines)]
         delimiter = max(marks, key=lambda mark: max(score(line.split(mark)) for line in lines)) if marks[1:] else ","
-    if '"' in text:
-        return Grid(
-            "", _cells(_unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits), "\0", limits), delimiter
-        )
-    return Grid("", _cells(pl.Series(text.split("\n")), delimiter, limits), delimiter)
+    if '"' not in text:
+        return Grid("", _cells(pl.Series(text.split("\n")), delimiter, limits), delimiter)
+    rows = _unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits)
+    return Grid("", _cells(rows, "\0", limits), delimiter)
 
 
 def _with_tidy_quotes(text: str, delimiter: str) -> str:

@@ -17,6 +17,8 @@ from gauge_batch.workload.staged import Staged
 from gauge_batch.workload.workload import Kind, Workload
 
 COPIES_NOTE = "gpus is more than tp × pp, so it holds several copies of the model, each with this batch"
+SHARED_FROM_ROWS = 10  # for each setup; its working is held in memory, some 300 columns of it
+_WANTED = (*names_in(Verdict, Figure, Trust, Load), *PUBLISHED_FROM)
 _OF_ROW = ("scenario", "job", "row", "id", "variant", "batch_size", "sequence_length", "output_length")
 
 
@@ -31,20 +33,30 @@ def estimates(inputs: Inputs) -> pl.LazyFrame:
     given = inputs.scenarios
     alike = [x.name for x in given.drop(_OF_ROW) if x.null_count() < len(x)]
     first = c.scenario.min().over(*alike, pl.sum_horizontal(x * 2**n for n, x in enumerate(recipe_keys().values())))
-    work = Workload(replace(inputs, scenarios=given.with_columns(setup=first)))
-    parts = [_of_kind(work, kind) for kind in work.kinds]
+    given = given.with_columns(setup=first)
+    shares = given.select((c.scenario == c.setup).sum()).item() * SHARED_FROM_ROWS <= given.height
+    work = Workload(replace(inputs, scenarios=given))
+    parts = [_of_kind(work, kind, shares) for kind in work.kinds]
     return reduce(lambda first, second: first.merge_sorted(second, "scenario"), parts).drop("scenario")
 
 
-def _of_kind(work: Workload, kind: Kind) -> pl.LazyFrame:
-    """Rows that differ only in their sizes share a `setup`, and what follows from that alone is worked out once."""
-    own, wanted = (*_OF_ROW, "notes", "defaults"), (*names_in(Verdict, Figure, Trust, Load), *PUBLISHED_FROM)
+def _of_kind(work: Workload, kind: Kind, shares: bool) -> pl.LazyFrame:
     rows = kind.described.with_columns(unsearched())
-    setups = rows.filter(c.scenario == c.setup).drop(own).collect()
-    facts = kind.recipes.lazy().select(pl.exclude(set(setups.columns) - {"recipe"}))
-    shared = kind.graph.stage(kind.on_gpus(setups.lazy().join(facts, on="recipe"), work.gpus), wanted, setups.columns)
-    staged = Staged(collect(shared, setups.height), "setup", work.given.height)
+    rows = kind.graph.derive(_with_shared(work, kind, rows) if shares else _with_facts(work, kind, rows), _WANTED)
     copies = (Row.gpus > Row.tp * Row.pp * Row.attention_dp) & (Row.prefill_gpus.fill_null(0) == 0)
-    rows = kind.graph.derive(staged.beside(rows.select("setup", *own), in_order=True), wanted)
     rows = rows.with_columns(**as_published()).with_columns(notes=joined(Label.notes, text(copies, COPIES_NOTE)))
     return ESTIMATE_TABLE.of(rows, keep=["scenario"])
+
+
+def _with_facts(work: Workload, kind: Kind, rows: pl.LazyFrame) -> pl.LazyFrame:
+    facts = kind.recipes.lazy().select(pl.exclude(set(rows.collect_schema()) - {"recipe"}))
+    return kind.on_gpus(rows.join(facts, on="recipe", how="left", maintain_order="left"), work.gpus)
+
+
+def _with_shared(work: Workload, kind: Kind, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Rows that differ only in their sizes share a `setup`, and what follows from that alone is worked out once."""
+    own = (*_OF_ROW, "notes", "defaults")
+    setups = rows.filter(c.scenario == c.setup).drop(own).collect()
+    shared = kind.graph.stage(_with_facts(work, kind, setups.lazy()), _WANTED, setups.columns)
+    staged = Staged(collect(shared, setups.height), "setup", work.given.height)
+    return staged.beside(rows.select("setup", *own), in_order=True)
