@@ -87,9 +87,8 @@ class Serving:
         bars = _last_listed(passing.group_by("pair", "gpus", "tp", "pp").agg(c.merit.min()))
         could_pass = (c.least_gpus <= c.bar.fill_null(math.inf)) | (c.least_mtok_gpu_hours < cheapest.at(c.gpus))
         could_matter = when(c.lone_use > 1, c.lone_use.log1p() < nearest.at(c.gpus), could_pass)
-        bounds = (
-            self._step.varied(keys, _BOUNDS).join(bars, on="pair", how="left").with_columns(tier=tier(pl.lit(False)))
-        )
+        bounds = self._step.varied(keys, _BOUNDS).with_columns(tier=tier(pl.lit(False)))
+        bounds = bounds.join(bars, on="pair", how="left")
         return long.join(bounds.filter(could_matter.fill_null(True)), on=_LINE, how="semi")
 
     def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:

@@ -40,6 +40,7 @@ class Judged(Verdict):
         when(Support.unsupported, pl.lit(UNSUPPORTED, pl.Int8), memory_code), "That, or 3 if it cannot start.", "code"
     )
     verdict = redefine(verdict_code.replace_strict(dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String))
+    needed_words = formula(size(Figure.needed_bytes), "The need, as people read it.", TEXT)
     limit_words = formula(size(Figure.limit_bytes), "The limit, as people read it.", TEXT)
     room_words = formula(pl.lit("the device offers"), "Whose limit it is.", TEXT)
     held_words = formula(pl.lit(""), "How much of the batch there is room for.", TEXT)
@@ -48,7 +49,7 @@ class Judged(Verdict):
             verdict_code == NO,
             pl.format(
                 "needs {} a GPU, {} more than the {} that {}{}",
-                size(Figure.needed_bytes),
+                needed_words,
                 size(Figure.needed_bytes - Figure.limit_bytes),
                 limit_words,
                 room_words,
@@ -58,7 +59,7 @@ class Judged(Verdict):
                 verdict_code == TIGHT,
                 pl.format(
                     "needs {} of the {} that {}, and the error band{} reaches {}",
-                    size(Figure.needed_bytes),
+                    needed_words,
                     limit_words,
                     room_words,
                     text(Yours.memory_factor > 1, ", as your runs widen it,", ""),
@@ -72,7 +73,7 @@ class Judged(Verdict):
     failed_reason = formula(
         text(
             (Yours.failed_bytes > Figure.limit_bytes) & (fill_share <= 1),
-            pl.format("needs {}, and a run of yours that needed no more ran out of memory", size(Figure.needed_bytes)),
+            pl.format("needs {}, and a run of yours that needed no more ran out of memory", needed_words),
         ),
         "Why it is `no` though the estimate is within the limit.",
         TEXT,
