@@ -22,21 +22,20 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
     match = from_bytes(content, cp_isolation=ENCODINGS, steps=1, chunk_size=16, threshold=1.0).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError("is neither text nor a workbook; save it as CSV UTF-8 or .xlsx")
-    text = text.lstrip("\ufeff").rstrip("\x1a")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\r(?!\n)", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
     check_size(text.count("\n"), 1, limits)
-    if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
+    if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\r?\n)', text, re.IGNORECASE):
         delimiter, text = stated[1], text[stated.end() :]
         if delimiter not in DELIMITERS:
             raise InputError(f"sep={delimiter} is not a comma, semicolon, tab or bar")
     else:
-        lines = [line[:20_000] for line in text[:1_000_000].lstrip("\n").split("\n")[:SNIFFED_LINES]]
+        lines = [line[:20_000] for line in re.split(r"\r?\n", text[:1_000_000].lstrip("\r\n"))[:SNIFFED_LINES]]
         marks = [mark for mark in DELIMITERS if mark == "," or any(mark in line for line in lines)]
         delimiter = max(marks, key=lambda mark: max(score(line.split(mark)) for line in lines)) if marks[1:] else ","
     if '"' not in text:
-        return Grid("", _cells(pl.Series(text.split("\n")), delimiter, limits), delimiter)
-    rows = _unquoted(_with_tidy_quotes(text, delimiter), delimiter, limits)
+        whole = pl.read_csv(f"line\n{text}".encode(), separator="\0", quote_char=None, infer_schema=False)
+        return Grid("", _cells(whole.to_series(), delimiter, limits), delimiter)
+    rows = _unquoted(_with_tidy_quotes(text.replace("\r\n", "\n"), delimiter), delimiter, limits)
     return Grid("", _cells(rows, "\0", limits), delimiter)
 
 
