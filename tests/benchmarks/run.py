@@ -5,6 +5,7 @@ into its own environment, `.venv-peer`, on first use. Needs Linux, for the memor
 """
 
 import argparse
+import compileall
 import csv
 import itertools
 import os
@@ -111,6 +112,7 @@ def main():
     parser.add_argument("--peer", type=Path, default=ROOT / ".venv-peer/bin/python", help="its Python")
     parser.add_argument("--large", type=int, default=1, metavar="N", help="runs of each plan of 10,000; 0 skips them")
     options = parser.parse_args()
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as pip does for the peer; some machines never cache bytecode
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # Written by a child, or this process's size would count in the memory of those that it starts.

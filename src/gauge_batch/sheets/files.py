@@ -44,7 +44,7 @@ def open_content(content: bytes, name: str, columns: Mapping[str, Column], limit
         from gauge_batch.sheets.excel_file import Workbook  # openpyxl is slow to import
 
         return Workbook(content, limits)
-    if not content.strip():
+    if not content or content.isspace():
         raise InputError("is empty")
     if name.lower().endswith((".xls", ".ods", ".xlsb", ".numbers")):
         raise InputError("is not in a format that can be read; save it as .xlsx or CSV")

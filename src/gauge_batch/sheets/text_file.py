@@ -29,7 +29,8 @@ def read_text(content: bytes, score: Callable[[Sequence[str | None]], int], limi
         if delimiter not in DELIMITERS:
             raise InputError(f"sep={delimiter} is not a comma, semicolon, tab or bar")
     else:
-        lines = [line[:20_000] for line in re.split(r"\r?\n", text[:1_000_000].lstrip("\r\n"))[:SNIFFED_LINES]]
+        top = text[:1_000_000].lstrip("\r\n").split("\n", SNIFFED_LINES)[:SNIFFED_LINES]
+        lines = [line[:20_000].rstrip("\r") for line in top]
         marks = [mark for mark in DELIMITERS if mark == "," or any(mark in line for line in lines)]
         delimiter = max(marks, key=lambda mark: max(score(line.split(mark)) for line in lines)) if marks[1:] else ","
     if '"' not in text:
