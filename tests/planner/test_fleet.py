@@ -269,3 +269,13 @@ def test_a_poor_rounding_of_growing_demand_is_searched_further(monkeypatch):
     monkeypatch.setattr("gauge_batch.planner.fleet.solver.FAIR_GAP", 1.0)
     rounded = fleet(rows, offers, horizon_months=12)
     assert rounded.usd * (1 - rounded.gap) <= found.usd * 1.0001 and rounded.usd > 2 * found.usd
+
+
+def test_naming_a_few_types_finds_no_cheaper_fleet_than_the_whole_market():
+    serves = {"sequence_length": 4200, "output_length": 200, "requests_per_s": 15, "max_tpot_ms": 60}
+    chat = {"sequence_length": 1250, "output_length": 250, "requests_per_s": 10, "max_tpot_ms": 80}
+    tune = {"sequence_length": 4096, "train_tokens": 2e9, "deadline_days": 5, "runs_per_month": 2}
+    rows = [{"model": "llama-3.1-70b"} | chat, {"model": "llama-3.1-8b"} | serves, {"model": "llama-3.1-8b"} | tune]
+    owned = [{"gpu": "a100-sxm-80gb", "owned": 16}, {"gpu": "l40s", "owned": 8}]
+    whole, few = (planned(rows, owned, only_gpus=x).fleet for x in ("", "a100-sxm-80gb, l40s, mi300x, rtx-a5000"))
+    assert whole.solution.usd <= few.solution.usd * (1 + 1e-6)

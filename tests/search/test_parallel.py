@@ -49,3 +49,14 @@ def test_it_takes_over_where_nothing_else_fits_even_for_adapters(plan):
 
 def test_where_neither_fits_the_shortfall_is_that_of_transformers(plan):
     assert [(row["verdict"], row["framework"]) for row in plan(**LARGE, gpu="l4", gpus=2)] == [("no", "transformers")]
+
+
+def test_a_saving_that_is_too_small_to_be_offered_is_told():
+    job = {"model": "qwen3-32b", "sequence_length": 4096, "train_tokens": 1e10, "deadline_days": 14}
+    job |= {"global_batch_size": 256}
+    free, named = (planned([job | more], only_gpus="mi300x, gh200-96gb") for more in ({}, {"framework": "megatron"}))
+    saving = 1 - named.picks["usd_per_mtok"][0] / free.picks["usd_per_mtok"][0]
+    assert free.picks["framework"][0] == "transformers" and 0.1 < saving < 1 / 3
+    (told,) = (int(caution.split("%")[0][-2:]) / 100 for caution in free.cautions if "megatron" in caution)
+    assert saving - 0.03 < told <= saving  # unasked, only its usual layouts are tried
+    assert not any("megatron" in caution for caution in named.cautions)

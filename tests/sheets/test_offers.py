@@ -42,6 +42,36 @@ def test_a_currency_in_a_number_format_is_read(priced):
     )
 
 
+@pytest.mark.parametrize("offers", [
+    ["gpu,gpus,Price per GPU-hour", "h100,8,2.5"],
+    ["gpu,gpus,Price ($/GPU/hr)", "h100,8,2.5"],
+    ["gpu,price", "8x H100,$2.50/GPU/h"],
+    ["gpu,gpus,price,unit", "h100,8,2.5,per GPU-hour"],
+    ["gpu,gpus,price ($k),per", "h100,8,1.825,GPU-month"],
+    ["gpu,gpus,price per GPU,unit", "h100,8,20,per node-hour"],
+])  # fmt: skip
+def test_a_price_for_one_gpu_is_multiplied(priced, offers):
+    result = priced(offers)
+    assert rows_of(result)[0]["usd"] == pytest.approx(20 * HOURS) and "price '" not in result.stderr
+
+
+def test_a_price_unit_survives_in_the_written_plan(sheet):
+    offers = sheet("gpu,gpus,price,unit", "h100,8,2.5,per GPU-hour", "h100,8,1,per rack")
+    assert run("plan", sheet(RUN, name="a.csv"), "--offers", offers).exit_code == 1
+    again = run("plan", "reports/a.xlsx", "--table", "fleet", "--format", "csv", "--no-report")
+    assert again.exit_code == 1 and rows_of(again)[0]["usd"] == pytest.approx(20 * HOURS)
+
+
+@pytest.mark.parametrize(("offers", "said"), [
+    (["gpu,gpus,price", "h100,8,2.5"], "looks like the price of one"),
+    (["gpu,gpus,term,price", "h100,8,purchase,30000"], "looks like the price of one"),
+    (["gpu,gpus,price,upfront", "h100,8,20,85000"], "upfront"),
+    (["Prices in EUR", "gpu,gpus,price", "h100,8,20"], "not applied to price"),
+])  # fmt: skip
+def test_what_would_make_a_quote_too_cheap_gets_a_warning(priced, offers, said):
+    assert any(line.startswith("warning") and said in line for line in priced(offers).stderr.splitlines())
+
+
 def test_a_bad_offer_is_refused_by_its_cell_and_the_others_are_used(priced):
     result = priced(["gpu,gpus,term,price", "h100,8,2y,1", "h100,8,,", "h100,8,purchase,9/hour", "h100,8,,16"])
     assert result.exit_code == 1 and rows_of(result)[0]["usd"] == pytest.approx(16 * HOURS)

@@ -53,9 +53,38 @@ def test_a_list_of_names_and_values_is_one_scenario(sheet):
     assert not loaded.source.own_columns
 
 
-def test_a_group_gives_its_unit_to_the_limits_under_it(sheet):
-    path = sheet("model,Latency (s),", ",TTFT,TPOT", f"{M},2,0.05")
-    assert cells(path, "max_ttft_ms", "max_tpot_ms") == [(2000, 50)]
+@pytest.mark.parametrize("group", ["Latency (s)", "Latency in seconds"])
+@pytest.mark.parametrize(("above", "below"), [("model", ""), ("", "model"), ("model", "model")])
+def test_a_group_gives_its_unit_to_the_limits_under_it(sheet, group, above, below):
+    path = sheet(f"{above},{group},", f"{below},TTFT,TPOT", f"{M},2,0.05")
+    assert cells(path, "max_ttft_ms", "max_tpot_ms") == [(2000, 50)] and not load(path).source.warnings
+
+
+@pytest.mark.parametrize(
+    ("title", "header", "warned"),
+    [
+        ("Time limits in weeks", "deadline", "deadline_days"), ("All counts in millions; Q3", "train_tokens", "unit"),
+        ("Fine-tuning", "batch", "training"), ("Plans in Europe (draft)", "deadline", None),
+        ("Time limits in days", "deadline", None), ("Fine-tuning", "train_tokens", None),
+    ],
+)  # fmt: skip
+def test_a_title_is_not_applied_but_pointed_out_where_it_would_matter(sheet, title, header, warned):
+    loaded = load(sheet(title, f"model,{header}", f"{M},3"))
+    assert 3 in loaded.scenarios.select("deadline_days", "train_tokens", "batch_size").row(0)
+    assert [warned in str(problem) for problem in loaded.source.warnings] == [True] * bool(warned)
+
+
+@pytest.mark.parametrize(
+    ("own", "warns"),
+    [
+        ({"Type": "training"}, True), ({"Kind": "LoRA", "mode": "training"}, True), ({"Format": "fp8"}, True),
+        ({"Unit": "weeks"}, True), ({"Start": 7}, True), ({"Type": "chat"}, False), ({"Business unit": "EU"}, False),
+        ({"Team": "inference", "mode": "inference"}, False),
+    ],
+    ids=str,
+)  # fmt: skip
+def test_a_column_of_your_own_is_also_judged_by_its_values(sheet, own, warns):
+    assert bool(load(sheet({"model": M} | own)).source.warnings) == warns
 
 
 @pytest.mark.parametrize(
@@ -68,6 +97,8 @@ def test_a_group_gives_its_unit_to_the_limits_under_it(sheet):
         ({"gpu_model": "L40S", "number_gpus": "2.0"}, {"gpu": "l40s", "gpus": 2}),
         ({"task": "pre_train", "mbs": 2, "gbs": 64}, {"mode": "training", "batch_size": 2, "global_batch_size": 64}),
         ({"Quantization": "INT4", "Batch Size": 1, "Concurrent Users": 50}, {"precision": "int4", "batch_size": 50}),
+        ({"Avg input tokens": 900, "Avg output tokens": 100}, {"sequence_length": 1000, "output_length": 100}),
+        ({"adapter": "qlora"}, {"mode": "training", "method": "qlora"}),
         ({"backend": "trtllm", "mode": "agg"}, {"framework": "tensorrt-llm", "mode": "inference"}),
         ({"model": "llama3", "size": "70b"}, {"parameters": 70_553_706_496}),
     ],

@@ -54,13 +54,18 @@ def test_in_a_name(sheet, header, name, value):
 
 
 @pytest.mark.parametrize(
-    ("name", "shown", "value"),
-    [("max_ttft_ms", '0.0" s"', 2000), ("train_tokens", '0"B"', 2e9), ("deadline_days", r"0\ \w\k\s", 14)],
-)
-def test_in_a_number_format(name, shown, value):
+    ("name", "stored", "shown", "value"),
+    [
+        ("max_ttft_ms", 2, '0.0" s"', 2000), ("train_tokens", 2, '0"B"', 2e9), ("deadline_days", 2, r"0\ \w\k\s", 14),
+        ("train_tokens", 2e9, '0.0,,,"B"', 2e9), ("sequence_length", 8192, '0,"K"', 8192),
+        ("train_tokens", 500, '[>=1000]0.0,"B";0"M"', 5e8), ("train_tokens", 2000, '[>=1000]0.0,"B";0"M"', 2e9),
+        ("max_ttft_ms", 1500, '[<1000]0" ms";0.0," s"', 1500), ("max_ttft_ms", 300, '[<1000]0" ms";0.0," s"', 300),
+    ],
+)  # fmt: skip
+def test_in_a_number_format(name, stored, shown, value):
     book = openpyxl.Workbook()
     book.active.append(["model", name])
-    book.active.append(["gpt2", 2])
+    book.active.append(["gpt2", stored])
     book.active["B2"].number_format = shown
     book.save("a.xlsx")
     assert read("a.xlsx", name) == value
@@ -101,3 +106,8 @@ def test_a_price_of_something_else_is_refused(sheet, header):
 def test_a_catalogue_row_with_no_gpu_says_so(sheet):
     with pytest.raises(InputError, match="blank"):
         load_catalog(sheet({"gpu": "", "usd_per_hour": 2}))
+
+
+@pytest.mark.parametrize("typed", ["<2s", "≤ 2000", "<= 2 s", "under 2 seconds"])
+def test_a_limit_may_say_that_it_is_one(sheet, typed):
+    assert read(sheet({"model": "gpt2", "TTFT p99": typed}), "max_ttft_ms") == 2000

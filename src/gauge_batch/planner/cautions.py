@@ -7,12 +7,14 @@ import polars as pl
 from gauge_batch.estimator.support.checks import TrainingCaveats
 from gauge_batch.estimator.support.serving import SUSPECT_FACTOR, ServingCaveats
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c
+from gauge_batch.schema.expressions import c, say
+from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names as quantities
 
 OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
 NAMES_SHOWN = 5
+TOLD_SAVING = 0.1
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
 
 
@@ -70,6 +72,19 @@ def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
         f"{some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count prompt "
         "tokens or several GPUs; give output tokens a second for one GPU."
     ]
+
+
+def of_withheld(market: Market, withheld: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
+    """Where the parallel framework would cost a job less, by too little to be offered unasked."""
+    on_offer = market.gpus.join(market.work.inputs.offers, on="gpu", how="semi").select("gpu_index", "gpu")
+    picks = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario")
+    rows = withheld.filter(verdict_code=FITS).join(picks.select("scenario", "job_name", pick=c.cost), on="scenario")
+    rows = rows.join(on_offer, on="gpu_index").with_columns(saving=1 - c.cost / c.pick).filter(c.saving >= TOLD_SAVING)
+    best = rows.sort("scenario", "cost", "gpus", "gpu").unique("scenario", keep="first", maintain_order=True)
+    if best.is_empty() or market.settings.rank_by != "rent":
+        return []
+    named = best.select(say("{} ({}% less on {} × {})", c.job_name, (100 * c.saving).round(), c.gpus, c.gpu))
+    return [f"{some(named.to_series())}: megatron would be cheaper, but is more work to adopt; name it as framework."]
 
 
 def _age_days(date: str, today: datetime.date) -> float:

@@ -10,7 +10,7 @@ import polars as pl
 from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_throughputs
+from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_throughputs, of_withheld
 from gauge_batch.planner.fleet.cautions import of_fleet
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.problem import problem
@@ -38,16 +38,18 @@ def make_plan(inputs: Inputs, top: int = DEFAULT_TOP, progress: Progress | None 
     """`top` is how many options each scenario shows; 0 is all."""
     work = Workload(calibrated(inputs), searched=True)
     market = Market(work)
-    priced = market.priced(search(work, market.searched_gpus(), every_miss=not top, progress=progress))
+    priced, withheld = market.priced_apart(search(work, market.searched_gpus(), every_miss=not top, progress=progress))
     ranking = with_roles(market.ranked(priced, every_miss=not top), market.gpus)
-    return Plan(market, priced, ranking, top)
+    return Plan(market, priced, withheld, ranking, top)
 
 
 class Plan:
     """Every conclusion, in the order in which they follow from the ranking. Each is worked out when first asked for."""
 
-    def __init__(self, market: Market, priced: pl.DataFrame, ranking: pl.DataFrame, top: int) -> None:
-        self.market, self._priced, self.ranking, self.top = market, priced, ranking, top
+    def __init__(
+        self, market: Market, priced: pl.DataFrame, withheld: pl.DataFrame, ranking: pl.DataFrame, top: int
+    ) -> None:
+        self.market, self._priced, self._withheld, self.ranking, self.top = market, priced, withheld, ranking, top
         self.source, self.settings, self.gpus = market.work.inputs.source, market.settings, market.gpus
         self.scenarios = market.work.scenarios
 
@@ -179,6 +181,7 @@ class Plan:
             *of_the_rows(self.market.work.given, self.ranking, self.jobs),
             *of_batches(self.market, self.ranking, self.jobs),
             *of_throughputs(self.market, self.ranking),
+            *of_withheld(self.market, self._withheld, self.ranking, self.jobs),
             *([] if self._runs is None else doubts(self._runs)),
         ]
 

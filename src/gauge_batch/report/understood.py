@@ -21,7 +21,7 @@ def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
             column.header,
             "your own; carried to the workbook"
             if name.startswith(OWN)
-            else name + (f", in {column.unit}" if column.unit else ""),
+            else name + (f", in {column.unit.removeprefix('in ')}" if column.unit else ""),
         )
         for name, column in source.columns.items()
     ]

@@ -22,8 +22,8 @@ CURRENCY_WORDS = (
 )
 
 _PRICE: dict[str, Any] = {
-    "low": 1e-6, "high": 1e12, "measure": "usd/node/hour", "any_currency": True,
-    "remarks": words("price cost list quote quoted unit"),
+    "low": 1e-6, "high": 1e12, "measure": "usd/instance or gpu/hour", "any_currency": True,
+    "remarks": words("price cost list quote quoted unit each"),
 }  # fmt: skip
 
 OFFER_COLUMNS = by_name((
@@ -41,9 +41,11 @@ OFFER_COLUMNS = by_name((
         "3y": words("3yr 3yrs 3year 3years three_years 36months 36mo 36m 3year_reserved reserved_3y"),
         "purchase": words("buy outright capex"),
     }),
-    Column("price", "number", "For one instance: an hour, or outright for a purchase.", "",
-           words("cost price_per_hour hourly_price instance_price unit_price"), **_PRICE),
+    Column("price", "number", "For one instance, unless its unit says per GPU: an hour, or outright for a purchase.",
+           "", words("cost price_per_hour hourly_price instance_price unit_price"), **_PRICE),
     Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
+    Column("price_unit", "label", "That of this row's prices, such as per GPU-hour.", "the header's",
+           borrowed=words("unit units uom per basis price_basis priced_per pricing_unit billing_unit")),
     Column("currency", "label", "Its code, such as EUR. It needs a rate in exchange_rates.", "the setting's",
            words("ccy")),
     Column("available", "count", "The most instances on offer.", "no limit", words("availability max_instances stock"),

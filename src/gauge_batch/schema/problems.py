@@ -38,7 +38,7 @@ class Problem:
 
     def __str__(self) -> str:
         where = "!".join(part for part in (self.sheet, self.cell) if part)
-        what = f"{self.column} {shorten(self.value)!r}" if self.value else self.column
+        what = f"{self.column} {shorten(self.value)!r}".lstrip() if self.value else self.column
         more = f" ({self.count} rows, also {self.more_cells})" if self.count > 1 else ""
         return ": ".join(part for part in (self.severity, where, what, self.message) if part) + more
 

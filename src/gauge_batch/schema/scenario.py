@@ -17,6 +17,7 @@ MAX_GPUS = 2**20
 
 _LENGTH: dict[str, Any] = {"unit": "tokens", "high": MAX_TOKENS, "usual_low": 64, "measure": "tokens/request"}
 _MEAN = "avg average mean"
+_AT_MOST = "< ≤ = under within"
 _FLOATS = {"float32": "fp32 f32 float 32 32bit single", "float16": "fp16 f16 half", "bfloat16": "bf16 bfloat",
            "fp8": "float8 e4m3 fp8e4m3 float8e4m3fn fp8e5m2 float8e5m2"}  # fmt: skip
 _WEIGHTS = _FLOATS | {"int8": "8bit i8 w8a8 w8a16 8 q8 q80", "int4": "4bit i4 w4a16 4 q4", "nf4": "bnb4bit bnbnf4",
@@ -159,7 +160,8 @@ class Work(Quantities, origin="sheet"):
                             only="training", in_recipe=True, measure="%", label="Trainable share (%)")
     method = cell("choice", "Full training, or adapters over frozen weights.", "full",
                   "training_method finetuning_method tuning_method peft",
-                  {"full": "fullfinetune fullfinetuning fft", "lora": "", "qlora": ""}, only="training")
+                  {"full": "fullfinetune fullfinetuning fft", "lora": "", "qlora": ""}, only="training",
+                  borrowed="adapter finetuning_type")
     lora_rank = cell("count", "Rank of the adapters.", "16", "lora_r", unit="elements", high=2**14, in_recipe=True)
     lora_targets = cell("choice", "Which linear layers get adapters.", "all", "target_modules lora_target_modules",
                         {"qv": "qprojvproj", "attention": "attn qkvo qprojkprojvprojoproj", "all": "alllinear"})
@@ -252,14 +254,14 @@ class Demand(Quantities, origin="sheet"):
                                   case=True, only="inference")
     max_ttft_ms = cell("number", "Limit on the time to first token; under the peak load, if there is one.", "",
                        "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, measure="ms",
-                       borrowed="time_to_first_token first_token_latency", remarks=_MEAN,
+                       borrowed="time_to_first_token first_token_latency", remarks=f"{_MEAN} {_AT_MOST}",
                        case=True, only="inference")
     max_tpot_ms = cell("number", "Limit on a request's time per output token, likewise.", "",
                        "max_tpot tpot tpot_ms tpot_limit tpot_slo itl max_itl", low=1e-3, usual_low=10,
-                       borrowed="time_per_output_token inter_token_latency tbt", measure="ms/token", remarks=_MEAN,
-                       case=True, only="inference")
+                       borrowed="time_per_output_token inter_token_latency tbt", measure="ms/token",
+                       remarks=f"{_MEAN} {_AT_MOST}", case=True, only="inference")
     latency_percentile = cell("number", "The percentile of requests that those limits hold for under a load, from 50.",
-                              "the mean", "slo_percentile", **_PERCENTILE)
+                              "the mean", "slo_percentile", borrowed="percentile", **_PERCENTILE)
     ttft_percentile = cell("number", "That of max_ttft_ms alone. A header such as p95_ttft_ms sets it.",
                            "latency_percentile", **_PERCENTILE)
     tpot_percentile = cell("number", "That of max_tpot_ms alone.", "latency_percentile", **_PERCENTILE)
@@ -267,7 +269,7 @@ class Demand(Quantities, origin="sheet"):
                         usual_low=1000, borrowed="tokens_to_train num_training_tokens total_training_tokens",
                         measure="tokens", remarks="total", case=True, only="training")
     deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, measure="days",
-                         remarks="calendar", case=True, only="training")
+                         remarks=f"calendar {_AT_MOST}", case=True, only="training")
     runs_per_month = cell("number", "How often a training run is repeated.", "one run in all", "runs/month",
                           unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training", **_IN_TIME)
     start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)

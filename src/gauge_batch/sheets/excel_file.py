@@ -147,11 +147,11 @@ def _text(cell: Any) -> str | None:
     if cell.data_type == "e":
         return fault("is an error value in the spreadsheet", value)
     if type(value) in (int, float) and cell.has_style:
-        shown = shown_with(cell.number_format)
+        shown = shown_with(cell.number_format, value)
         if shown.is_percent:
             return f"{EXACT}{value * 100:.12g}%"
         if shown.unit:
-            return f"{EXACT}{value:.15g}{UNIT}{shown.unit}"
+            return f"{EXACT}{value / shown.divisor:.15g}{UNIT}{shown.unit}"
         if shown.is_grouped and 1000 <= value < 1e15 and not value % 1:
             return f"{EXACT}{value:.0f}{GROUPED}"
     if isinstance(value, str):

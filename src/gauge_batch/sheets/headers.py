@@ -12,6 +12,8 @@ from gauge_batch.sheets.units import header_unit, is_whole_unit
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
+_MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
+_TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
 _PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
@@ -55,6 +57,8 @@ class Headers:
         """A name and then a unit with no brackets, such as `max_ttft_s`; or a unit alone, as `requests per hour`."""
         if len(header) > 60 or not any(map(str.isalpha, header)):
             return None
+        if (bare := _MEAN.sub("", header)) != header and (meant := self.meaning(bare)) and meant.name in _TYPICAL:
+            return meant._replace(is_sure=False)
         for text in dict.fromkeys((header, _LEADS.sub("", header))):
             for word in reversed(list(_WORD.finditer(BRACKETS.sub(lambda found: " " * len(found[0]), text)))):
                 key, rest = squash(text[: word.end()]), text[word.end() :].strip(" _,:-")

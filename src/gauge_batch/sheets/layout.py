@@ -10,7 +10,7 @@ import polars as pl
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, shown
 from gauge_batch.sheets.headers import BRACKETS, Headers
-from gauge_batch.sheets.units import parse_unit
+from gauge_batch.sheets.units import parse_unit, units_in
 
 HEADER_SEARCH_ROWS = 200
 MOST_TABLES = 1000
@@ -25,6 +25,7 @@ class Block(NamedTuple):
     header: Cells  # its rows of names and units, joined
     header_row: int
     body: pl.DataFrame
+    titles: pl.DataFrame = pl.DataFrame()  # the rows above it
 
 
 def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
@@ -96,11 +97,12 @@ def blocks(grid: Grid, headers: Headers, keys: Collection[str]) -> tuple[list[Bl
     if grid.from_program:
         return [Block(_row(cells, 0), cells[ROW][0], cells.slice(1))], {}
     starts = [best] if grid.turned else _starts(cells, headers, keys, best)
-    found, titles = [], []
+    found, titles, top = [], [], 0
     for start, end in zip(starts, [*starts[1:], cells.height], strict=True):
         if start + 1 < end < cells.height and _is_heading(cells, end - 1, headers, _row(cells, start), keys):
             titles.append(cells[ROW][end := end - 1])
-        found.append(_block(cells, start, end, headers, keys, grid.turned))
+        found.append(_block(cells, start, end, headers, keys, grid.turned)._replace(titles=cells[top:start]))
+        top = end
     text = pl.selectors.string()
     holds_data = (pl.sum_horizontal(text.is_not_null()) > 1) & pl.any_horizontal(text.str.contains(r"\d"))
     above = cells.head(starts[0]).filter(holds_data, ~pl.coalesce(text).str.contains(r"^(#\s|//)"))[ROW].to_list()
@@ -204,12 +206,17 @@ def _spread(top: Cells, below: Cells) -> Cells:
 
 
 def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
-    """`Latency (s)` gives its unit to the columns under it that are like the first to take it."""
+    """`Latency (s)` or `Latency in seconds` gives its unit to the columns under it that are like the first to take it.
+
+    What stands over the first column too is a title, whose prose is not applied.
+    """
     found, kinds = dict(names), dict[str, str]()
+    title = next((groups[position] for position, text in names.items() if text), None)
     for position, text in names.items():
         group, limit = groups[position] or "", headers.at_percentile(text or "")
         meant = limit[0] if limit else headers.meaning(text or "")
-        if meant and not meant.unit and (unit := " ".join(BRACKETS.findall(group))) and group not in (text or ""):
+        unit = " ".join(BRACKETS.findall(group)) or next(iter(units_in(group) * (group != title)), "")
+        if meant and not meant.unit and unit and group not in (text or ""):
             column = headers.columns[meant.name]
             kind = column.measure.partition("/")[0]
             if column.kind in NUMERIC_KINDS and parse_unit(column, unit) and kinds.setdefault(group, kind) == kind:
@@ -218,7 +225,7 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
 
 
 def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> Cells:
-    if _key_cells(above, headers, keys):
+    if any(above[position] != header[position] for position in _key_cells(above, headers, keys)):  # else merged down
         return header
     groups = _spread(above, header)
     names = {

@@ -24,8 +24,11 @@ _BEARS_ON_ANSWER = re.compile(
     r"|req(uest)?s|parallel\w*|[dtpe]p|epochs?|steps|deadline|budget|v?ram|memory|kv|cache\w*|lora|optimi[sz]er"
     r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2e|sl[ao]|replicas?|price|usd|rent"
     r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
-    r"|fine ?tun\w+|hardware|accelerators?|p9\d+)\b"
+    r"|fine ?tun\w+|hardware|accelerators?|p9\d+|percentile|start|end|adapters?|owned|servers|currency|discounts?"
+    r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis)$"
 )
+# Columns that can be told by their values, each with the others that would settle the matter.
+_TELLING = {"task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": ()}
 Finders = Mapping[str, Callable[[str], str]]
 
 
@@ -96,7 +99,9 @@ class Naming:
     def _unknown(self, claim: Claim) -> None:
         near = self._headers.misspelt(claim.header)
         if not near or near in self.claims:
-            return self._own(claim)
+            like = self._filled_like(claim)
+            why = f"though it holds values of {like}; if it is that, name it so" if like else ""
+            return self._own(claim, why, bool(like))
         column, fits = self._headers.columns[near], self._fits(replace(claim, name=near))
         lacks_key = near in self._keys and not self.claims.keys() & set(self._keys)
         if lacks_key or (fits and not column.later and column.kind != "label" and is_slip_of_name(claim.header, near)):
@@ -104,6 +109,17 @@ class Naming:
             advice = "Correct it, or give a column of your own a name less like it"
             raise self._fatal(claim, f"is not known. Did you mean {near}{hint}? {advice}")
         return self._own(claim, f"unless you meant {near}" if fits else "", bool(fits))
+
+    def _filled_like(self, claim: Claim) -> str:
+        """The column of ours that the sheet lacks, and whose words make up at least half of this one's."""
+        values = [squash(text) for text in self._values(claim).head(VALUES_TRIED)]
+        for name, rivals in _TELLING.items():
+            if name in self._headers.columns and not self.claims.keys() & {name, *rivals}:
+                choices = self._headers.columns[name].choices
+                known = {squash(word) for value in choices for word in (value, *choices[value]) if not word.isdigit()}
+                if 2 * sum(value in known for value in values) >= max(len(values), 1):
+                    return name
+        return ""
 
     def _own(self, claim: Claim, why: str = "", matters: bool = False) -> None:
         name = OWN + claim.header[:255]

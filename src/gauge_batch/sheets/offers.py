@@ -11,18 +11,19 @@ from gauge_batch.schema.offers import OFFER_COLUMNS, OFFERS
 from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
-from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell, spelt
 from gauge_batch.sheets.grid import ROW, Grid, shown
 from gauge_batch.sheets.layout import has_table
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import combined
+from gauge_batch.sheets.units import Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
 USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
-_WRITTEN = [name for name in OFFER_COLUMNS if name != "spot_price"]
+LEAST_MARKET_SHARE = 0.3  # below it, a price for several GPUs is more likely that of one
+_WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
 Record = dict[str, Any]
 
 
@@ -43,7 +44,7 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
         raise InputError("has no column named price, for one instance")
     if table.frame.is_empty():
         return None
-    if skypilot.is_catalogue(table):
+    if is_published := skypilot.is_catalogue(table):
         skypilot.as_offer_rows(table, provider, spellings)
     elif table.own:
         unused = ", ".join(table.headers[name] for name in table.own)
@@ -51,6 +52,8 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
     if table.frame.height > MOST_OFFERS:
         raise InputError(f"has more than the limit of {MOST_OFFERS:,} offers")
     rows = [row for cells in table.frame.to_dicts() for row in _Reader(table, cells, spellings, settings).rows()]
+    if not is_published:
+        _doubt_prices(table, rows, gpus)
     offers = [
         row | {"gpus": row["gpus"] or 1, "by_gpu": not row["gpus"], "origin": "yours", "place": place}
         for place, row in enumerate(rows)
@@ -62,6 +65,21 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
     names = [*_WRITTEN, *(name for name in table.own if name in table.frame)]
     written = pl.DataFrame([pl.Series(name, [row.get(name) for row in rows], pl.Object) for name in names])
     return OwnOffers(pl.DataFrame(offers, schema=OFFERS), written, table.problems)
+
+
+def _doubt_prices(table: Table, rows: list[Record], gpus: pl.DataFrame) -> None:
+    market_usd = {gpu: prices for gpu, *prices in gpus.select("gpu", "usd_per_gpu_hour", "gpu_purchase_usd").rows()}
+    for row in (row for row in rows if "price_usd" in row):
+        count, buys = row["gpus"] or 1, row["term"] == "purchase"
+        (low, high), each_usd = USUAL_USD_PER_GPU[buys], row["price_usd"] / count
+        usual_usd = market_usd[row["gpu"]][buys] or 0
+        if count > 1 and row["term"] != "spot" and each_usd < LEAST_MARKET_SHARE * usual_usd:
+            doubt = f"is taken for all {count:g} GPUs, but looks like the price of one; if so, write per GPU after it"
+        elif not low <= each_usd <= high:
+            doubt = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
+        else:
+            continue
+        table.report("warning", [row[ROW]], "price", doubt, spelt(row["price"]))
 
 
 class _Reader:
@@ -111,7 +129,7 @@ class _Reader:
 
     def _currency(self, name: str, text: str) -> str:
         stated = currency_code(shown(text)) if text else None
-        in_cell = currency_in(self._cells.get("price") or "")
+        in_cell = currency_in(self._cells.get("price") or "") or currency_in(self._cells.get("price_unit") or "")
         in_header = currency_in(self._table.headers["price"])
         if in_cell and stated and in_cell != stated and (in_cell != "USD" or not stated.endswith("D")):
             raise CellError(f"disagrees with the price, which is in {in_cell}")
@@ -120,11 +138,23 @@ class _Reader:
         return stated or in_cell or in_header or self._settings.currency
 
     def _price(self, name: str, text: str) -> Any:
-        texts = (re.sub(r"^\D*?[\d.,' ]+", "", shown(text)), self._table.units.get(name, ""))
-        unit = combined(OFFER_COLUMNS[name], *texts)
-        if text and self._row["term"] == "purchase" and unit and "time" in unit.dimensions:
+        """For one instance. Its unit is the header's, then that of the row, then the cell's own."""
+        if (price := self._plain(name, text)) is None:
+            return None
+        column, beside = OFFER_COLUMNS[name], shown(self._cells.get("price_unit") or "")
+        self._row[name] += f" {beside}" * bool(beside)  # if it is refused, it stays so in the written plan
+        beside = beside if parse_unit(column, beside) else f"per {beside}"
+        if not parse_unit(column, beside):
+            raise CellError(f"has a price_unit that is not known; {takes(column)}")
+        header, own = self._table.units.get(name, ""), re.sub(r"^\D*?[\d.,' ]+", "", shown(text))
+        texts = [header, beside, *[own] * bool(parse_unit(column, own))]
+        unit, applied = (combined(column, *each) or Unit(None, {}) for each in (texts, (header, own)))
+        if self._row["term"] == "purchase" and "time" in unit.dimensions:
             raise CellError("is for a period, but a purchase is priced outright")
-        return self._plain(name, text)
+        stated = filter(None, (parse_unit(column, each) for each in texts))
+        bases = [base for each in stated for base in each.dimensions if base in ("gpus", "nodes")]
+        count = self._row["gpus"] if bases[-1:] == ["gpus"] and isinstance(self._row["gpus"], int | float) else 1
+        return round(price * count * factor(column, unit) / factor(column, applied), 9)
 
     def _in_dollars(self, row: Record) -> Record:
         if row[ROW] in self._table.refused_rows:
@@ -135,8 +165,4 @@ class _Reader:
             column = "currency" if self._cells.get("currency") else "price"
             self._table.refuse([row[ROW]], column, str(error), self._cells[column] or "")
             return row
-        low, high = USUAL_USD_PER_GPU[buys := row["term"] == "purchase"]
-        if not low <= price_usd / (row["gpus"] or 1) <= high:
-            taken = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
-            self._table.report("note", [row[ROW]], "price", taken, self._cells["price"] or "")
         return row | {"price_usd": price_usd}

@@ -14,6 +14,7 @@ from gauge_batch.sheets.headers import PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
 from gauge_batch.sheets.naming import Claim, Finders, Naming
 from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.titles import doubt_titles
 
 _COMMENT = r"^(#($|[^\d])|//)"
 _TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
@@ -71,6 +72,7 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
         if claim.percentile:
             stated = pl.when(pl.col(claim.name).is_not_null()).then(pl.lit(EXACT + claim.percentile))
             table.fill(PERCENTILE_OF[claim.name], stated, beside=claim.name)
+    doubt_titles(table, block.titles)
     if naming.borrowed:
         table.problems.append(Problem("note", f"headers read as ours: {_told(naming.borrowed)}", grid.name))
     return table

@@ -191,6 +191,15 @@ def factor(column: Column, unit: Unit) -> float:
     return found / 1e9 if column.kind == "billions" and unit.magnitude else found
 
 
+def units_in(sentence: str) -> list[str]:
+    """The parts of a title that may be a unit: its brackets, and what follows an "in" or a "per", longest first."""
+    found = re.findall(r"[(\[]([^()\[\]]+)[)\]]", sentence[:200])
+    for phrase in re.findall(r"(?i)\b(?=((?:in|per) [^,;:()\[\]]+))", sentence[:200]):
+        parts = phrase.rstrip(". ").split()[:5]
+        found += [" ".join(parts[:count]) for count in range(len(parts), 1, -1)]
+    return found
+
+
 def is_whole_unit(column: Column, unit: Unit) -> bool:
     """Whether it says what is counted and in what time, as `requests per hour` does, and so needs no name."""
     own = _own(_measure(column))

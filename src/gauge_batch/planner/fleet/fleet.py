@@ -1,5 +1,6 @@
 """The fleet that is recommended, and all that is concluded about it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import polars as pl
@@ -23,23 +24,26 @@ class Fleet:
     def __init__(self, market: Market, problem: Problem) -> None:
         self._market, self.problem, self.settings = market, problem, market.settings
         self._admitted = problem.admitted()
-        first = Ledger(self._admitted.solve(), self.settings)
-        rivals = review.rivals(problem, first) if first.lines.height else []
+        with ThreadPoolExecutor(1) as pool:
+            scouting = pool.submit(self._admitted.scouted)
+            first = Ledger(self._admitted.solve(), self.settings)
+            rivals = review.rivals(problem, first) if first.lines.height else []
+        scouted = [Ledger(found, self.settings)] if (found := scouting.result()) else []
         # A restricted problem has another shortlist, and so may find what the first one passed over.
         better = [
-            rival.ledger
-            for rival in rivals
-            if rival.ledger.solution.jobs >= first.solution.jobs
-            and rival.ledger.solution.usd < first.solution.usd * (1 - 1e-6)
-            and review.types(rival.ledger) <= max(review.types(first), self.settings.max_gpu_types)
-            and not self.is_doubted(rival.ledger)
+            ledger
+            for ledger in (*(rival.ledger for rival in rivals), *scouted)
+            if ledger.solution.jobs >= first.solution.jobs
+            and ledger.solution.usd < first.solution.usd * (1 - 1e-6)
+            and review.types(ledger) <= max(review.types(first), self.settings.max_gpu_types)
+            and not self.is_doubted(ledger)
         ]
         self.ledger = min(better, key=lambda ledger: ledger.solution.usd, default=first)
         rivals = review.rivals(problem, self.ledger, rivals) if better else rivals
         self.rivals = sorted(rivals, key=lambda rival: (self.strands(rival.ledger), rival.ledger.usd))
         self.usd, self.solution = self.ledger.usd, self.ledger.solution
         least_usd = first.solution.usd * (1 - first.solution.gap)
-        self.gap = max(1 - least_usd / self.solution.usd, 0.0) if self.solution.usd else 0.0
+        self.gap = max(1 - least_usd / self.solution.usd, self.solution.gap) if self.solution.usd else 0.0
 
     def is_doubted(self, ledger: Ledger) -> bool:
         """Whether it rests on an old price, on the data sheet, or on a tight fit, where the plan need not."""

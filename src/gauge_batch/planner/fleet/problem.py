@@ -62,6 +62,14 @@ class Problem:
         solution = Model(few, self.fine, self.settings).solve(effort.gap if many else EXACT_GAP, True, rounded)
         return replace(solution, by_shortcut=cut or coarse)
 
+    def scouted(self) -> Solution | None:
+        """The best on the types that a rough search of them all takes. Among few jobs, rough costs often miss those."""
+        types = self.ways["gpu_index"].unique().to_list()
+        if len(types) <= FULL.types or self.ways["job_key"].n_unique() > BRISK.open_jobs:
+            return None
+        ways = self.ways.join(self.rough(also=types).legs, on="gpu_index", how="semi", maintain_order="left")
+        return replace(self, ways=ways).solve() if ways.height else None
+
     def rough(self, signed: pl.DataFrame | None = None, also: Sequence[int] = ()) -> Solution:
         """Good enough to compare with another such."""
         few, _ = shortlisted(choices(self.ways, self.offers, self.settings), self.settings, BRISK, also)

@@ -54,6 +54,10 @@ class Market:
 
     def priced(self, options: pl.DataFrame) -> pl.DataFrame:
         """`OPTIONS` with their `cost`, and with whether each `passes` the budget too."""
+        return self.priced_apart(options)[0]
+
+    def priced_apart(self, options: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Those that are offered, and those that are withheld."""
         if self.settings.budget_usd:
             options = self.evaluate(options, names(Cost.budget_use))
         else:
@@ -62,9 +66,10 @@ class Market:
         rows = options.lazy().join(self._facts.lazy(), on="gpu_index", maintain_order="left")
         figures = collect(self.graph.derive(rows, wanted).select(wanted), options.height)
         priced = options.select(OPTIONS.columns.keys()).with_columns(figures.rename({"weighed_score": "score"}))
-        return self._without_narrow_wins(priced)
+        is_narrow = self._narrow_wins(priced)
+        return priced.filter(~is_narrow), priced.filter(is_narrow)
 
-    def _without_narrow_wins(self, priced: pl.DataFrame) -> pl.DataFrame:
+    def _narrow_wins(self, priced: pl.DataFrame) -> pl.Series:
         """The parallel framework may lead only where it is clearly cheaper than the usual one on any GPU, or smaller.
 
         In a grid, smaller on its own type is enough, unless one GPU does the work. The measure is the rent for the same
@@ -72,7 +77,7 @@ class Market:
         """
         is_parallel = self.work.is_parallel()
         if not priced.select(is_parallel.any()).item():
-            return priced
+            return pl.Series([False])
         usual = ~is_parallel & c.passes & (c.verdict_code == FITS)
         rent = c.mtok_gpu_hours * pl.lit(self.gpus["usd_per_gpu_hour"]).gather(c.gpu_index)
         rows = priced.with_columns(
@@ -88,7 +93,7 @@ class Market:
             & no_smaller
             & c.rent.is_between(c.usual_rent * clearly_cheaper(c.usual_gpus), c.usual_rent)
         )
-        return rows.filter(~narrow.fill_null(False)).select(priced.columns)
+        return rows.select(narrow.fill_null(False)).to_series()
 
     def ranked(self, priced: pl.DataFrame, every_miss: bool = False) -> pl.DataFrame:
         """In the order shown: ranked options, those that lack only a price, then misses from the nearest."""
