@@ -17,6 +17,7 @@ from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import Settings
 
 FEW_JOBS = 8  # are solved to the end, and so is each rival of theirs
+SCOUTED_JOBS = 30  # past this, a search of all GPU types can take minutes
 FABRIC_GBS = 10  # for each GPU. Across nodes on less, which is ordinary Ethernet, is a last resort.
 FINE_TERMS = 2500  # choices × periods × levels, above which jobs are assigned on the coarse timeline
 
@@ -63,11 +64,12 @@ class Problem:
         return replace(solution, by_shortcut=cut or coarse)
 
     def scouted(self) -> Solution | None:
-        """The best on the types that a rough search of them all takes. Among few jobs, rough costs often miss those."""
-        types = self.ways["gpu_index"].unique().to_list()
-        if len(types) <= FULL.types or self.ways["job_key"].n_unique() > BRISK.open_jobs:
+        """The best on the types that a search of them all takes, on yearly averages. Rough costs often miss those."""
+        if self.ways["gpu_index"].n_unique() <= FULL.types or self.ways["job_key"].n_unique() > SCOUTED_JOBS:
             return None
-        ways = self.ways.join(self.rough(also=types).legs, on="gpu_index", how="semi", maintain_order="left")
+        every = choices(self.ways, self.offers, self.settings)
+        taken = Model(every.among(every.legs), self.coarse, self.settings).solve(BRISK.gap).legs
+        ways = self.ways.join(taken, on="gpu_index", how="semi", maintain_order="left")
         return replace(self, ways=ways).solve() if ways.height else None
 
     def rough(self, signed: pl.DataFrame | None = None, also: Sequence[int] = ()) -> Solution:
