@@ -23,6 +23,9 @@ def priced(sheet):
     ["GPU;GPUs;Term;Price", "h100;8;On Demand;20,00 €"],
     ["gpu,price (EUR)", "8x H100,20"],
     ["gpu,price,currency", "h100,2.5,eur"],
+    ["gpu,gpus,Price per GPU-hour (EUR)", "h100,8,2.5"],
+    ["gpu,gpus,Monthly price,Cur.", "h100,8,14600,EUR"],
+    [',,"Per GPU, EUR"', "gpu,gpus,price", "h100,8,2.5"],
 ])  # fmt: skip
 def test_a_price_in_euros_is_converted_or_refused(priced, offers):
     (line,) = rows_of(priced(offers, "--set", "exchange_rates=EUR 1.1"))
@@ -31,15 +34,17 @@ def test_a_price_in_euros_is_converted_or_refused(priced, offers):
     assert refused.exit_code == 2 and "exchange_rates" in refused.stderr
 
 
-def test_a_currency_in_a_number_format_is_read(priced):
+@pytest.mark.parametrize(
+    ("shown", "code"), [("#,##0.00 [$€-407]", "EUR"), ("[$$-1009]0", "CAD"), ("[$$-en-AU]0", "AUD")]
+)
+def test_a_currency_in_a_number_format_is_read(priced, shown, code):
     book = openpyxl.Workbook()
     book.active.append(["gpu", "gpus", "price"])
     book.active.append(["h100", 8, 20])
-    book.active["C2"].number_format = "#,##0.00 [$€-407]"
+    book.active["C2"].number_format = shown
     book.save("quotes.xlsx")
-    assert rows_of(priced(Path("quotes.xlsx"), "--set", "exchange_rates=EUR 1.1"))[0]["usd"] == pytest.approx(
-        22 * HOURS
-    )
+    (line,) = rows_of(priced(Path("quotes.xlsx"), "--set", f"exchange_rates={code} 1.1"))
+    assert line["usd"] == pytest.approx(22 * HOURS)
 
 
 @pytest.mark.parametrize("offers", [
@@ -65,10 +70,13 @@ def test_a_price_unit_survives_in_the_written_plan(sheet):
 @pytest.mark.parametrize(("offers", "said"), [
     (["gpu,gpus,price", "h100,8,2.5"], "looks like the price of one"),
     (["gpu,gpus,term,price", "h100,8,purchase,30000"], "looks like the price of one"),
+    (["gpu,price", "h100,24"], "looks like the price of several"),
     (["gpu,gpus,price,upfront", "h100,8,20,85000"], "upfront"),
+    (["gpu,gpus,price,spot", "h100,8,20,yes"], "spot"),
+    (["gpu,gpus,price,notes", "h100,2,3.2,price is per GPU"], "not applied to price"),
     (["Prices in EUR", "gpu,gpus,price", "h100,8,20"], "not applied to price"),
 ])  # fmt: skip
-def test_what_would_make_a_quote_too_cheap_gets_a_warning(priced, offers, said):
+def test_what_would_make_a_quote_mislead_gets_a_warning(priced, offers, said):
     assert any(line.startswith("warning") and said in line for line in priced(offers).stderr.splitlines())
 
 

@@ -74,6 +74,31 @@ def test_a_title_is_not_applied_but_pointed_out_where_it_would_matter(sheet, tit
     assert [warned in str(problem) for problem in loaded.source.warnings] == [True] * bool(warned)
 
 
+def test_a_group_gives_its_percentile_too(sheet):
+    path = sheet(',"Latency, p99 (s)",', "model,TTFT,TPOT", f"{M},2,0.05")
+    assert cells(path, "max_ttft_ms", "ttft_percentile", "tpot_percentile") == [(2000, 99, 99)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        (["All limits are p99", "model,ttft", f"{M},2"], "percentile"),
+        (["model,ttft", f"{M},2", "# times in seconds"], "unit"),
+        (["model,ttft,notes", f"{M},2,in seconds"], "unit"),
+        (["model,ttft,Note: times in seconds", f"{M},2"], "unit"),
+        (["Parameter,Value,Notes", f"model,{M},", "ttft,2,seconds"], "unit"),
+        (["model,ttft (s),notes", f"{M},0.002,in seconds"], None),
+        (["model,ttft,owner,notes", f"{M},2,Ana,in review per Bo"], None),
+    ],
+    ids=["title", "footnote", "notes", "beside", "turned", "as the header says", "plain"],
+)
+def test_what_a_note_says_of_the_figures_gets_a_warning(sheet, lines, said):
+    loaded = load(sheet(*lines))
+    assert loaded.scenarios["max_ttft_ms"].to_list() == [2]
+    told = [problem.message.split()[2] for problem in loaded.source.warnings if "not applied" in problem.message]
+    assert told == [f"{said},"] * bool(said)
+
+
 @pytest.mark.parametrize(
     ("own", "warns"),
     [
@@ -107,6 +132,12 @@ def test_a_column_of_your_own_is_also_judged_by_its_values(sheet, own, warns):
 def test_other_tools_names(estimate, row, read_as):
     found = estimate(**{"model": M} | row)
     assert {name: found[name] for name in read_as} == read_as
+
+
+def test_a_typical_prompt_does_not_refuse_a_row_that_states_its_context(sheet):
+    path = sheet({"model": M, "Context window": "8k", "Avg input tokens": 900, "Avg output tokens": 100})
+    assert cells(path, "sequence_length", "output_length") == [(8192, 100)]
+    assert "whole length" in str(*load(path).source.warnings)
 
 
 def test_what_was_assumed_is_said(sheet):

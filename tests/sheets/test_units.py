@@ -111,3 +111,8 @@ def test_a_catalogue_row_with_no_gpu_says_so(sheet):
 @pytest.mark.parametrize("typed", ["<2s", "≤ 2000", "<= 2 s", "under 2 seconds"])
 def test_a_limit_may_say_that_it_is_one(sheet, typed):
     assert read(sheet({"model": "gpt2", "TTFT p99": typed}), "max_ttft_ms") == 2000
+
+
+def test_a_group_that_prices_a_catalogue_by_the_node_gets_a_warning(sheet):
+    loaded = load(sheet({"model": "gpt2"}), catalog=sheet(",Per node", "gpu,Price per hour", "h100,24"))
+    assert "not applied to usd_per_hour" in str(*loaded.source.warnings)

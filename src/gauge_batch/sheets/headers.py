@@ -13,8 +13,9 @@ BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
+_PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
-_PERCENTILE = re.compile(
+PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
 )
@@ -59,7 +60,7 @@ class Headers:
             return None
         if (bare := _MEAN.sub("", header)) != header and (meant := self.meaning(bare)) and meant.name in _TYPICAL:
             return meant._replace(is_sure=False)
-        for text in dict.fromkeys((header, _LEADS.sub("", header))):
+        for text in dict.fromkeys((header, _LEADS.sub("", header), _PERIOD.sub(r"\2 (\1)", header))):
             for word in reversed(list(_WORD.finditer(BRACKETS.sub(lambda found: " " * len(found[0]), text)))):
                 key, rest = squash(text[: word.end()]), text[word.end() :].strip(" _,:-")
                 name = self.spellings.get(key) or self.borrowed.get(key)
@@ -76,13 +77,12 @@ class Headers:
 
     def at_percentile(self, header: str) -> tuple[Meaning, str] | None:
         """For a header such as `p95_ttft_ms`: the limit and the percentile."""
-        if found := _PERCENTILE.search(header[:200]):
+        if found := PERCENTILE.search(header[:200]):
             meant = self.meaning(header.replace(found[0], " ", 1))
             if meant and meant.name in PERCENTILE_OF:
                 digits = re.sub(r"[._]", "", found["p"] or found["th"] or "50")
-                return meant._replace(unit=meant.unit.strip(" ,;"), is_sure=False), f"{digits[:2]}.{digits[2:]}".rstrip(
-                    "."
-                )
+                percentile = f"{digits[:2]}.{digits[2:]}".rstrip(".")
+                return meant._replace(unit=meant.unit.strip(" ,;"), is_sure=False), percentile
         return None
 
     def score(self, cells: Sequence[str | None]) -> int:

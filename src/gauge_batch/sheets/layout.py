@@ -9,7 +9,7 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, shown
-from gauge_batch.sheets.headers import BRACKETS, Headers
+from gauge_batch.sheets.headers import BRACKETS, PERCENTILE, PERCENTILE_OF, Headers
 from gauge_batch.sheets.units import parse_unit, units_in
 
 HEADER_SEARCH_ROWS = 200
@@ -25,7 +25,8 @@ class Block(NamedTuple):
     header: Cells  # its rows of names and units, joined
     header_row: int
     body: pl.DataFrame
-    titles: pl.DataFrame = pl.DataFrame()  # the rows above it
+    titles: pl.DataFrame  # the rows above it
+    asides: pl.DataFrame  # in a turned table, its columns of notes
 
 
 def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
@@ -95,13 +96,13 @@ def blocks(grid: Grid, headers: Headers, keys: Collection[str]) -> tuple[list[Bl
     if best is None:
         return [], {}
     if grid.from_program:
-        return [Block(_row(cells, 0), cells[ROW][0], cells.slice(1))], {}
+        return [Block(_row(cells, 0), cells[ROW][0], cells.slice(1), cells.clear(), cells.clear())], {}
     starts = [best] if grid.turned else _starts(cells, headers, keys, best)
     found, titles, top = [], [], 0
     for start, end in zip(starts, [*starts[1:], cells.height], strict=True):
         if start + 1 < end < cells.height and _is_heading(cells, end - 1, headers, _row(cells, start), keys):
             titles.append(cells[ROW][end := end - 1])
-        found.append(_block(cells, start, end, headers, keys, grid.turned)._replace(titles=cells[top:start]))
+        found.append(_block(cells[top:end], start - top, headers, keys, grid.turned))
         top = end
     text = pl.selectors.string()
     holds_data = (pl.sum_horizontal(text.is_not_null()) > 1) & pl.any_horizontal(text.str.contains(r"\d"))
@@ -139,16 +140,17 @@ def _is_heading(cells: pl.DataFrame, index: int, headers: Headers, header: Cells
     return not any(own) or (is_apart and not any(re.search(r"[\d/]", text) for text in own))
 
 
-def _block(cells: pl.DataFrame, start: int, end: int, headers: Headers, keys: Collection[str], turned: bool) -> Block:
-    header, body = _row(cells, start), cells.slice(start + 1, end - start - 1)
+def _block(cells: pl.DataFrame, start: int, headers: Headers, keys: Collection[str], turned: bool) -> Block:
+    header, body, asides = _row(cells, start), cells.slice(start + 1), cells.clear()
     if start and cells[ROW][start] - cells[ROW][start - 1] == 1:
         header = _under_groups(_row(cells, start - 1), header, headers, keys)
     if turned:
+        asides = body.filter(pl.Series([squash(text or "") in _ASIDES for text in body.to_series(1)], dtype=pl.Boolean))
         header, body = _without_asides(header, body, headers)
     for _ in range(2):  # a second row of names, then one of units
         if body.height and _is_of_header(below := _row(body, 0), header, headers, keys):
             header, body = _joined(header, below, headers), body.slice(1)
-    return Block(header, cells[ROW][start], body)
+    return Block(header, cells[ROW][start], body, cells.head(start), asides)
 
 
 def _without_asides(header: Cells, body: pl.DataFrame, headers: Headers) -> tuple[Cells, pl.DataFrame]:
@@ -208,19 +210,23 @@ def _spread(top: Cells, below: Cells) -> Cells:
 def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
     """`Latency (s)` or `Latency in seconds` gives its unit to the columns under it that are like the first to take it.
 
-    What stands over the first column too is a title, whose prose is not applied.
+    It gives its percentile too. What stands over the first column as well is a title, of which only brackets count.
     """
     found, kinds = dict(names), dict[str, str]()
     title = next((groups[position] for position, text in names.items() if text), None)
     for position, text in names.items():
         group, limit = groups[position] or "", headers.at_percentile(text or "")
         meant = limit[0] if limit else headers.meaning(text or "")
-        unit = " ".join(BRACKETS.findall(group)) or next(iter(units_in(group) * (group != title)), "")
-        if meant and not meant.unit and unit and group not in (text or ""):
-            column = headers.columns[meant.name]
-            kind = column.measure.partition("/")[0]
-            if column.kind in NUMERIC_KINDS and parse_unit(column, unit) and kinds.setdefault(group, kind) == kind:
-                found[position] = f"{text} ({unit})"
+        if not meant or group in (text or "") or (column := headers.columns[meant.name]).kind not in NUMERIC_KINDS:
+            continue
+        prose = group * (group != title)
+        if meant.name in PERCENTILE_OF and not limit and (percentile := PERCENTILE.search(prose)):
+            found[position] = text = f"{percentile[0]} {text}"
+        units = [", ".join(BRACKETS.findall(group)), *units_in(prose)]
+        unit = next((unit for unit in units if unit and parse_unit(column, unit)), None)
+        kind = column.measure.partition("/")[0]
+        if unit and not meant.unit and kinds.setdefault(group, kind) == kind:
+            found[position] = f"{text} ({unit})"
     return found
 
 

@@ -25,7 +25,8 @@ _BEARS_ON_ANSWER = re.compile(
     r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2e|sl[ao]|replicas?|price|usd|rent"
     r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
     r"|fine ?tun\w+|hardware|accelerators?|p9\d+|percentile|start|end|adapters?|owned|servers|currency|discounts?"
-    r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis)$"
+    r"|spot|preemptible|qty|quantity|form factor|peft"
+    r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis|reserved)$"
 )
 # Columns that can be told by their values, each with the others that would settle the matter.
 _TELLING = {"task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": ()}
@@ -80,6 +81,8 @@ class Naming:
                 other = f"{self._cell(holder)} ({holder.header!r})"
                 raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
             return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
+        if meant.name == "prompt_length" and not meant.is_sure and (whole := self.claims.get("sequence_length")):
+            return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
         has_figures = self._values(claim).str.contains(r"\d").any
         if unit is None:
             if not column.later and has_figures():

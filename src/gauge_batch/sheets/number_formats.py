@@ -10,6 +10,11 @@ from gauge_batch.schema.offers import CURRENCY_WORDS
 
 _PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*\]|\[[^]]*\]|[_*].|(?i:General|E[+-])|([^\d#?.,%@()\s+-])|.')
 _CONDITION = re.compile(r"\[(<>|[<>]=?|=) *(-?\d+(?:\.\d+)?(?:[eE]\+?\d+)?) *\]")
+_DOLLAR = re.compile(r"\[\$\$-([\w-]+)\]")
+# By the format's locale, as Windows numbers it or as a country. Any other dollar is refused.
+_DOLLARS = {
+    "$": "409 540a us", "CAD": "1009 c0c ca", "AUD": "c09 au", "NZD": "1409 nz", "SGD": "1004 4809 sg", "HKD": "c04 hk",
+}  # fmt: skip
 _TESTS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq, "<>": operator.ne,
 }  # fmt: skip
@@ -40,6 +45,9 @@ def _sections(number_format: str) -> list[Shown]:
             unit, digits, condition = "", "", None
         elif test := _CONDITION.fullmatch(piece[0]):
             condition = test[1], float(test[2])
+        elif dollar := _DOLLAR.fullmatch(piece[0]):
+            place = dollar[1].casefold().lstrip("0").rpartition("-")[2]
+            unit += next((code for code, places in _DOLLARS.items() if place in places.split()), f"$-{dollar[1]}")
         elif (text := next((group for group in piece.groups() if group is not None), None)) is None:
             unit, digits = unit + " ", digits + piece[0]
         else:

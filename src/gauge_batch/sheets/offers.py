@@ -22,7 +22,7 @@ from gauge_batch.sheets.units import Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
 USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
-LEAST_MARKET_SHARE = 0.3  # below it, a price for several GPUs is more likely that of one
+LEAST_MARKET_SHARE = 0.3  # a price that is this far from the market's is more likely for another count
 _WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
 Record = dict[str, Any]
 
@@ -75,6 +75,8 @@ def _doubt_prices(table: Table, rows: list[Record], gpus: pl.DataFrame) -> None:
         usual_usd = market_usd[row["gpu"]][buys] or 0
         if count > 1 and row["term"] != "spot" and each_usd < LEAST_MARKET_SHARE * usual_usd:
             doubt = f"is taken for all {count:g} GPUs, but looks like the price of one; if so, write per GPU after it"
+        elif not row["gpus"] and usual_usd and each_usd * LEAST_MARKET_SHARE > usual_usd:
+            doubt = "is taken for one GPU, but looks like the price of several; if so, give their number as gpus"
         elif not low <= each_usd <= high:
             doubt = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
         else:

@@ -13,8 +13,8 @@ from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
 from gauge_batch.sheets.headers import PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
 from gauge_batch.sheets.naming import Claim, Finders, Naming
+from gauge_batch.sheets.prose import MOST_TEXTS, doubt_prose
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.titles import doubt_titles
 
 _COMMENT = r"^(#($|[^\d])|//)"
 _TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
@@ -72,10 +72,18 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
         if claim.percentile:
             stated = pl.when(pl.col(claim.name).is_not_null()).then(pl.lit(EXACT + claim.percentile))
             table.fill(PERCENTILE_OF[claim.name], stated, beside=claim.name)
-    doubt_titles(table, block.titles)
+    if not grid.from_program:
+        doubt_prose(table, block.titles, pl.concat([block.asides, _footnotes(block.body)]), block.header_row)
     if naming.borrowed:
         table.problems.append(Problem("note", f"headers read as ours: {_told(naming.borrowed)}", grid.name))
     return table
+
+
+def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a table's first and last rows, the comments and those with one cell alone."""
+    text = pl.selectors.string()
+    is_note = (pl.sum_horizontal(text.is_not_null()) == 1) | pl.coalesce(text).str.contains(_COMMENT)
+    return pl.concat([rows.head(MOST_TEXTS), rows.tail(MOST_TEXTS)]).filter(is_note)
 
 
 def _told(claims: list[Claim]) -> str:

@@ -54,7 +54,7 @@ _PER = {"/", "per", "a", "an", "every"}
 _REMARKS = {"in", "of", "the", "max", "maximum", "limit", "target", "slo", "sla", "optional", "required", "approx",
             "est", "estimated", "expected", "count", "size", "degree"}  # fmt: skip
 _NUMBER = r"[x×*]? ?(?:10 ?(?:\^|\*\*) ?\d\d?|1e\+?\d\d?|1(?:[,.' ]?000)+s?)(?!\d)|'?000(?:,?000)*'?s?(?!\d)|x1(?!\d)"
-_PIECE = re.compile(rf"(?P<number>{_NUMBER})|0 ?(?:-|–|to|\.\.) ?100%?|(?:us|c|a)\$|[^\W\d_]+|[^\s,;:.()\[\]+_-]")
+_PIECE = re.compile(rf"(?P<number>{_NUMBER})|0 ?(?:-|–|to|\.\.) ?100%?|(?:us|c|a)\$|[^\W\d_]+|[^\s;:.)\]+_-]")
 _EXAMPLES = {
     "time": "ms, s, hours, days or months",
     "bytes": "MB, GB, GiB or Gbit",
@@ -93,18 +93,21 @@ def _number(piece: str) -> float:
 
 
 def _pieces(text: str, remarks: frozenset[str]) -> Iterator[tuple[int, str | float]]:
-    """Each word or number, with 1, or with -1 after a "per"."""
-    side = 1
+    """Each word or number, with 1, or with -1 from a "per" to the next comma or bracket."""
+    side, last = 1, ""
     for found in _PIECE.finditer(re.sub(r"\b0 ?(-|–|to|\.\.) ?1\b", "fraction", text)):
         piece = "%" if found[0].startswith("0") and "100" in found[0] and not found["number"] else found[0]
         if found["number"]:
             yield side, _number(piece)
         elif piece in _PER:
             side = -1
+        elif piece in ",([":
+            side = side if last in _PER else 1
         elif piece in _PHRASES and piece not in remarks:
             yield from _pieces(_PHRASES[piece], remarks)
         else:
             yield side, piece
+        last = piece
 
 
 @lru_cache(maxsize=1024)
@@ -194,9 +197,9 @@ def factor(column: Column, unit: Unit) -> float:
 def units_in(sentence: str) -> list[str]:
     """The parts of a title that may be a unit: its brackets, and what follows an "in" or a "per", longest first."""
     found = re.findall(r"[(\[]([^()\[\]]+)[)\]]", sentence[:200])
-    for phrase in re.findall(r"(?i)\b(?=((?:in|per) [^,;:()\[\]]+))", sentence[:200]):
+    for phrase in re.findall(r"(?i)\b(?=((?:in|per) [^;:()\[\]]+))", sentence[:200]):
         parts = phrase.rstrip(". ").split()[:5]
-        found += [" ".join(parts[:count]) for count in range(len(parts), 1, -1)]
+        found += [" ".join(parts[:count]).rstrip(",") for count in range(len(parts), 1, -1)]
     return found
 
 
