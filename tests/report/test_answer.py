@@ -102,4 +102,4 @@ def test_small_loads_keep_their_digits_in_a_label():
 
 def test_beside_a_grid_the_fleet_says_whom_it_is_for():
     grid, fleet, *_ = conclusion(planned([SMALL, SMALL | {"requests_per_s": 5}]))
-    assert "with no stated demand" in grid and fleet.startswith("For the job with a demand, ")
+    assert "with no stated demand" in grid and fleet.startswith("For the job with a demand, commit to ")

@@ -10,6 +10,7 @@ from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
 from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names as quantities
+from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
 
 OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
@@ -76,15 +77,18 @@ def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
 
 def of_withheld(market: Market, withheld: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
     """Where the parallel framework would cost a job less, by too little to be offered unasked."""
+    if withheld.is_empty() or market.settings.rank_by != "rent":
+        return []
     on_offer = market.gpus.join(market.work.inputs.offers, on="gpu", how="semi").select("gpu_index", "gpu")
     picks = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario")
     rows = withheld.filter(verdict_code=FITS).join(picks.select("scenario", "job_name", pick=c.cost), on="scenario")
     rows = rows.join(on_offer, on="gpu_index").with_columns(saving=1 - c.cost / c.pick).filter(c.saving >= TOLD_SAVING)
     best = rows.sort("scenario", "cost", "gpus", "gpu").unique("scenario", keep="first", maintain_order=True)
-    if best.is_empty() or market.settings.rank_by != "rent":
+    if best.is_empty():
         return []
     named = best.select(say("{} ({}% less on {} × {})", c.job_name, (100 * c.saving).round(), c.gpus, c.gpu))
-    return [f"{some(named.to_series())}: megatron would be cheaper, but is more work to adopt; name it as framework."]
+    advice = "would be cheaper, but is more work to adopt; name it as framework"
+    return [f"{some(named.to_series())}: {PARALLEL_FRAMEWORK} {advice}."]
 
 
 def _age_days(date: str, today: datetime.date) -> float:

@@ -19,6 +19,7 @@ FIGURES = names(
     Judged.verdict_code, Scored.meets_targets, Scored.score, Scored.merit, Scored.near_enough, Scored.distance,
     Sized.time_score, Sized.total_gpus, Sized.has_demand, Sized.spans_nodes, Sized.mtok_gpu_hours,
 )  # fmt: skip
+LINE = ["pair", "layout"]
 _VARIED = ("gpus", "prefill_gpus", "prefill_tp", "batch_size")
 _OF_GPU = names(Gpu.gpus_per_node, Gpu.link_domain, Gpu.capacity_bytes)
 
@@ -67,7 +68,7 @@ class Candidates:
         """`keys` has a `layout` and a `pair` on each row, and may bring figures that are known already."""
         facts = self._pair_facts.lazy().select(pl.exclude(staged.columns))
         rows = self.graph.derive(staged.beside(keys.lazy().join(facts, on="pair")), wanted)
-        return collect(rows.select(list(dict.fromkeys(["pair", "layout", *wanted]))), keys.height)
+        return collect(rows.select(list(dict.fromkeys([*LINE, *wanted]))), keys.height)
 
     def varied(self, keys: pl.DataFrame, wanted: Collection[str]) -> pl.DataFrame:
         """As `evaluated`, for `keys` that may bring their own batch or pools in place of the layout's."""

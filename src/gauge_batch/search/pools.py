@@ -8,12 +8,11 @@ from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.outputs import FITS, Figure
 from gauge_batch.schema.quantity import names
-from gauge_batch.search.candidates import Candidates
+from gauge_batch.search.candidates import LINE, Candidates
 from gauge_batch.search.room import Room
 
 SPLIT_GPUS = (2, 4, 8, 16, 32, 64)
 PREFILL_EIGHTHS = range(1, 8)
-_LINE = ["pair", "layout"]
 
 
 def split_pools(
@@ -29,10 +28,10 @@ def split_pools(
     bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.speed_band.min())).min())
     workers = workers.join(bars, on="pair").filter(c.gpus < c.most_gpus)
     if workers.height and not exhaustive:
-        full = workers.select(*_LINE, batch_size=c.surely_held * c.pool_groups)
+        full = workers.select(*LINE, batch_size=c.surely_held * c.pool_groups)
         costs = step.varied(full, names(Room.decode_gpu_s, Saturation.pace_factor))
         least_gpu_s = c.prefill_gpu_s.min().over("pair") + c.decode_gpu_s
-        workers = workers.join(costs, on=_LINE).with_columns(
+        workers = workers.join(costs, on=LINE).with_columns(
             could_win=least_gpu_s * c.pace_factor * c.sized_requests_per_s < c.most_gpus
         )
         workers = workers.filter(c.could_win.any().over("pair"))
@@ -63,6 +62,6 @@ def _pools(workers: pl.DataFrame) -> pl.DataFrame:
     return (
         rows.join(prefillers, on="pair")
         .filter(c.prefill_gpus % c.prefill_tp == 0)
-        .select(*_LINE, "prefill_gpus", "prefill_tp", gpus=c.size, batch_size=c.surely_held * c.pool_groups * decoders)
+        .select(*LINE, "prefill_gpus", "prefill_tp", gpus=c.size, batch_size=c.surely_held * c.pool_groups * decoders)
         .collect(engine="in-memory")
     )

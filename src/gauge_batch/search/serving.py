@@ -13,7 +13,7 @@ from gauge_batch.schema.outputs import FITS, TIGHT, Figure
 from gauge_batch.schema.quantity import DECLARED, names, names_in
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.bar import Bar
-from gauge_batch.search.candidates import Candidates
+from gauge_batch.search.candidates import LINE, Candidates
 from gauge_batch.search.layouts import can_be_bought, on_fast_link
 from gauge_batch.search.ordering import tier
 from gauge_batch.search.pools import split_pools
@@ -24,7 +24,6 @@ from gauge_batch.search.sizing import SizedService
 NEAR_THE_LIMIT = (-2, -1, 0, 1, 3)  # places among those, from the first at which a full batch misses the limit
 SHORT_GPUS = 8
 EVEN_STAGES_SHARE = 0.75  # the least that more even stages leave of a pipeline's cost
-_LINE = ["pair", "layout"]
 
 
 _OF_ROOM = names(
@@ -49,7 +48,7 @@ class Serving:
         )
         lines = layouts.join(step.pairs.lazy().filter("able"), on="scenario")
         lines = lines.filter(on_fast_link(), c.gpus_pinned | can_be_bought(c.gpus))
-        keys = lines.select(*_LINE, "batch_size", "searches_batch", "may_split", "is_long", "base").collect()
+        keys = lines.select(*LINE, "batch_size", "searches_batch", "may_split", "is_long", "base").collect()
         short, long = keys.filter(~c.is_long), keys.filter("is_long")
         if "loaded" not in step.graph.tags:
             return self._without_load(short, long)
@@ -63,7 +62,7 @@ class Serving:
     def _without_load(self, short: pl.DataFrame, long: pl.DataFrame) -> pl.DataFrame:
         """With its batch fixed, a longer pipeline only adds room, so none is tried past one that fits and is dear."""
         staged = self._step.staged(self._step.layouts, [name for name in self._wanted if name in DECLARED])
-        found = self._step.evaluated(short.select(*_LINE, "base"), staged, [*self._wanted, "base"])
+        found = self._step.evaluated(short.select(*LINE, "base"), staged, [*self._wanted, "base"])
         sure = found.select("pair", "base", "gpus", "merit", is_sure=c.meets_targets & (c.verdict_code == FITS))
         sure = sure.filter("is_sure")
         bars = _last_listed(sure.filter(c.gpus <= SHORT_GPUS))
@@ -71,15 +70,15 @@ class Serving:
             bars, on="pair"
         )
         long = long.join(longest.filter(c.merit * EVEN_STAGES_SHARE > c.bar), on=["pair", "base"], how="anti")
-        more = [self._step.evaluated(long.select(_LINE), staged, self._wanted)] if long.height else []
+        more = [self._step.evaluated(long.select(LINE), staged, self._wanted)] if long.height else []
         return pl.concat([found.drop("base"), *more])
 
     def _promising(
         self, long: pl.DataFrame, rooms: pl.DataFrame, found: pl.DataFrame, every_miss: bool
     ) -> pl.DataFrame:
         """The lines that could be listed, be the cheapest replica of their size, or be a nearer miss."""
-        fullest = rooms.select(*_LINE, fullest=most(c.barely_held, 1.0) * c.pool_groups)
-        keys = long.join(fullest, on=_LINE, how="left").select(*_LINE, batch_size=c.fullest.fill_null(c.batch_size))
+        fullest = rooms.select(*LINE, fullest=most(c.barely_held, 1.0) * c.pool_groups)
+        keys = long.join(fullest, on=LINE, how="left").select(*LINE, batch_size=c.fullest.fill_null(c.batch_size))
         sure = found.filter(verdict_code=FITS).with_columns(tier=tier())
         passing = sure.filter("meets_targets")
         cheapest = Bar(passing.with_columns(merit=c.mtok_gpu_hours))
@@ -89,19 +88,19 @@ class Serving:
         could_matter = when(c.lone_use > 1, c.lone_use.log1p() < nearest.at(c.gpus), could_pass)
         bounds = self._step.varied(keys, _BOUNDS).with_columns(tier=tier(pl.lit(False)))
         bounds = bounds.join(bars, on="pair", how="left")
-        return long.join(bounds.filter(could_matter.fill_null(True)), on=_LINE, how="semi")
+        return long.join(bounds.filter(could_matter.fill_null(True)), on=LINE, how="semi")
 
     def _rooms(self, keys: pl.DataFrame) -> pl.DataFrame:
         """Each line whose batch is searched, with one request in flight."""
-        own = keys.filter("searches_batch").select(*_LINE, "may_split")
+        own = keys.filter("searches_batch").select(*LINE, "may_split")
         return self._step.varied(own, [*_OF_ROOM, "may_split", "gpus_per_node"])
 
     def _batches(self, lines: pl.DataFrame, rooms: pl.DataFrame) -> pl.DataFrame:
         """A larger batch carries more, unless it is what breaks the limit on each token."""
-        stated = lines.filter(~c.searches_batch).select(*_LINE, "batch_size")
+        stated = lines.filter(~c.searches_batch).select(*LINE, "batch_size")
         if stated.height == lines.height:
             return stated
-        own = rooms.join(lines, on=_LINE, how="semi").lazy()
+        own = rooms.join(lines, on=LINE, how="semi").lazy()
         runs = own.filter(c.verdict_code <= TIGHT)
         usual = runs.join(
             pl.LazyFrame({"each": CONCURRENCIES}, {"each": pl.Float64}).with_row_index("nth"), how="cross"
@@ -120,7 +119,7 @@ class Serving:
         return pl.concat([stated, searched])
 
     def _near_the_limit(self, batches: pl.LazyFrame) -> list[pl.LazyFrame]:
-        keys = batches.select(*_LINE, "batch_size", "nth").collect(engine="in-memory")
+        keys = batches.select(*LINE, "batch_size", "nth").collect(engine="in-memory")
         if keys.is_empty():
             return []
         timed = self._step.varied(keys, ["batch_size", "nth", *names(Figure.tpot_ms, Row.max_tpot_ms)])

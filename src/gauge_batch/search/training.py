@@ -14,7 +14,7 @@ from gauge_batch.schema.expressions import c, least, most, when
 from gauge_batch.schema.frames import PLACEMENTS
 from gauge_batch.schema.quantity import names
 from gauge_batch.search.bar import Bar
-from gauge_batch.search.candidates import Candidates
+from gauge_batch.search.candidates import LINE, Candidates
 from gauge_batch.search.ladder import Ladder, rungs_between
 from gauge_batch.search.layouts import on_fast_link, takes_whole_steps
 from gauge_batch.search.ordering import tier
@@ -22,7 +22,6 @@ from gauge_batch.search.sizing import NEAR_ENOUGH, Floor
 
 # Layouts are taken in waves by their size, so that the small ones set the bar for the many large ones.
 WAVE_RANKS = (8, 64, math.inf)
-_LINE = ["pair", "layout"]
 _BASE = ["scenario", "tp", "cp", "ep", "checkpointing", "batch_size"]  # of layouts alike but for pipeline and ZeRO
 _OF_GPU = ("gpus_per_node", "link_domain", "capacity_bytes")
 _OF_CLIMBING = ("rung", "end", "work_floor", "allowed_hours", "near_enough")
@@ -67,11 +66,11 @@ class Training:
         return pl.concat([options.select(found.columns), found])
 
     def _try(self, rungs: pl.LazyFrame) -> int:
-        keys = rungs.select(*_LINE, "rung", "end", self._ladder.of_rung("gpus")).collect(engine="in-memory")
+        keys = rungs.select(*LINE, "rung", "end", self._ladder.of_rung("gpus")).collect(engine="in-memory")
         if keys.height or not self._tried:
             found = self._step.evaluated(keys, self._staged, [*self._wanted, "rung", "end"])
             self._tried.append(found)
-            own = found.select(*_LINE, *_OF_CLIMBING, "gpus", "merit", "meets_targets", tier=tier())
+            own = found.select(*LINE, *_OF_CLIMBING, "gpus", "merit", "meets_targets", tier=tier())
             self._bar = self._bar.lowered_by(own.filter("meets_targets"))
             self._open = pl.concat([self._open, own.filter(c.rung + 1 < c.end)])
         return keys.height
@@ -85,7 +84,7 @@ class Training:
         if not self._rivals and (self._layouts["ranks"] == 1).all():
             return None
         bases = self._layouts.with_columns(c.least_low_bytes.min().over("base")).filter(c.layout == c.base)
-        keys = self._on_gpus(bases).filter(_COULD_RUN).select(_LINE).collect(engine="in-memory")
+        keys = self._on_gpus(bases).filter(_COULD_RUN).select(LINE).collect(engine="in-memory")
         wanted = names(Floor.ideal_work, Floor.allowed_hours, Floor.fills_pipeline, State.most_micro_batches)
         staged = self._step.staged(bases.drop("gpus").with_columns(pp=1.0, virtual_stages=1.0), wanted)
         return self._step.evaluated(keys, staged, [*wanted, *_OF_GPU]).rename({"layout": "base"})
@@ -109,7 +108,7 @@ class Training:
             if not self._by_time:  # there, enough GPUs can make up for any floor
                 in_time_gpus = most(c.ranks, c.floor / c.allowed_hours)
                 lines = lines.filter(c.floor < self._bar.at(in_time_gpus))
-        columns = (*_LINE, "start", "end", "in_node", "reach", "capacity_bytes", "floor")
+        columns = (*LINE, "start", "end", "in_node", "reach", "capacity_bytes", "floor")
         return self._ladder.with_spans(lines).select(*columns, could_fit=could_fit).collect(engine="in-memory")
 
     def _could_matter(self, floor: pl.Expr) -> pl.Expr:
@@ -119,7 +118,7 @@ class Training:
     def _first_rungs(self, lines: pl.DataFrame) -> pl.LazyFrame:
         """A line's counts up to one node, and beyond that those where it first comes close and first fits."""
         runs = lines.lazy().filter(c.close < c.end)
-        spans = runs.select(*_LINE, "end", "floor", "close", "fits", past=most(c.close + 1, c.start + c.in_node))
+        spans = runs.select(*LINE, "end", "floor", "close", "fits", past=most(c.close + 1, c.start + c.in_node))
         later = spans.filter(c.fits >= c.past, c.fits < c.end).with_columns(rung=c.fits)
         first = rungs_between(spans, c.close, c.past).with_columns(
             end=when(c.rung + 1 < c.past, c.rung + 1, when(c.fits >= c.past, c.fits, c.end))
@@ -153,11 +152,11 @@ class Training:
         # The top rung is tried even where it must miss the deadline, to show by how much.
         in_time = (c.work_floor / c.gpus <= c.allowed_hours).fill_null(True) | (c.rung + 1 == c.end)
         placed = above.with_columns(self._ladder.of_rung("gpus")).filter(in_time, self._could_matter(c.work_floor))
-        rungs = self._without_idle(placed).select(*_LINE, "rung", "end", "below").collect(engine="in-memory")
+        rungs = self._without_idle(placed).select(*LINE, "rung", "end", "below").collect(engine="in-memory")
         if rungs.is_empty():
             return 0
-        self._open = self._open.join(rungs, left_on=[*_LINE, "rung"], right_on=[*_LINE, "below"], how="anti")
-        goes_on = pl.all_horizontal(c(name) == c(name).shift(-1) for name in (*_LINE, "below"))
+        self._open = self._open.join(rungs, left_on=[*LINE, "rung"], right_on=[*LINE, "below"], how="anti")
+        goes_on = pl.all_horizontal(c(name) == c(name).shift(-1) for name in (*LINE, "below"))
         return self._try(rungs.lazy().with_columns(end=when(goes_on, c.rung + 1, c.end)))
 
     def _without_idle(self, rungs: pl.LazyFrame) -> pl.LazyFrame:
@@ -187,13 +186,13 @@ class Training:
         below = pl.int_ranges(
             (0.8 * c.gpus / c.unit).floor().cast(pl.Int64) + 1, (c.gpus / c.unit).ceil().cast(pl.Int64)
         )
-        counts = first.with_columns(self._ladder.of_rung("unit")).select(*_LINE, "unit", steps=below)
+        counts = first.with_columns(self._ladder.of_rung("unit")).select(*LINE, "unit", steps=below)
         return (
             counts.explode("steps", empty_as_null=False)
             .with_columns(gpus=c.steps * c.unit, widest_gpus=pl.lit(self._step.layouts["widest_gpus"]).gather(c.layout))
             .filter(takes_whole_steps())
-            .select(*_LINE, "gpus")
+            .select(*LINE, "gpus")
             .unique()
-            .join(options.lazy(), on=[*_LINE, "gpus"], how="anti")
+            .join(options.lazy(), on=[*LINE, "gpus"], how="anti")
             .collect(engine="in-memory")
         )

@@ -67,8 +67,12 @@ def _word(item: str, column: Column, find: Callable[[str], str]) -> str | bool:
     return _model_type(item) if column.name == "model_type" else _choice(item, column)
 
 
+def choice_spellings(column: Column) -> dict[str, str]:
+    return {squash(word): value for value, others in column.choices.items() for word in (value, *others)}
+
+
 def _choice(item: str, column: Column) -> str:
-    spellings = {squash(word): value for value, others in column.choices.items() for word in (value, *others)}
+    spellings = choice_spellings(column)
     key = squash(item.casefold().removeprefix("torch."))
     if key in spellings and not re.search(r"^-|\d[.,]\d", item):
         return spellings[key]

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
-from gauge_batch.sheets.units import header_unit, is_whole_unit
+from gauge_batch.sheets.units import BRACKETS, header_unit, is_whole_unit
 
-BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")

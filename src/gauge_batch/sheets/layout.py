@@ -9,8 +9,8 @@ import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, shown
-from gauge_batch.sheets.headers import BRACKETS, PERCENTILE, PERCENTILE_OF, Headers
-from gauge_batch.sheets.units import parse_unit, units_in
+from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
+from gauge_batch.sheets.units import BRACKETS, parse_unit, units_in
 
 HEADER_SEARCH_ROWS = 200
 MOST_TABLES = 1000
@@ -145,21 +145,22 @@ def _block(cells: pl.DataFrame, start: int, headers: Headers, keys: Collection[s
     if start and cells[ROW][start] - cells[ROW][start - 1] == 1:
         header = _under_groups(_row(cells, start - 1), header, headers, keys)
     if turned:
-        asides = body.filter(pl.Series([squash(text or "") in _ASIDES for text in body.to_series(1)], dtype=pl.Boolean))
-        header, body = _without_asides(header, body, headers)
+        is_aside = pl.Series([squash(text or "") in _ASIDES for text in body.to_series(1)], dtype=pl.Boolean)
+        asides = body.filter(is_aside)
+        header, body = _without_labels(header, body.filter(~is_aside), headers)
     for _ in range(2):  # a second row of names, then one of units
         if body.height and _is_of_header(below := _row(body, 0), header, headers, keys):
             header, body = _joined(header, below, headers), body.slice(1)
     return Block(header, cells[ROW][start], body, cells.head(start), asides)
 
 
-def _without_asides(header: Cells, body: pl.DataFrame, headers: Headers) -> tuple[Cells, pl.DataFrame]:
-    """Beside a column of names and values, those headed Unit or Notes are no scenarios."""
+def _without_labels(header: Cells, body: pl.DataFrame, headers: Headers) -> tuple[Cells, pl.DataFrame]:
+    """Beside a column of names and values, one headed Unit is no scenario, and nor is the heading Value."""
     first = next(iter(header))
     kinds = [squash(text or "") for text in body[first]]
     for index in (n for n, kind in enumerate(kinds) if kind in _UNIT_LABELS):
         header = _joined(header, _row(body, index) | {first: None}, headers)
-    body = body.filter(pl.Series([kind not in (*_UNIT_LABELS, *_ASIDES) for kind in kinds], dtype=pl.Boolean))
+    body = body.filter(pl.Series([kind not in _UNIT_LABELS for kind in kinds], dtype=pl.Boolean))
     if body.height == 1 and not headers.name(header[first]) and squash(body[first][0] or "") == "value":
         return header | {first: None}, body.with_columns(pl.lit(None, pl.String).alias(first))
     if body.height > 1 and not headers.name(header[first]) and "id" not in map(headers.name, header.values()):

@@ -9,11 +9,11 @@ import polars as pl
 from gauge_batch.schema.column import NUMERIC_KINDS, squash
 from gauge_batch.schema.problems import CellError, InputError, Problem, Severity, shorten
 from gauge_batch.schema.source import OWN, Places, letter
-from gauge_batch.sheets.cells import parse_cell
-from gauge_batch.sheets.headers import BRACKETS, Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.cells import choice_spellings, parse_cell
+from gauge_batch.sheets.headers import Headers, Meaning, is_slip_of_name
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.sheets.units import takes
+from gauge_batch.sheets.units import BRACKETS, takes
 
 VALUES_TRIED = 200
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
@@ -118,8 +118,7 @@ class Naming:
         values = [squash(text) for text in self._values(claim).head(VALUES_TRIED)]
         for name, rivals in _TELLING.items():
             if name in self._headers.columns and not self.claims.keys() & {name, *rivals}:
-                choices = self._headers.columns[name].choices
-                known = {squash(word) for value in choices for word in (value, *choices[value]) if not word.isdigit()}
+                known = {word for word in choice_spellings(self._headers.columns[name]) if not word.isdigit()}
                 if 2 * sum(value in known for value in values) >= max(len(values), 1):
                     return name
         return ""

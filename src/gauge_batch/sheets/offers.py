@@ -18,7 +18,7 @@ from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import Unit, combined, factor, parse_unit, takes
+from gauge_batch.sheets.units import PRICE_BASES, Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
 USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
@@ -154,7 +154,7 @@ class _Reader:
         if self._row["term"] == "purchase" and "time" in unit.dimensions:
             raise CellError("is for a period, but a purchase is priced outright")
         stated = filter(None, (parse_unit(column, each) for each in texts))
-        bases = [base for each in stated for base in each.dimensions if base in ("gpus", "nodes")]
+        bases = [base for each in stated for base in each.dimensions if base in PRICE_BASES]
         count = self._row["gpus"] if bases[-1:] == ["gpus"] and isinstance(self._row["gpus"], int | float) else 1
         return round(price * count * factor(column, unit) / factor(column, applied), 9)
 

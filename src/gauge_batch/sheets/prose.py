@@ -12,22 +12,22 @@ from gauge_batch.sheets.grid import ROW, shown
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF
 from gauge_batch.sheets.money import currency_in
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import combined, factor, parse_unit, units_in
+from gauge_batch.sheets.units import PRICE_BASES, combined, factor, parse_unit, units_in
 
 MOST_TEXTS = 50  # of the rows around a table, and of each column of the user's own
 MOST_ROWS = 1000
 _TRAINS = re.compile(r"(?i).{0,100}\b(fine\W?tun|(pre\W?)?train|q?lora\b)")
 _TELL_THE_MODE = set(words("mode task optimizer method objective global_batch_size train_tokens requests_per_s"))
-_BASES = {"gpus", "nodes"}  # what a price is for
 
 
 def doubt_prose(table: Table, titles: pl.DataFrame, others: pl.DataFrame, header_row: int) -> None:
     """`titles` are the rows above the table, and `others` the rest of those that hold no data."""
-    for row, text in _texts(titles):
+    above = _texts(titles)
+    for row, text in above:
         if _TRAINS.match(text) and "mode" in table.columns and not table.positions.keys() & _TELL_THE_MODE:
             said = "speaks of training, but no column says so; add a mode or an optimizer"
             table.report("warning", [row], "", said, text)
-    for row, text in (*_texts(titles), *_texts(others)):
+    for row, text in (*above, *_texts(others)):
         _doubt(table, row, "", text)
     for name in table.own:
         if ":" in table.headers[name]:  # a note beside the header
@@ -79,6 +79,6 @@ def _changes_price(table: Table, name: str, text: str) -> bool:
     has_currency = "currency" in table.positions or currency_in(header) == currency_in(text)
     stated = parse_unit(price, table.units[name])
     usual = {"gpus"} if table.columns[name].measure.startswith("usd/gpu") else {"nodes"}
-    base = (stated.dimensions.keys() & _BASES if stated else None) or usual
-    is_other_base = bool(unit.dimensions.keys() & _BASES - base) and "price_unit" not in table.positions
+    base = (stated.dimensions.keys() & PRICE_BASES if stated else None) or usual
+    is_other_base = bool(unit.dimensions.keys() & PRICE_BASES - base) and "price_unit" not in table.positions
     return is_other_base or (currency_in(text) not in (None, "USD") and not has_currency)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import CURRENCY_WORDS, HOURS_PER_MONTH
 
+BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+PRICE_BASES = {"gpus", "nodes"}  # the dimensions that say what a price is for
 _HOUR_S = 3600.0
 _MONTH_S = HOURS_PER_MONTH * _HOUR_S
 _BYTE_PREFIXES = {"k": "kilo", "m": "mega", "g": "giga", "t": "tera"}
@@ -196,7 +198,7 @@ def factor(column: Column, unit: Unit) -> float:
 
 def units_in(sentence: str) -> list[str]:
     """The parts of a title that may be a unit: its brackets, and what follows an "in" or a "per", longest first."""
-    found = re.findall(r"[(\[]([^()\[\]]+)[)\]]", sentence[:200])
+    found = [inside for inside in BRACKETS.findall(sentence[:200]) if inside]
     for phrase in re.findall(r"(?i)\b(?=((?:in|per) [^;:()\[\]]+))", sentence[:200]):
         parts = phrase.rstrip(". ").split()[:5]
         found += [" ".join(parts[:count]).rstrip(",") for count in range(len(parts), 1, -1)]

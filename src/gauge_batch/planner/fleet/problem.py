@@ -17,7 +17,7 @@ from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import Settings
 
 FEW_JOBS = 8  # are solved to the end, and so is each rival of theirs
-SCOUTED_JOBS = 30  # past this, a search of all GPU types can take minutes
+SCOUTED_JOBS = 30  # past this, a search of all GPU types can take most of a minute
 FABRIC_GBS = 10  # for each GPU. Across nodes on less, which is ordinary Ethernet, is a last resort.
 FINE_TERMS = 2500  # choices × periods × levels, above which jobs are assigned on the coarse timeline
 

@@ -9,8 +9,6 @@ import polars as pl
 from gauge_batch.schema.expressions import Value, c
 
 EXACT_GAP = 1e-5
-
-
 _TRAITS = ("usd", "owned_usd", "shortfall", "untidiness", "least", "most", "whole")
 
 
