@@ -28,6 +28,11 @@ def joined(*parts: pl.Expr, separator: str = "; ") -> pl.Expr:
     return pl.concat_str(parts, separator=separator, ignore_nulls=True).replace("", None)
 
 
+def noted(*parts: pl.Expr) -> pl.Expr:
+    """As `joined`, for sentences that few rows have. Polars works out a branch only on the rows that take it."""
+    return when(pl.any_horizontal(part.is_not_null() for part in parts), joined(*parts), None)
+
+
 def plain(value: pl.Expr) -> pl.Expr:
     """As text, and a whole number without its point."""
     return value.cast(pl.String).str.strip_suffix(".0")

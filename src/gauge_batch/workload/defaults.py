@@ -4,7 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.support.rules import Support
-from gauge_batch.schema.expressions import c, joined, least, plain, text, when
+from gauge_batch.schema.expressions import c, joined, least, noted, plain, text, when
 from gauge_batch.schema.facts import Recipe, Shape
 from gauge_batch.schema.frames import SCENARIOS
 from gauge_batch.schema.outputs import Label
@@ -60,7 +60,7 @@ def as_published() -> dict[str, pl.Expr]:
         "prefill_gpus": when(Row.prefill_gpus > 0, Row.prefill_gpus, None),
         "decode_gpus": when(Row.prefill_gpus > 0, Row.gpus - Row.prefill_gpus, None),
         "prefill_tp": when(Row.prefill_gpus > 0, Row.prefill_tp, None),
-        "notes": joined(Label.notes, Support.caveat),
+        "notes": noted(Label.notes, Support.caveat),
     }
 
 
@@ -70,7 +70,7 @@ def _states_demand_of(mode: str) -> pl.Expr:
 
 def _notes() -> pl.Expr:
     training, length = Recipe.trains, with_plain_default("sequence_length")
-    return joined(
+    return noted(
         c.shape_notes,
         c.recipe_notes,
         text(

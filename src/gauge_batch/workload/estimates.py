@@ -6,7 +6,7 @@ from functools import reduce
 import polars as pl
 
 from gauge_batch.catalog.inputs import Inputs
-from gauge_batch.schema.expressions import c, joined, text
+from gauge_batch.schema.expressions import c, noted, text
 from gauge_batch.schema.frames import ESTIMATE_TABLE, collect
 from gauge_batch.schema.outputs import Figure, Label, Load, Trust, Verdict
 from gauge_batch.schema.quantity import names_in
@@ -44,7 +44,7 @@ def _of_kind(work: Workload, kind: Kind, shares: bool) -> pl.LazyFrame:
     rows = kind.described.with_columns(unsearched())
     rows = kind.graph.derive(_with_shared(work, kind, rows) if shares else _with_facts(work, kind, rows), _WANTED)
     copies = (Row.gpus > Row.tp * Row.pp * Row.attention_dp) & (Row.prefill_gpus.fill_null(0) == 0)
-    rows = rows.with_columns(**as_published()).with_columns(notes=joined(Label.notes, text(copies, COPIES_NOTE)))
+    rows = rows.with_columns(**as_published()).with_columns(notes=noted(Label.notes, text(copies, COPIES_NOTE)))
     return ESTIMATE_TABLE.of(rows, keep=["scenario"])
 
 

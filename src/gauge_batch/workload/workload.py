@@ -106,6 +106,7 @@ class Workload:
     def _kind(self, recipes: pl.DataFrame) -> Kind:
         mode, bookkeeping, objective, fixed_batch, queued, loaded = recipes.select(_KIND).row(0)
         holds = {"global_batch": fixed_batch, "queued": queued, "loaded": loaded, "searched": self._searched}
+        holds["unstated"] = not self.given["measured_tokens_per_s_per_gpu"].count()
         graph = self.graph(mode, bookkeeping, *_TAGS[objective], *(tag for tag in holds if holds[tag]))
         index = dict(self.gpus.select("gpu", "gpu_index").rows())
         own = self._described(self._rows.filter(c.recipe.is_in(recipes["recipe"].implode())))

@@ -16,7 +16,7 @@ from gauge_batch.estimator.support.checks import (
 )
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.estimator.support.serving import FeatureLayout, FeatureScenario, LoadCaveats, ServingCaveats
-from gauge_batch.schema.expressions import joined, say, text, when
+from gauge_batch.schema.expressions import noted, say, text, when
 from gauge_batch.schema.facts import Format, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
@@ -27,11 +27,12 @@ def any_broken(*groups: type[Quantities]) -> pl.Expr:
 
 
 def first_reason(*groups: type[Quantities]) -> pl.Expr:
-    return pl.coalesce(pl.when(each.name).then(each.detail) for group in groups for each in group.declared)
+    reasons = (pl.when(each.name).then(each.detail) for group in groups for each in group.declared)
+    return when(Support.unsupported, pl.coalesce(reasons), None)
 
 
 def every_caveat(*groups: type[Quantities]) -> pl.Expr:
-    return joined(*(pl.when(each.name).then(each.detail) for group in groups for each in group.declared))
+    return noted(*(pl.when(each.name).then(each.detail) for group in groups for each in group.declared))
 
 
 def lists(words: pl.Expr, word: pl.Expr | str) -> pl.Expr:

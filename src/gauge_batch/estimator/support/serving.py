@@ -8,7 +8,7 @@ from gauge_batch.estimator.support.checks import rule
 from gauge_batch.schema.expressions import figure
 from gauge_batch.schema.facts import Drafter, Framework, Recipe, Shape
 from gauge_batch.schema.outputs import Figure
-from gauge_batch.schema.quantity import Quantities, formula
+from gauge_batch.schema.quantity import Quantities, absent, formula
 from gauge_batch.schema.scenario import Row
 
 SUSPECT_FACTOR = 2.5  # times the estimate; tuning alone seldom gives half of that
@@ -24,6 +24,10 @@ class Claim(Quantities, only="inference"):
         / (Replica.batches * Admission.admitted_requests),
         "The throughput over the estimate at its concurrency, or without one at the highest.",
     )
+
+
+class NoClaim(Claim, only="inference unstated"):
+    claimed_factor = absent("No row states a throughput, so the notes need no speed.")
 
 
 # fmt: off

@@ -11,7 +11,7 @@ from gauge_batch.estimator.support.rules import Support
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import figure, say, text, when
 from gauge_batch.schema.facts import SETTING
-from gauge_batch.schema.outputs import NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
+from gauge_batch.schema.outputs import FITS, NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 from gauge_batch.schema.settings import UNIT_BYTES
@@ -40,8 +40,8 @@ class Judged(Verdict):
         when(Support.unsupported, pl.lit(UNSUPPORTED, pl.Int8), memory_code), "That, or 3 if it cannot start.", "code"
     )
     verdict = redefine(verdict_code.replace_strict(dict(enumerate(VERDICTS)), default=None, return_dtype=pl.String))
-    needed_words = formula(size(Figure.needed_bytes), "The need, as people read it.", TEXT)
-    limit_words = formula(size(Figure.limit_bytes), "The limit, as people read it.", TEXT)
+    needed_words = formula(text(verdict_code != FITS, size(Figure.needed_bytes)), "A need in doubt, in words.", TEXT)
+    limit_words = formula(text(verdict_code != FITS, size(Figure.limit_bytes)), "Its limit, in words.", TEXT)
     room_words = formula(pl.lit("the device offers"), "Whose limit it is.", TEXT)
     held_words = formula(pl.lit(""), "How much of the batch there is room for.", TEXT)
     memory_reason = formula(
@@ -90,7 +90,7 @@ class JudgedEngine(Judged, only="engine"):
             Figure.needed_bytes > Device.worker_bytes,
             ", in a prefill worker",
             text(
-                Engine.pool_bytes > 0,
+                (Engine.pool_bytes > 0) & (Judged.verdict_code == NO),
                 say(": the cache holds {} of {} requests", Holds.held_requests * Replica.pool_groups, Row.batch_size),
                 "",
             ),
