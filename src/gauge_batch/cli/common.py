@@ -71,7 +71,7 @@ class Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # a legacy console lacks some characters
         # A command makes few cycles. Looking for them as usual, and again at exit, takes a tenth of a short run.
-        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        ctx.call_on_close(partial(_collect_as_before, gc.get_threshold()))
         gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
         in_main = threading.current_thread() is threading.main_thread()
@@ -86,6 +86,13 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             tell(["", "Interrupted; no file was left half written."])
             ctx.exit(INTERRUPTED)
+
+
+def _collect_as_before(thresholds: tuple[int, int, int]) -> None:
+    """What the command made counts as old, or the lower threshold would have all of it looked through at once."""
+    gc.freeze()
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
 
 
 def finish(problems: Iterable[Problem]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -23,8 +24,17 @@ class Benchmark(NamedTuple):
         return [*self.commands, (f"Save this as {RUNS_FILE}, and plan again with --measured {RUNS_FILE}", self.sheet)]
 
 
+_made: WeakKeyDictionary[Plan, dict[int, Benchmark]] = WeakKeyDictionary()
+
+
 def benchmarks(plan: Plan) -> dict[int, Benchmark]:
-    """By the scenario of the pick."""
+    """By the scenario of the pick. The workbook, the page and the terminal share them."""
+    if plan not in _made:
+        _made[plan] = _of_contests(plan)
+    return _made[plan]
+
+
+def _of_contests(plan: Plan) -> dict[int, Benchmark]:
     sides = plan.contests.head(2 * MOST_CONTESTS)
     if sides.is_empty():
         return {}

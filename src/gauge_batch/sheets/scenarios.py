@@ -104,10 +104,11 @@ def _with_ids(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(id=number)
     if frame["id"].has_nulls():
         frame = frame.with_columns(pl.col("id").fill_null(number))
-    repeated = ~pl.col("id").is_first_distinct()
-    if frame["id"].n_unique() == frame.height:
+    if frame["id"].hash().n_unique() == frame.height:  # several times quicker than comparing the texts
         return frame
-    again = frame.filter(repeated)
+    repeated = ~pl.col("id").is_first_distinct()
+    if (again := frame.filter(repeated)).is_empty():
+        return frame
     message = "is repeated; each repeat gets a number, such as (2)"
     table.report("note", again[ROW].to_list(), "id", message, again["id"][0])
     while frame["id"].n_unique() < frame.height:
