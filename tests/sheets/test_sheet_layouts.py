@@ -155,6 +155,46 @@ def test_a_column_that_sounds_important_is_on_the_first_screen_and_a_plain_one_i
     assert "Latency budget" in openpyxl.load_workbook("reports/a.xlsx")["Summary"]["A4"].value
 
 
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("Chats per day", 900), ("Queries per month (M)", 30), ("Msgs/hr", 40), ("DAU", 1000), ("Seats", 400),
+        ("nnodes", 2), ("Wall time", "24h"), ("Uptime", "99.9%"), ("bf16", "true"), ("enable_prefix_caching", "yes"),
+        ("Interconnect", "PCIe"), ("Input/Output", "3/1"), ("SKU", "8x H100"), ("Stack", "vLLM"), ("Stage", "DPO"),
+    ],
+)  # fmt: skip
+def test_an_unused_column_of_load_time_or_layout_gets_a_warning(sheet, header, cell):
+    loaded = load(sheet({"model": M, header: cell}))
+    assert loaded.scenarios.height == 1
+    assert [(warning.cell, warning.column) for warning in loaded.source.warnings] == [("B1", header)]
+
+
+def test_the_same_words_over_names_get_no_warning(sheet):
+    own = {"Clients": "Acme", "Stage": "pilot", "Cost centre": 4090, "Priority": 1, "Flash": "news", "SKU": "ML-7"}
+    assert not load(sheet({"model": M} | own)).source.warnings
+
+
+@pytest.mark.parametrize("header", ["ISL/OSL", "ISL, OSL", "Input / Output Length", "Prompt/completion (tokens)"])
+def test_both_lengths_in_one_cell(sheet, header):
+    pairs = ["1024/128", "128, 2048", "8,192 / 1k", "500x100"]
+    path = sheet(*({"model": M, header: pair} for pair in pairs))
+    assert cells(path, "sequence_length", "output_length") == [(1152, 128), (2176, 2048), (9216, 1024), (600, 100)]
+
+
+@pytest.mark.parametrize("cell", ["128,128", "3:1", "128/128, 1024/128", "0.15/0.60"])
+def test_what_is_not_one_pair_of_lengths_is_left_out_with_a_warning(sheet, cell):
+    loaded = load(sheet({"model": M, "Input/Output Length": cell}))
+    assert loaded.scenarios["sequence_length"].to_list() == [None]
+    assert "is not one pair" in str(*loaded.source.warnings)
+
+
+def test_a_pair_of_lengths_gives_way_to_our_column_and_survives_a_written_plan(sheet):
+    loaded = load(sheet({"model": M, "ISL/OSL": "1024/128", "gen_len": 64}))
+    assert loaded.scenarios["output_length"].to_list() == [64] and "'gen_len'" in str(*loaded.source.warnings)
+    assert run("plan", sheet({"model": M, "gpu": "h100", "ISL/OSL": "1024/128"}, name="a.csv")).exit_code == 0
+    assert cells("reports/a.xlsx", "sequence_length", "output_length") == [(1152, 128)]
+
+
 def test_a_visible_tab_wins_and_every_other_that_could_matter_is_named():
     tabs = {
         "Scenarios": [["model"], ["gpt2"]], "Q3": [["id", "model"], ["q3", M]], "Settings": [["Author", "Ana"]],

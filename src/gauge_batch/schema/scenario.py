@@ -120,9 +120,9 @@ class Work(Quantities, origin="sheet"):
                            "seq_len seq seq_length sequence sequence_len context context_length context_len ctx "
                            "ctx_len context_window max_seq_len max_seq_length max_model_len",
                            fill=DEFAULT_SEQUENCE_TOKENS, case=True, label="Sequence length (tokens)",
-                           borrowed="context_size ctx_size n_ctx max_context max_context_length max_length cutoff_len "
-                           "max_sequence_length sequence_size", remarks="total prompt input output and plus out",
-                           **_LENGTH)
+                           borrowed="context_size ctx_size n_ctx num_ctx max_context max_context_length max_length "
+                           "cutoff_len max_sequence_length sequence_size",
+                           remarks="total prompt input output and plus out", **_LENGTH)
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", borrowed="prompt_size input_size in_len in_tokens tokens_in "
@@ -132,12 +132,12 @@ class Work(Quantities, origin="sheet"):
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
                          borrowed="token_size output_size out_len out_tokens tokens_out completion_tokens gen_len "
                          "generation_length response_length response_tokens random_output_len max_output_len "
-                         "decode_tokens num_decode_tokens",
+                         "decode_tokens num_decode_tokens n_predict num_predict",
                          case=True, only="inference", remarks=f"generated {_MEAN}", **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.",
                       "what global_batch_size leaves; else 1, or the least that the framework's pipeline takes",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
-                      borrowed="ga gas accumulation_steps grad_accumulation", remarks="steps",
+                      borrowed="ga gas acc_steps accumulation_steps grad_accumulation", remarks="steps",
                       unit="micro-batches", high=2**20, fill=1, only="training")
     global_batch_size = cell("count", "Sequences in one optimizer step, over all GPUs.", "follows from the layout",
                              "global_batch gbs effective_batch_size total_batch_size global_train_batch_size",
@@ -227,7 +227,7 @@ class Placement(Quantities, origin="sheet"):
               borrowed="moe_ep_size moe_ep expert_model_parallel_size expert_parallelism", unit="ranks", high=2**12,
               searched=True)
     zero = cell("count", "ZeRO stage, 0 to 3. FSDP full sharding is 3.", "searched", "zero_stage", unit="stage", low=0,
-                high=3, remarks="zerostage", searched=True)
+                borrowed="ds_stage deepspeed_stage", high=3, remarks="zerostage", searched=True)
 
 
 class Pools(Quantities, origin="sheet"):
@@ -291,8 +291,8 @@ class Borrowed(Quantities, origin="sheet"):
                         _WEIGHTS | {"none": "no off unquantized"}, later=True)
     concurrent_users = cell("count", "Requests in flight in one replica; it takes the place of batch_size.", "",
                             "users num_users concurrent_sessions simultaneous_users max_concurrency",
-                            borrowed="concurrency concurrent_requests", unit="users", high=MAX_BATCH, remarks="peak",
-                            measure="users", later=True)
+                            borrowed="concurrency conc concurrent_requests", unit="users", high=MAX_BATCH,
+                            remarks="peak", measure="users", later=True)
     input_output_length = cell("count", "One length for both prompt_length and output_length.", "", "in_out_length",
                                later=True, **_LENGTH)
     task = cell("choice", "Stands for mode, and for method.", "", "task_type",

@@ -19,6 +19,12 @@ PERCENTILE = re.compile(
     r"(?:[\W_]*(?:percentile|pct))?|median)"
 )
 PERCENTILE_OF = {"max_ttft_ms": "ttft_percentile", "max_tpot_ms": "tpot_percentile"}
+_TOKENS = r"(?:[\W_]*(?:seq(?:uence)?|len(?:gths?)?|tokens?))*"
+PAIRED_HEADER = re.compile(
+    rf"(?i)(?:isl|in(?:put)?|prompt){_TOKENS} ?[/,:x×] ?(?:osl{_TOKENS}|(?:out(?:put)?|completion)(?=\W|_){_TOKENS})\W?"
+)
+# A comma takes a space after it, since 8,192 is one number.
+PAIR = r"^(\d+(?:,\d{3})*[kK]?)(?: ?[/x×] ?|, )(\d+(?:,\d{3})*[kK]?)$"
 
 
 class Meaning(NamedTuple):

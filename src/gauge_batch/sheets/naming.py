@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -9,27 +10,24 @@ import polars as pl
 from gauge_batch.schema.column import NUMERIC_KINDS, squash
 from gauge_batch.schema.problems import CellError, InputError, Problem, Severity, shorten
 from gauge_batch.schema.source import OWN, Places, letter
+from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
-from gauge_batch.sheets.headers import Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.grid import shown
+from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
 
 VALUES_TRIED = 200
+GPUS_TRIED = 6  # each miss looks for a likeness
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 _EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
-_BEARS_ON_ANSWER = re.compile(
-    r"\b(tok(en)?s?|latenc\w+|throughput|batch\w*|seq\w*|context|ctx|len(gth)?s?|gpus?|(num|number of) nodes|nodes"
-    r"|precision|quant(i[sz]\w+)?|dtype|bits|users?(?! (name|id|story))|concurren\w+|[qr]p[smhd]|tps|tpm|traffic|load"
-    r"|req(uest)?s|parallel\w*|[dtpe]p|epochs?|steps|deadline|budget|v?ram|memory|kv|cache\w*|lora|optimi[sz]er"
-    r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2e|sl[ao]|replicas?|price|usd|rent"
-    r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
-    r"|fine ?tun\w+|hardware|accelerators?|p9\d+|percentile|start|end|adapters?|owned|servers|currency|discounts?"
-    r"|spot|preemptible|qty|quantity|form factor|peft"
-    r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis|reserved)$"
-)
 # Columns that can be told by their values, each with the others that would settle the matter.
-_TELLING = {"task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": ()}
+_TELLING = {
+    "task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": (), "framework": (),
+    "objective": (), "gpu": (),
+}  # fmt: skip
+_LENGTHS = ("prompt_length", "output_length", "input_output_length", "sequence_length")
 Finders = Mapping[str, Callable[[str], str]]
 
 
@@ -40,6 +38,7 @@ class Claim:
     name: str  # ours, or `OWN` and the header
     unit: str = ""
     percentile: str = ""  # that the header gives to a limit
+    second: str = ""  # the column that takes the second half of each cell
 
 
 class Naming:
@@ -57,16 +56,21 @@ class Naming:
     def name_all(self, texts: Mapping[int, str]) -> None:
         """A column's own name comes before its other spellings, and those before other tools' names."""
 
-        def turn(position: int) -> tuple[bool, bool, bool, int]:
+        def turn(position: int) -> tuple[bool, bool, bool, bool, int]:
             meant = self._headers.meaning(texts[position])
             exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
-            return not (meant and meant.is_sure), not exact, bool(meant and meant.unit), position
+            is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
+            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), position
 
         for position in sorted(texts, key=turn):
             self._name(Claim(position, texts[position], ""))
         self.claims = dict(sorted(self.claims.items(), key=lambda item: item[1].position))
 
     def _name(self, claim: Claim) -> None:
+        if "prompt_length" in self._headers.columns and PAIRED_HEADER.fullmatch(claim.header):
+            cells = self._block.body[str(claim.position)]
+            if cells.str.contains(r"[/x×:,]").any():
+                return self._pair(claim, cells)
         limit = self._headers.at_percentile(claim.header)
         meant, percentile = limit or (self._headers.meaning(claim.header), "")
         if meant and meant.name in self.claims and (other := self._headers.borrowed.get(squash(claim.header))):
@@ -99,6 +103,17 @@ class Naming:
         self.borrowed += [claim] * (not meant.is_sure and not percentile)
         return None
 
+    def _pair(self, claim: Claim, cells: pl.Series) -> None:
+        """Benchmark tables give a request as 1024/128."""
+        for name in _LENGTHS:
+            if holder := self.claims.get(name):
+                return self._own(claim, f"since {holder.header!r} is {name}", True)
+        if len(odd := cells.filter(~cells.str.contains(PAIR))):
+            return self._own(claim, f"since {shorten(shown(odd[0]), 40)!r} is not one pair, such as 1024/128", True)
+        self.claims["prompt_length"] = replace(claim, name="prompt_length", second="output_length")
+        self.borrowed.append(self.claims["prompt_length"])
+        return None
+
     def _unknown(self, claim: Claim) -> None:
         near = self._headers.misspelt(claim.header)
         if not near or near in self.claims:
@@ -115,24 +130,32 @@ class Naming:
 
     def _filled_like(self, claim: Claim) -> str:
         """The column of ours that the sheet lacks, and whose words make up at least half of this one's."""
-        values = [squash(text) for text in self._values(claim).head(VALUES_TRIED)]
         for name, rivals in _TELLING.items():
             if name in self._headers.columns and not self.claims.keys() & {name, *rivals}:
-                known = {word for word in choice_spellings(self._headers.columns[name]) if not word.isdigit()}
-                if 2 * sum(value in known for value in values) >= max(len(values), 1):
+                values = self._values(claim).head(GPUS_TRIED if name == "gpu" else VALUES_TRIED)
+                if 2 * sum(map(self._is_word_of(name), values)) >= max(len(values), 1):
                     return name
         return ""
+
+    def _is_word_of(self, name: str) -> Callable[[str], bool]:
+        known = choice_spellings(self._headers.columns[name])
+
+        def is_word(text: str) -> bool:
+            if not re.search(r"[^\W\d_]", text):
+                return False
+            with suppress(CellError):
+                return squash(text) in known or (name in self._finders and bool(self._finders[name](text[:60])))
+            return False
+
+        return is_word
 
     def _own(self, claim: Claim, why: str = "", matters: bool = False) -> None:
         name = OWN + claim.header[:255]
         if name.casefold() in map(str.casefold, self.claims):
             name = f"{name} ({letter(claim.position)})"
         self.claims[name] = Claim(claim.position, claim.header, name)
-        words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", claim.header[:200])).casefold()
         values = self._values(claim)
-        # Prose is no setting, whatever it is headed.
-        sounds = _BEARS_ON_ANSWER.search(words) and not values.str.contains(r"\pL+ \pL+ \pL+ \pL+").all()
-        severity: Severity = "warning" if (matters or sounds) and len(values) else "note"
+        severity: Severity = "warning" if len(values) and (matters or bears_on_answer(claim.header, values)) else "note"
         if why or severity == "warning":
             said = f"is a column of your own and is not used, {why or 'though it sounds as if it bears on the answer'}"
             self.problems.append(Problem(severity, said, self._sheet, self._cell(claim), claim.header[:80]))

@@ -10,7 +10,7 @@ from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import InputError, Problem
 from gauge_batch.schema.source import OWN, Places, letter
 from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
-from gauge_batch.sheets.headers import PERCENTILE_OF, Headers
+from gauge_batch.sheets.headers import PAIR, PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
 from gauge_batch.sheets.naming import Claim, Finders, Naming
 from gauge_batch.sheets.prose import MOST_TEXTS, doubt_prose
@@ -72,6 +72,9 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
         if claim.percentile:
             stated = pl.when(pl.col(claim.name).is_not_null()).then(pl.lit(EXACT + claim.percentile))
             table.fill(PERCENTILE_OF[claim.name], stated, beside=claim.name)
+        if claim.second:
+            table.fill(claim.second, pl.col(claim.name).str.extract(PAIR, 2), beside=claim.name)
+            table.frame = table.frame.with_columns(pl.col(claim.name).str.extract(PAIR, 1))
     if not grid.from_program:
         doubt_prose(table, block.titles, pl.concat([block.asides, _footnotes(block.body)]), block.header_row)
     if naming.borrowed:
@@ -87,7 +90,8 @@ def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _told(claims: list[Claim]) -> str:
-    return ", ".join(f"{claim.header} as {claim.name}" for claim in sorted(claims, key=lambda claim: claim.position))
+    ordered = sorted(claims, key=lambda claim: claim.position)
+    return ", ".join(f"{x.header} as {' and '.join(filter(None, (x.name, x.second)))}" for x in ordered)
 
 
 def _merged(parts: list[Table]) -> Table:

@@ -1,0 +1,42 @@
+"""Whether a column that is not ours sounds as if it bears on the answer."""
+
+import re
+
+import polars as pl
+
+_ALWAYS = re.compile(
+    r"\b(tok(en)?s?|latenc\w+|throughput|batch\w*|seq\w*|context|ctx|len(gth)?s?|gpus?|(num|number of) nodes|nodes"
+    r"|precision|quant(i[sz]\w+)?|dtype|bits|users?(?! (name|id|story))|concurren\w+|[qr]p[smhd]|tps|tpm|traffic|load"
+    r"|req(uest)?s|parallel\w*|[dtpe]p|epochs?|steps|deadline|budget|v?ram|memory|kv|cach(e\w*|ing)|lora|optimi[sz]er"
+    r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2el?|sl[ao]|replicas?|price|usd|rent"
+    r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
+    r"|fine ?tun\w+|hardware|accelerators?|p9\d+|percentile|start|end|adapters?|owned|servers|currency|discounts?"
+    r"|spot|preemptible|qty|quantity|form factor|peft|[io]sl|interconnect|nvlink|infiniband|instance type|att(n|ention)"
+    r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis|reserved)$"
+)
+# Over names or prose these are ordinary words.
+_OVER_FIGURES = re.compile(
+    r"\b(per (s|sec\w*|min\w*|h|hr|hour|day|week|month|year|request|node)|hourly|daily|weekly|monthly"  # a rate
+    r"|queries|prompts|messages|sessions|seats|clients|streams|threads|agents|[dmw]aus?|ccus?|vus|simultaneous"  # load
+    r"|peak|burst|volume|goodput|images|resolution|turns|chunks|beams|best of|input output"
+    r"|iterations|iters|rows|corpus|duration|wall ?time|time (limit|to)|wait(ing)? time"  # a run's size and time
+    r"|cards|devices|nnodes|nproc|[ae]?tp|sp|[aw]bits|(block|group) size|swap"  # layout and memory
+    r"|uptime|availability|redundancy|headroom|utili[sz]ation|duty|spend|(cost|power) (cap|limit))\b"
+)
+_OVER_SWITCHES = re.compile(
+    r"\b(b?fp?(4|8|16|32)|tf32|int[48]|amp|flash|fa[23]|ckpt|packing|prefill|decod\w+|eager|compile|ha|redundant)\b"
+)
+
+
+def bears_on_answer(header: str, values: pl.Series) -> bool:
+    """Prose is no setting, whatever it is headed."""
+    if values.str.contains(r"\pL+ \pL+ \pL+ \pL+").all():
+        return False
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:200])
+    words = re.sub(r"[\W_]+", " ", re.sub(r"/ ?(?=(s|sec|min|h|hr|hour|day|week|month|year)\b)", " per ", spaced))
+    words = words.casefold().strip()
+    return bool(
+        _ALWAYS.search(words)
+        or (_OVER_FIGURES.search(words) and values.str.contains(r"\d").any())
+        or (_OVER_SWITCHES.search(words) and values.str.contains(r"(?i)^(true|false|yes|no|on|off|[yn01])$").any())
+    )
