@@ -52,12 +52,18 @@ def test_a_currency_in_a_number_format_is_read(priced, shown, code):
     ["gpu,gpus,Price ($/GPU/hr)", "h100,8,2.5"],
     ["gpu,price", "8x H100,$2.50/GPU/h"],
     ["gpu,gpus,price,unit", "h100,8,2.5,per GPU-hour"],
+    ["gpu,gpus,price,Billed per", "h100,8,2.5,GPU"],
     ["gpu,gpus,price ($k),per", "h100,8,1.825,GPU-month"],
     ["gpu,gpus,price per GPU,unit", "h100,8,20,per node-hour"],
 ])  # fmt: skip
 def test_a_price_for_one_gpu_is_multiplied(priced, offers):
     result = priced(offers)
     assert rows_of(result)[0]["usd"] == pytest.approx(20 * HOURS) and "price '" not in result.stderr
+
+
+def test_references_and_parts_of_the_host_get_no_warning(priced):
+    result = priced(["#,gpu,gpus,price,Quote no,vCPUs,Valid until,Region", "1,h100,8,20,4711,192,01.02.2027,us-east-1"])
+    assert rows_of(result)[0]["usd"] == pytest.approx(20 * HOURS) and "is not used" not in result.stderr
 
 
 def test_a_price_unit_survives_in_the_written_plan(sheet):
@@ -73,6 +79,10 @@ def test_a_price_unit_survives_in_the_written_plan(sheet):
     (["gpu,price", "h100,24"], "looks like the price of several"),
     (["gpu,gpus,price,upfront", "h100,8,20,85000"], "upfront"),
     (["gpu,gpus,price,spot", "h100,8,20,yes"], "spot"),
+    (["gpu,gpus,price,Shipping", "h100,8,20,$900"], "Shipping"),
+    (["gpu,gpus,price,Surcharge", "h100,8,20,5%"], "Surcharge"),
+    (["gpu,gpus,price,VAT", "h100,8,20,excluded"], "VAT"),
+    (["gpu,gpus,price,Tenancy", "h100,8,20,shared"], "Tenancy"),
     (["gpu,gpus,price,notes", "h100,2,3.2,price is per GPU"], "not applied to price"),
     (["Prices in EUR", "gpu,gpus,price", "h100,8,20"], "not applied to price"),
 ])  # fmt: skip

@@ -45,7 +45,8 @@ OFFER_COLUMNS = by_name((
            "", words("cost price_per_hour hourly_price instance_price unit_price"), **_PRICE),
     Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
     Column("price_unit", "label", "That of this row's prices, such as per GPU-hour.", "the header's",
-           borrowed=words("unit units uom per basis price_basis priced_per pricing_unit billing_unit")),
+           borrowed=words("unit units uom per basis price_basis priced_per pricing_unit billing_unit billed_per "
+                          "charged_per billing_basis rate_unit")),
     Column("currency", "label", "Its code, such as EUR. It needs a rate in exchange_rates.", "the setting's",
            words("ccy cur curr")),
     Column("available", "count", "The most instances on offer.", "no limit", words("availability max_instances stock"),

@@ -26,15 +26,24 @@ _OVER_FIGURES = re.compile(
 _OVER_SWITCHES = re.compile(
     r"\b(b?fp?(4|8|16|32)|tf32|int[48]|amp|flash|fa[23]|ckpt|packing|prefill|decod\w+|eager|compile|ha|redundant)\b"
 )
+# Beside a price nearly every figure is a term of the deal, so there it is the harmless ones that are listed.
+_AMOUNT = r"^[^\pL\d]*(\pL{3} ?)?\d[\d.,' ]*[^\d]{0,12}$"
+_NO_TERM = re.compile(
+    r"^$|\b(no|nr|num(ber)?|id|ref\w*|code|line|item|row|po|quote|phone|tel|zip|year|rank|priority|score|rating|version"
+    r"|date|valid|expir\w+|zone|cost cent\w+|v?cpus?|cores|disks?|ssd|nvme)\b"
+)
+_TERMS = re.compile(r"\b(lead time|delivery|fabric|tenancy|mig|interruptible|refurb\w*|vat|tax\w*)\b")
 
 
-def bears_on_answer(header: str, values: pl.Series) -> bool:
+def bears_on_answer(header: str, values: pl.Series, beside_prices: bool) -> bool:
     """Prose is no setting, whatever it is headed."""
     if values.str.contains(r"\pL+ \pL+ \pL+ \pL+").all():
         return False
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:200])
     words = re.sub(r"[\W_]+", " ", re.sub(r"/ ?(?=(s|sec|min|h|hr|hour|day|week|month|year)\b)", " per ", spaced))
     words = words.casefold().strip()
+    if beside_prices and (_TERMS.search(words) or (values.str.contains(_AMOUNT).any() and not _NO_TERM.search(words))):
+        return True
     return bool(
         _ALWAYS.search(words)
         or (_OVER_FIGURES.search(words) and values.str.contains(r"\d").any())

@@ -155,7 +155,8 @@ class Naming:
             name = f"{name} ({letter(claim.position)})"
         self.claims[name] = Claim(claim.position, claim.header, name)
         values = self._values(claim)
-        severity: Severity = "warning" if len(values) and (matters or bears_on_answer(claim.header, values)) else "note"
+        matters = matters or bears_on_answer(claim.header, values, beside_prices="price" in self._headers.columns)
+        severity: Severity = "warning" if matters and len(values) else "note"
         if why or severity == "warning":
             said = f"is a column of your own and is not used, {why or 'though it sounds as if it bears on the answer'}"
             self.problems.append(Problem(severity, said, self._sheet, self._cell(claim), claim.header[:80]))
