@@ -161,6 +161,7 @@ def test_a_column_that_sounds_important_is_on_the_first_screen_and_a_plain_one_i
         ("Chats per day", 900), ("Queries per month (M)", 30), ("Msgs/hr", 40), ("DAU", 1000), ("Seats", 400),
         ("nnodes", 2), ("Wall time", "24h"), ("Uptime", "99.9%"), ("bf16", "true"), ("enable_prefix_caching", "yes"),
         ("Interconnect", "PCIe"), ("Input/Output", "3/1"), ("SKU", "8x H100"), ("Stack", "vLLM"), ("Stage", "DPO"),
+        ("8192", "x"),
     ],
 )  # fmt: skip
 def test_an_unused_column_of_load_time_or_layout_gets_a_warning(sheet, header, cell):
@@ -207,6 +208,32 @@ def test_a_visible_tab_wins_and_every_other_that_could_matter_is_named():
     result = run("estimate", workbook(tabs, hide), "--format", "csv")
     assert result.exit_code == 0 and [row["id"] for row in rows_of(result)] == ["q3"]
     assert all(said in result.stderr for said in ("Scenarios, hidden", "warning: GPU prices", "note: Settings"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([["Sequence length", 8192], ["Batch size", 16]], "gives sequence_length, batch_size"),
+        ([["Precision: fp8"]], "gives precision"),
+        ([["horizon_months", 24]], "name the tab Settings"),
+        ([["Item", "Qty", "Unit price"], ["XE9680 8x H100", 2, 250_000]], "looks like prices"),
+    ],
+)
+def test_a_tab_of_assumptions_or_with_a_quote_gets_a_warning(rows, said):
+    (warning,) = load(workbook({"Jobs": [["model"], [M]], "Other": rows})).source.warnings
+    assert warning.sheet == "Other" and said in warning.message
+
+
+def test_a_tab_of_other_things_gets_none():
+    other = [["Author", "Ana"], ["Context", "the spring review"], ["Lunch", "Price"], ["Soup", 4]]
+    assert not load(workbook({"Jobs": [["model"], [M]], "Other": other})).source.problems
+
+
+def test_values_above_the_header_get_a_warning_and_do_not_turn_the_sheet(sheet):
+    loaded = load(sheet("Sequence length,8192", "Precision,fp8", "Author,Ana", "", "model,batch", f"{M},4"))
+    assert loaded.scenarios["batch_size"].to_list() == [4] and not loaded.source.errors
+    first, second = map(str, loaded.source.warnings)
+    assert "its sequence_length is above the header" in first and "its precision" in second
 
 
 def test_a_hidden_column_is_read_with_a_warning():

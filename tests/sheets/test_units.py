@@ -11,6 +11,7 @@ from gauge_batch.store.written_plan import load
 CONVERTED = {
     ("Training tokens", "train_tokens", 2): {
         "(in billions)": 2e9, "(Bil)": 2e9, "(B)": 2e9, "(MM)": 2e6, "(x1e9)": 2e9, "(10^9)": 2e9, "(000s)": 2e3,
+        "(x 1M)": 2e6, "(in 1B)": 2e9,
     },
     ("Context", "sequence_length", 4): {"(thousands)": 4000, "(in K)": 4096, "(tokens)": 4},
     ("TTFT", "max_ttft_ms", 2): {
@@ -111,6 +112,24 @@ def test_a_catalogue_row_with_no_gpu_says_so(sheet):
 @pytest.mark.parametrize("typed", ["<2s", "≤ 2000", "<= 2 s", "under 2 seconds"])
 def test_a_limit_may_say_that_it_is_one(sheet, typed):
     assert read(sheet({"model": "gpt2", "TTFT p99": typed}), "max_ttft_ms") == 2000
+
+
+@pytest.mark.parametrize(
+    ("lines", "refused"),
+    [
+        (["Which model,When it must be done,How much data", ",hours,billions", "gpt2,12,2"], {"A2", "B2", "C2"}),
+        (["gpt2,12,2", "Units,hours,billions"], set()),
+    ],
+)
+def test_in_a_row_that_is_not_next_to_the_header(sheet, lines, refused):
+    loaded = load(sheet("model,deadline,train_tokens", *lines))
+    assert loaded.scenarios.select("deadline_days", "train_tokens").rows() == [(0.5, 2e9)]
+    assert {error.cell for error in loaded.source.errors} == refused
+
+
+def test_a_round_figure_in_a_row_without_a_model_is_no_unit(sheet):
+    loaded = load(sheet("model,train_tokens", "gpt2,", ",1000", "gpt2,5e9"))
+    assert loaded.scenarios["train_tokens"].to_list() == [None, 5e9] and len(loaded.source.errors) == 1
 
 
 def test_a_group_that_prices_a_catalogue_by_the_node_gets_a_warning(sheet):

@@ -16,6 +16,11 @@ def test_a_format_1_plan_still_opens_and_a_later_format_is_refused():
     assert "format 99" in run("plan", "later.xlsx").stderr
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_plans_own_tabs_are_not_pointed_out(version):
+    assert "is not read" not in run("check", DATA / f"format-{version}.xlsx").stderr
+
+
 def test_a_format_2_plan_opens_with_its_shapes():
     rows = rows_of(run("plan", DATA / "format-2.xlsx", "--format", "csv", "--no-report", "--top", 1))
     found = {row["id"]: row for row in rows}

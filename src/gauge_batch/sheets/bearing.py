@@ -46,6 +46,7 @@ def bears_on_answer(header: str, values: pl.Series, beside_prices: bool) -> bool
         return True
     return bool(
         _ALWAYS.search(words)
+        or re.fullmatch(r"\d+k?", words)  # lengths or years, across the top of a matrix
         or (_OVER_FIGURES.search(words) and values.str.contains(r"\d").any())
         or (_OVER_SWITCHES.search(words) and values.str.contains(r"(?i)^(true|false|yes|no|on|off|[yn01])$").any())
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import dropwhile, starmap, takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -14,6 +15,8 @@ from gauge_batch.sheets.units import BRACKETS, parse_unit, units_in
 
 HEADER_SEARCH_ROWS = 200
 MOST_TABLES = 1000
+_WORDY_ROWS = 4  # under a header, among which its units are looked for
+_FIGURE = re.compile(r"\W?(?!000)\d")
 _UNIT_LABELS = ("unit", "units", "uom")
 _ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
 Cells = dict[str, str | None]  # one row, by position
@@ -62,7 +65,12 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
     if grid.from_program or grid.turned or cells.height > HEADER_SEARCH_ROWS or cells.width < 3:
         return grid
     index = find_header(cells, headers, keys)
-    across = 0 if index is None else headers.score(cells.drop(ROW).row(index))
+    row = () if index is None else cells.drop(ROW).row(index)
+    # Sideways, models would follow the key, and not more names.
+    following = list(dropwhile(lambda name: name not in keys, map(headers.name, row)))
+    if any(name and name not in keys and headers.columns[name].kind != "label" for name in following):
+        return grid
+    across = headers.score(row)
     down = max(_score(cells[name].to_list(), headers, keys) for name in cells.columns[1:4])
     # A lone `model` beside its value, with nothing under it, can only be read sideways.
     if down <= across and not (
@@ -151,7 +159,26 @@ def _block(cells: pl.DataFrame, start: int, headers: Headers, keys: Collection[s
     for _ in range(2):  # a second row of names, then one of units
         if body.height and _is_of_header(below := _row(body, 0), header, headers, keys):
             header, body = _joined(header, below, headers), body.slice(1)
+    if (index := _far_units(body, header, headers, keys)) is not None:
+        header, body = _joined(header, _row(body, index), headers), pl.concat([body[:index], body[index + 1 :]])
     return Block(header, cells[ROW][start], body, cells.head(start), asides)
+
+
+def _far_units(body: pl.DataFrame, header: Cells, headers: Headers, keys: Collection[str]) -> int | None:
+    """A row of units that has words between it and the header, or that is the last and is labelled so."""
+    top = (_row(body, index) for index in range(min(body.height, _WORDY_ROWS)))
+    tried = dict(enumerate(takewhile(lambda row: not any(_FIGURE.match(text or "") for text in row.values()), top)))
+    last = _row(body, -1) if body.height else {}
+    if any(squash(text or "") in _UNIT_LABELS for text in last.values()):
+        tried[body.height - 1] = last
+
+    def is_unit(position: str, text: str | None) -> bool:
+        column = headers.columns.get(headers.name(header[position]) or "")
+        unit = parse_unit(column, text) if text and column and column.kind in NUMERIC_KINDS else None
+        return bool(unit and (unit.magnitude or unit.dimensions))
+
+    of_units = (n for n, row in tried.items() if any(starmap(is_unit, row.items())))
+    return next((n for n in of_units if _is_of_header(tried[n], header, headers, keys)), None)
 
 
 def _without_labels(header: Cells, body: pl.DataFrame, headers: Headers) -> tuple[Cells, pl.DataFrame]:

@@ -14,6 +14,7 @@ from gauge_batch.sheets.headers import PAIR, PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
 from gauge_batch.sheets.naming import Claim, Finders, Naming
 from gauge_batch.sheets.prose import MOST_TEXTS, doubt_prose
+from gauge_batch.sheets.stated import stated_values
 from gauge_batch.sheets.table import Table
 
 _COMMENT = r"^(#($|[^\d])|//)"
@@ -77,6 +78,9 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
             table.frame = table.frame.with_columns(pl.col(claim.name).str.extract(PAIR, 1))
     if not grid.from_program:
         doubt_prose(table, block.titles, pl.concat([block.asides, _footnotes(block.body)]), block.header_row)
+        for name, row in stated_values(block.titles, headers).items():
+            if name not in table.positions:
+                table.report("warning", [row], "", f"its {name} is above the header, so is not read; make it a column")
     if naming.borrowed:
         table.problems.append(Problem("note", f"headers read as ours: {_told(naming.borrowed)}", grid.name))
     return table

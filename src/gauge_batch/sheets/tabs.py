@@ -1,5 +1,6 @@
 """Which of a workbook's tabs is which. None that looks like scenarios or prices is passed over in silence."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, find_header, has_table, known_columns, trimmed, upright
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.scenarios import KEYS
+from gauge_batch.sheets.stated import stated_values
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
@@ -25,8 +27,11 @@ RUN_KEYS = (*KEYS, "result")
 # Those of a written plan or of the starter that hold results or help.
 _WRITTEN = {
     "Summary", "Problems", "Grid", "Cash flow", "Inputs", "Picks", "Ranking", "Why not", "Assumptions", "As understood",
-    "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives",
+    "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives", "Order by GPU", "Charts", "Memory",
+    "Fixes and what-ifs", "One GPU type", "Owned nodes", "Owned jobs",
 }  # fmt: skip
+_PRICE_HEADER = re.compile(r"(?i).{0,20}(\b(price|cost|rate|amount)s?\b|[$€£] ?/).{0,20}")
+_A_GPU = re.compile(r"(?i)(\b|(?<=\dx))(gpus?|g?[abhv][1-3]00|l40s?|mi\d{3}\w?|rtx|[dh]gx|gaudi)\b")
 
 
 def _top(book: "Workbook", name: str) -> Grid:
@@ -89,6 +94,19 @@ def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Colu
     return book.grid(min(grids, key=order).name)
 
 
+def _doubt(grid: Grid) -> str:
+    """Of a tab that holds no table of ours, and yet may hold something that bears on the answer."""
+    cells = trimmed(grid.cells)
+    texts = [text for row in cells.drop(ROW).rows() for text in row if text]
+    if any(map(_PRICE_HEADER.fullmatch, texts)) and any(map(_A_GPU.search, texts)):
+        return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
+    if stated := stated_values(cells, Headers(SETTING_COLUMNS)):
+        return f"gives {', '.join(stated)}, and is not read; name the tab Settings to use it"
+    if stated := stated_values(cells, Headers(SCENARIO_COLUMNS)):
+        return f"gives {', '.join(stated)}, and is not read; give each a column beside the scenarios"
+    return ""
+
+
 def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named: bool) -> list[Problem]:
     """`used` are the tabs that were read beside the `chosen` one."""
     problems = [
@@ -110,6 +128,8 @@ def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named:
             )
         elif scenario:
             others.append(name + ", hidden" * (name in book.hidden))
+        elif doubt := _doubt(grid):
+            problems.append(Problem("warning", doubt, name))
     if others and not was_named:
         problems.append(
             Problem("note", f"is the sheet that was read; --sheet chooses another ({'; '.join(others)})", chosen)

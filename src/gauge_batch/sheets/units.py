@@ -57,6 +57,7 @@ _REMARKS = {"in", "of", "the", "max", "maximum", "limit", "target", "slo", "sla"
             "est", "estimated", "expected", "count", "size", "degree"}  # fmt: skip
 _NUMBER = r"[x×*]? ?(?:10 ?(?:\^|\*\*) ?\d\d?|1e\+?\d\d?|1(?:[,.' ]?000)+s?)(?!\d)|'?000(?:,?000)*'?s?(?!\d)|x1(?!\d)"
 _PIECE = re.compile(rf"(?P<number>{_NUMBER})|0 ?(?:-|–|to|\.\.) ?100%?|(?:us|c|a)\$|[^\W\d_]+|[^\s;:.)\]+_-]")
+_ONE_OF = re.compile(r"(?<![\w.,^])(?:[x×*] ?)?1 ?(?=(?:[kmbt]|bn|thousand|[mb]illion|trillion)\b)")  # × 1M
 _EXAMPLES = {
     "time": "ms, s, hours, days or months",
     "bytes": "MB, GB, GiB or Gbit",
@@ -97,7 +98,8 @@ def _number(piece: str) -> float:
 def _pieces(text: str, remarks: frozenset[str]) -> Iterator[tuple[int, str | float]]:
     """Each word or number, with 1, or with -1 from a "per" to the next comma or bracket."""
     side, last = 1, ""
-    for found in _PIECE.finditer(re.sub(r"\b0 ?(-|–|to|\.\.) ?1\b", "fraction", text)):
+    text = _ONE_OF.sub("", re.sub(r"\b0 ?(-|–|to|\.\.) ?1\b", "fraction", text))
+    for found in _PIECE.finditer(text):
         piece = "%" if found[0].startswith("0") and "100" in found[0] and not found["number"] else found[0]
         if found["number"]:
             yield side, _number(piece)
