@@ -236,6 +236,11 @@ def test_values_above_the_header_get_a_warning_and_do_not_turn_the_sheet(sheet):
     assert "its sequence_length is above the header" in first and "its precision" in second
 
 
+def test_sideways_the_heading_of_a_section_may_be_a_name_of_ours(sheet):
+    path = sheet(",a,b", "MODEL,,", f"Model,{M},gpt2", "WORKLOAD,,", "Batch,1,2")
+    assert cells(path, "id", "batch_size") == [("a", 1), ("b", 2)]
+
+
 def test_a_hidden_column_is_read_with_a_warning():
     path = workbook(
         {"S": [["model", "gpu"], [M, "l4"]]}, lambda b: setattr(b["S"].column_dimensions["B"], "hidden", True)

@@ -127,6 +127,36 @@ def test_in_a_row_that_is_not_next_to_the_header(sheet, lines, refused):
     assert {error.cell for error in loaded.source.errors} == refused
 
 
+def test_beside_the_values_of_a_sideways_list(sheet):
+    loaded = load(sheet("Model,gpt2,", "Deadline,12,hrs", "Training tokens,2,bn"))
+    assert loaded.scenarios.select("deadline_days", "train_tokens").rows() == [(0.5, 2e9)] and not loaded.source.errors
+
+
+@pytest.mark.parametrize("header", ["setting,value,unit,before", "setting,value,remark,before"])
+def test_beside_a_setting(sheet, header):
+    loaded = load(sheet({"model": "gpt2"}), settings_file=sheet(header, "budget,50,$k,1000", "horizon,2,years,"))
+    assert (loaded.settings.budget_usd, loaded.settings.horizon_months) == (50_000, 24)
+
+
+def test_a_settings_name_and_its_unit_cell_count_together_and_may_not_disagree(sheet):
+    scenarios = sheet({"model": "gpt2"})
+    assert load(scenarios, settings_file=sheet("setting,value,unit", "budget (k),50,USD")).settings.budget_usd == 50_000
+    with pytest.raises(InputError, match="horizon_months"):
+        load(scenarios, settings_file=sheet("setting,value,unit", "horizon (years),2,months"))
+
+
+def test_beside_a_setting_an_earlier_value_is_no_unit_and_an_unknown_unit_gets_a_warning(sheet):
+    settings = sheet("setting,value,unit,before", "budget,50,,1000", "horizon,2,sprints,")
+    loaded = load(sheet({"model": "gpt2"}), settings_file=settings)
+    assert loaded.settings.budget_usd == 50
+    assert "'sprints': is not applied to horizon_months" in str(*loaded.source.warnings)
+
+
+def test_a_catalogue_column_of_figures_that_is_not_used_gets_a_warning(sheet):
+    loaded = load(sheet({"model": "gpt2"}), catalog=sheet("gpu,Capex ($M)", "h100,0.03"))
+    assert "Capex" in str(*loaded.source.warnings)
+
+
 def test_a_round_figure_in_a_row_without_a_model_is_no_unit(sheet):
     loaded = load(sheet("model,train_tokens", "gpt2,", ",1000", "gpt2,5e9"))
     assert loaded.scenarios["train_tokens"].to_list() == [None, 5e9] and len(loaded.source.errors) == 1

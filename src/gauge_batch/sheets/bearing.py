@@ -19,7 +19,7 @@ _OVER_FIGURES = re.compile(
     r"\b(per (s|sec\w*|min\w*|h|hr|hour|day|week|month|year|request|node)|hourly|daily|weekly|monthly"  # a rate
     r"|queries|prompts|messages|sessions|seats|clients|streams|threads|agents|[dmw]aus?|ccus?|vus|simultaneous"  # load
     r"|peak|burst|volume|goodput|images|resolution|turns|chunks|beams|best of|input output"
-    r"|iterations|iters|rows|corpus|duration|wall ?time|time (limit|to)|wait(ing)? time"  # a run's size and time
+    r"|iterations|iters|rows|corpus|days|weeks|hours|duration|wall ?time|time (limit|to)|wait(ing)? time"  # time
     r"|cards|devices|nnodes|nproc|[ae]?tp|sp|[aw]bits|(block|group) size|swap"  # layout and memory
     r"|uptime|availability|redundancy|headroom|utili[sz]ation|duty|spend|(cost|power) (cap|limit))\b"
 )

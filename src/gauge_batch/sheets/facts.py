@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.catalog.gpus import NEW_GPU_NEEDS, catalogue, find_gpu, gpu_spellings, similar_gpu
-from gauge_batch.schema.column import Column, by_name, nearest, squash, words
+from gauge_batch.schema.column import NUMERIC_KINDS, Column, by_name, nearest, squash, words
 from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import OWN
@@ -20,12 +20,13 @@ from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import takes
+from gauge_batch.sheets.units import parse_unit, takes
 
 PRICES = ("usd_per_hour", "purchase_usd", "node_usd")
 SETTING_TABLE = by_name((
     Column("setting", "label", "Which setting.", aliases=words("name key parameter assumption input")),
     Column("value", "label", "Its value."),
+    Column("unit", "label", "The value's unit.", aliases=words("units uom")),
 ))  # fmt: skip
 
 
@@ -103,6 +104,20 @@ def parse_setting(name: str, value: object, style: Style | None = None) -> dict[
     return {name: int(values[0]) if column.kind == "count" else values[0]} if values else {}
 
 
+def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any]) -> str:
+    """Under `unit`, or alone in a cell of another column. A figure there may be an earlier value."""
+    if column.kind not in NUMERIC_KINDS:
+        return ""
+    stated = cells.get("unit") or ""
+    others = (text for name in table.own if (text := cells[name]) and not re.search(r"\d", text))
+    for text in filter(None, (stated, *others)):
+        if (unit := parse_unit(column, text)) and (unit.magnitude or unit.dimensions):
+            return text
+        if unit is None and text == stated and column.measure:
+            table.report("warning", [cells[ROW]], "unit", f"is not applied to {column.name}; {takes(column)}", text)
+    return ""
+
+
 def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
     """Names down one column and values in the next, with or without a header; or names across one row."""
     headers = Headers(SETTING_COLUMNS)
@@ -121,7 +136,7 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         top = pl.DataFrame(
             {
                 ROW: pl.Series([0], dtype=pl.UInt32),
-                **{n: [t] for n, t in zip(used, SETTING_TABLE, strict=False)},
+                **{n: [t] for n, t in zip(used, ("setting", "value"), strict=False)},
             }
         )
         grid = Grid(grid.name, pl.concat([top, grid.cells], how="diagonal"), grid.delimiter)
@@ -129,7 +144,8 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
     if "value" not in table.positions:
         raise InputError("needs two columns, setting and value")
     found = {}
-    for row, label, text in table.frame.select(ROW, "setting", "value").drop_nulls("value").iter_rows():
+    for cells in table.frame.drop_nulls("value").iter_rows(named=True):
+        row, label, text = cells[ROW], cells["setting"], cells["value"]
         meant = headers.meaning(label or "")
         name, unit = (meant.name, headers.unit(meant)) if meant else ("", "")
         if unit is None:
@@ -140,6 +156,7 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         elif name in found:
             table.refuse([row], "setting", "is given twice", label)
         else:
+            unit = ", ".join(filter(None, dict.fromkeys((unit, _unit_beside(table, SETTING_COLUMNS[name], cells)))))
             try:
                 found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
             except CellError as error:

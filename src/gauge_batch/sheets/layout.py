@@ -119,7 +119,8 @@ def blocks(grid: Grid, headers: Headers, keys: Collection[str]) -> tuple[list[Bl
 
 
 def _row(cells: pl.DataFrame, index: int) -> Cells:
-    return {position: text and shown(text) for position, text in cells.drop(ROW).row(index, named=True).items()}
+    own = cells.slice(index, 1).drop(ROW)
+    return {position: text and shown(text) for position, text in own.row(0, named=True).items()}
 
 
 def _starts(cells: pl.DataFrame, headers: Headers, keys: Collection[str], best: int) -> list[int]:
@@ -165,18 +166,19 @@ def _block(cells: pl.DataFrame, start: int, headers: Headers, keys: Collection[s
 
 
 def _far_units(body: pl.DataFrame, header: Cells, headers: Headers, keys: Collection[str]) -> int | None:
-    """A row of units that has words between it and the header, or that is the last and is labelled so."""
-    top = (_row(body, index) for index in range(min(body.height, _WORDY_ROWS)))
-    tried = dict(enumerate(takewhile(lambda row: not any(_FIGURE.match(text or "") for text in row.values()), top)))
-    last = _row(body, -1) if body.height else {}
-    if any(squash(text or "") in _UNIT_LABELS for text in last.values()):
-        tried[body.height - 1] = last
+    """A row of units that has words between it and the header, or that comes last."""
+
+    def is_wordy(row: Cells) -> bool:
+        return not any(_FIGURE.match(text or "") for text in row.values())
 
     def is_unit(position: str, text: str | None) -> bool:
         column = headers.columns.get(headers.name(header[position]) or "")
         unit = parse_unit(column, text) if text and column and column.kind in NUMERIC_KINDS else None
         return bool(unit and (unit.magnitude or unit.dimensions))
 
+    tried = dict(enumerate(takewhile(is_wordy, (_row(body, n) for n in range(min(body.height, _WORDY_ROWS))))))
+    if body.height and is_wordy(last := _row(body, -1)):
+        tried[body.height - 1] = last
     of_units = (n for n, row in tried.items() if any(starmap(is_unit, row.items())))
     return next((n for n in of_units if _is_of_header(tried[n], header, headers, keys)), None)
 

@@ -56,11 +56,12 @@ class Naming:
     def name_all(self, texts: Mapping[int, str]) -> None:
         """A column's own name comes before its other spellings, and those before other tools' names."""
 
-        def turn(position: int) -> tuple[bool, bool, bool, bool, int]:
+        def turn(position: int) -> tuple[int, ...]:
             meant = self._headers.meaning(texts[position])
             exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
             is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
-            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), position
+            is_blank = self._places.turned and not self._block.body[str(position)].count()
+            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), is_blank, position
 
         for position in sorted(texts, key=turn):
             self._name(Claim(position, texts[position], ""))
@@ -81,7 +82,9 @@ class Naming:
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
         if holder := self.claims.get(meant.name):
-            if is_sure and unit is not None and column.kind != "label" and self._fits(claim) is not False:
+            is_heading = self._places.turned and self._values(claim).is_empty()  # of a section
+            is_double = is_sure and unit is not None and column.kind != "label" and not is_heading
+            if is_double and self._fits(claim) is not False:
                 other = f"{self._cell(holder)} ({holder.header!r})"
                 raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
             return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
@@ -155,7 +158,7 @@ class Naming:
             name = f"{name} ({letter(claim.position)})"
         self.claims[name] = Claim(claim.position, claim.header, name)
         values = self._values(claim)
-        matters = matters or bears_on_answer(claim.header, values, beside_prices="price" in self._headers.columns)
+        matters = matters or bears_on_answer(claim.header, values, beside_prices="gpu" in self._keys)
         severity: Severity = "warning" if matters and len(values) else "note"
         if why or severity == "warning":
             said = f"is a column of your own and is not used, {why or 'though it sounds as if it bears on the answer'}"

@@ -95,7 +95,8 @@ def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _told(claims: list[Claim]) -> str:
     ordered = sorted(claims, key=lambda claim: claim.position)
-    return ", ".join(f"{x.header} as {' and '.join(filter(None, (x.name, x.second)))}" for x in ordered)
+    told = ", ".join(f"{x.header} as {' and '.join(filter(None, (x.name, x.second)))}" for x in ordered)
+    return " ".join(told.split())  # a header may have several lines
 
 
 def _merged(parts: list[Table]) -> Table:
