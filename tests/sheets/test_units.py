@@ -145,6 +145,12 @@ def test_a_settings_name_and_its_unit_cell_count_together_and_may_not_disagree(s
         load(scenarios, settings_file=sheet("setting,value,unit", "horizon (years),2,months"))
 
 
+@pytest.mark.parametrize(("typed", "warnings"), [("60", 0), ("60%", 0), ("0.6", 1)])
+def test_a_percent_sign_beside_a_setting_does_not_shrink_a_fraction(sheet, typed, warnings):
+    loaded = load(sheet({"model": "gpt2"}), settings_file=sheet("setting,value,unit", f"utilisation,{typed},%"))
+    assert (loaded.settings.utilisation, len(loaded.source.warnings)) == (pytest.approx(0.6), warnings)
+
+
 def test_beside_a_setting_an_earlier_value_is_no_unit_and_an_unknown_unit_gets_a_warning(sheet):
     settings = sheet("setting,value,unit,before", "budget,50,,1000", "horizon,2,sprints,")
     loaded = load(sheet({"model": "gpt2"}), settings_file=settings)

@@ -20,7 +20,7 @@ from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import parse_unit, takes
+from gauge_batch.sheets.units import factor, parse_unit, takes
 
 PRICES = ("usd_per_hour", "purchase_usd", "node_usd")
 SETTING_TABLE = by_name((
@@ -112,6 +112,10 @@ def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any]) -> str:
     others = (text for name in table.own if (text := cells[name]) and not re.search(r"\d", text))
     for text in filter(None, (stated, *others)):
         if (unit := parse_unit(column, text)) and (unit.magnitude or unit.dimensions):
+            if column.kind == "share" and factor(column, unit) != 1 and re.fullmatch(r"\W?0?[.,]\d+", cells["value"]):
+                said = f"for {column.name} is taken as a fraction, though {text} is beside it; type the % in the cell"
+                table.report("warning", [cells[ROW]], "value", said, cells["value"])
+                return ""
             return text
         if unit is None and text == stated and column.measure:
             table.report("warning", [cells[ROW]], "unit", f"is not applied to {column.name}; {takes(column)}", text)

@@ -66,9 +66,9 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
         return grid
     index = find_header(cells, headers, keys)
     row = () if index is None else cells.drop(ROW).row(index)
-    # Sideways, models would follow the key, and not more names.
+    # Below a list of values may come a header. Sideways, models would follow its key, and not more names.
     following = list(dropwhile(lambda name: name not in keys, map(headers.name, row)))
-    if any(name and name not in keys and headers.columns[name].kind != "label" for name in following):
+    if index and any(name and name not in keys and headers.columns[name].kind != "label" for name in following):
         return grid
     across = headers.score(row)
     down = max(_score(cells[name].to_list(), headers, keys) for name in cells.columns[1:4])
