@@ -111,7 +111,7 @@ def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any]) -> str:
     stated = cells.get("unit") or ""
     others = (text for name in table.own if (text := cells[name]) and not re.search(r"\d", text))
     for text in filter(None, (stated, *others)):
-        if (unit := parse_unit(column, text)) and (unit.magnitude or unit.dimensions):
+        if (unit := parse_unit(column, text)) and unit.is_stated:
             if column.kind == "share" and factor(column, unit) != 1 and re.fullmatch(r"\W?0?[.,]\d+", cells["value"]):
                 said = f"for {column.name} is taken as a fraction, though {text} is beside it; type the % in the cell"
                 table.report("warning", [cells[ROW]], "value", said, cells["value"])

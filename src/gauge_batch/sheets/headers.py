@@ -109,7 +109,7 @@ class Headers:
         # Over a rate, `(hours)` can only be per hour, though `(min)` may be the least.
         for text in (meant.unit, *[f"per {meant.unit}"] * (meant.unit.casefold() != "min")):
             if unit := header_unit(column, text):
-                return text * bool(unit.magnitude or unit.dimensions)
+                return text * unit.is_stated
         return None
 
 

@@ -174,7 +174,7 @@ def _far_units(body: pl.DataFrame, header: Cells, headers: Headers, keys: Collec
     def is_unit(position: str, text: str | None) -> bool:
         column = headers.columns.get(headers.name(header[position]) or "")
         unit = parse_unit(column, text) if text and column and column.kind in NUMERIC_KINDS else None
-        return bool(unit and (unit.magnitude or unit.dimensions))
+        return bool(unit and unit.is_stated)
 
     tried = dict(enumerate(takewhile(is_wordy, (_row(body, n) for n in range(min(body.height, _WORDY_ROWS))))))
     if body.height and is_wordy(last := _row(body, -1)):

@@ -60,8 +60,8 @@ class Naming:
             meant = self._headers.meaning(texts[position])
             exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
             is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
-            is_blank = self._places.turned and not self._block.body[str(position)].count()
-            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), is_blank, position
+            is_heading = self._heads_section(position)
+            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), is_heading, position
 
         for position in sorted(texts, key=turn):
             self._name(Claim(position, texts[position], ""))
@@ -82,9 +82,8 @@ class Naming:
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
         if holder := self.claims.get(meant.name):
-            is_heading = self._places.turned and self._values(claim).is_empty()  # of a section
-            is_double = is_sure and unit is not None and column.kind != "label" and not is_heading
-            if is_double and self._fits(claim) is not False:
+            is_double = is_sure and unit is not None and column.kind != "label"
+            if is_double and not self._heads_section(claim.position) and self._fits(claim) is not False:
                 other = f"{self._cell(holder)} ({holder.header!r})"
                 raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
             return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
@@ -105,6 +104,10 @@ class Naming:
         self.claims[meant.name] = claim
         self.borrowed += [claim] * (not meant.is_sure and not percentile)
         return None
+
+    def _heads_section(self, position: int) -> bool:
+        """Sideways, a name with no values does."""
+        return self._places.turned and not self._block.body[str(position)].count()
 
     def _pair(self, claim: Claim, cells: pl.Series) -> None:
         """Benchmark tables give a request as 1024/128."""
@@ -133,24 +136,22 @@ class Naming:
 
     def _filled_like(self, claim: Claim) -> str:
         """The column of ours that the sheet lacks, and whose words make up at least half of this one's."""
+        values = self._values(claim)
         for name, rivals in _TELLING.items():
             if name in self._headers.columns and not self.claims.keys() & {name, *rivals}:
-                values = self._values(claim).head(GPUS_TRIED if name == "gpu" else VALUES_TRIED)
-                if 2 * sum(map(self._is_word_of(name), values)) >= max(len(values), 1):
+                tried = values.head(GPUS_TRIED if name == "gpu" else VALUES_TRIED)
+                if 2 * self._count_known(name, tried) >= max(len(tried), 1):
                     return name
         return ""
 
-    def _is_word_of(self, name: str) -> Callable[[str], bool]:
-        known = choice_spellings(self._headers.columns[name])
-
-        def is_word(text: str) -> bool:
-            if not re.search(r"[^\W\d_]", text):
-                return False
-            with suppress(CellError):
-                return squash(text) in known or (name in self._finders and bool(self._finders[name](text[:60])))
-            return False
-
-        return is_word
+    def _count_known(self, name: str, values: pl.Series) -> int:
+        """How many are words of that column. A bare number could be anything."""
+        known, find, count = choice_spellings(self._headers.columns[name]), self._finders.get(name), 0
+        for text in values:
+            if re.search(r"[^\W\d_]", text):
+                with suppress(CellError):
+                    count += squash(text) in known or bool(find and find(text[:60]))
+        return count
 
     def _own(self, claim: Claim, why: str = "", matters: bool = False) -> None:
         name = OWN + claim.header[:255]

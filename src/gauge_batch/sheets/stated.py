@@ -9,7 +9,6 @@ import polars as pl
 
 from gauge_batch.schema.problems import CellError
 from gauge_batch.sheets.cells import parse_cell
-from gauge_batch.sheets.grid import ROW
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.numbers import Style
 
@@ -17,9 +16,9 @@ MOST_ROWS, MOST_CELLS = 200, 20  # that are looked at
 
 
 def stated_values(rows: pl.DataFrame, headers: Headers) -> dict[str, int]:
-    """Each column that is given a value which it takes, with the first row that does so."""
+    """Each column that these rows of a grid give a value which it takes, with the first row that does so."""
     found: dict[str, int] = {}
-    for number, *cells in rows.select(ROW, pl.exclude(ROW)).head(MOST_ROWS).rows():
+    for number, *cells in rows.head(MOST_ROWS).rows():
         for name in _named(list(filter(None, cells))[:MOST_CELLS], headers):
             found.setdefault(name, number)
     return found

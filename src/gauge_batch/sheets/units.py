@@ -70,6 +70,11 @@ class Unit(NamedTuple):
     magnitude: float | None
     dimensions: dict[str, tuple[int, float]]  # 1 or -1, and the size
 
+    @property
+    def is_stated(self) -> bool:
+        """Remarks alone, such as `max`, state none."""
+        return bool(self.magnitude or self.dimensions)
+
 
 def _by_word(sizes: dict[str, float]) -> dict[str, float]:
     plain = {word: size for words, size in sizes.items() for word in words.split()}
