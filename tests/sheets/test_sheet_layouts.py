@@ -161,7 +161,7 @@ def test_a_column_that_sounds_important_is_on_the_first_screen_and_a_plain_one_i
         ("Chats per day", 900), ("Queries per month (M)", 30), ("Msgs/hr", 40), ("DAU", 1000), ("Seats", 400),
         ("nnodes", 2), ("Wall time", "24h"), ("Uptime", "99.9%"), ("bf16", "true"), ("enable_prefix_caching", "yes"),
         ("Interconnect", "PCIe"), ("Input/Output", "3/1"), ("SKU", "8x H100"), ("Stack", "vLLM"), ("Stage", "DPO"),
-        ("8192", "x"),
+        ("8192", "x"), ("Due date", "2027-03-01"), ("Instance", "p5.48xlarge"), ("Tenants", 20),
     ],
 )  # fmt: skip
 def test_an_unused_column_of_load_time_or_layout_gets_a_warning(sheet, header, cell):
@@ -217,11 +217,17 @@ def test_a_visible_tab_wins_and_every_other_that_could_matter_is_named():
         ([["Precision: fp8"]], "gives precision"),
         ([["horizon_months", 24]], "name the tab Settings"),
         ([["Item", "Qty", "Unit price"], ["XE9680 8x H100", 2, 250_000]], "looks like prices"),
+        ([["Item", "Monthly"], ["8x H100", 15_000]], "looks like prices"),
     ],
 )
 def test_a_tab_of_assumptions_or_with_a_quote_gets_a_warning(rows, said):
     (warning,) = load(workbook({"Jobs": [["model"], [M]], "Other": rows})).source.warnings
     assert warning.sheet == "Other" and said in warning.message
+
+
+def test_a_tab_with_our_name_that_lists_gpus_in_its_own_way_gets_a_warning():
+    (warning,) = load(workbook({"Jobs": [["model"], [M]], "GPUs": [["Card", "We own"], ["H100", 16]]})).source.warnings
+    assert warning.sheet == "GPUs" and "is not read" in warning.message
 
 
 def test_a_tab_of_other_things_gets_none():

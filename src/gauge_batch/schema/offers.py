@@ -25,6 +25,10 @@ _PRICE: dict[str, Any] = {
     "low": 1e-6, "high": 1e12, "measure": "usd/instance or gpu/hour", "any_currency": True,
     "remarks": words("price cost list quote quoted unit each"),
 }  # fmt: skip
+_STOCK: dict[str, float | None] = {
+    **dict.fromkeys(("unlimited", "no limit", "yes", "y", "true", "available", "in stock", "now", "immediate")),
+    **dict.fromkeys(("no", "n", "false", "unavailable", "out of stock", "sold out"), 0),
+}
 
 OFFER_COLUMNS = by_name((
     Column("gpu", "label", "A GPU of the catalogue, or one of yours.",
@@ -49,10 +53,10 @@ OFFER_COLUMNS = by_name((
                           "charged_per billing_basis rate_unit")),
     Column("currency", "label", "Its code, such as EUR. It needs a rate in exchange_rates.", "the setting's",
            words("ccy cur curr")),
-    Column("available", "count", "The most instances on offer.", "no limit", words("availability max_instances stock"),
-           low=0, measure="nodes", named={"unlimited": None, "no limit": None}),
+    Column("available", "count", "The most instances on offer, or yes or no.", "no limit", words("max_instances"),
+           low=0, borrowed=words("availability stock"), measure="nodes", named=_STOCK),
     Column("network_gbs", "number", "Between nodes, for the instance, one direction.", "the catalogue's",
-           words("network"), low=0, high=1e6, measure="gb/s/node"),
+           borrowed=words("network"), low=0, high=1e6, measure="gb/s/node"),
     Column("as_of", "label", "The date of the price, as 2026-11-28.", "current", words("date quote_date")),
 ))  # fmt: skip
 TERMS = tuple(OFFER_COLUMNS["term"].choices)

@@ -18,9 +18,10 @@ _ALWAYS = re.compile(
 _OVER_FIGURES = re.compile(
     r"\b(per (s|sec\w*|min\w*|h|hr|hour|day|week|month|year|request|node)|hourly|daily|weekly|monthly"  # a rate
     r"|queries|prompts|messages|sessions|seats|clients|streams|threads|agents|[dmw]aus?|ccus?|vus|simultaneous"  # load
-    r"|peak|burst|volume|goodput|images|resolution|turns|chunks|beams|best of|input output"
-    r"|iterations|iters|rows|corpus|days|weeks|hours|duration|wall ?time|time (limit|to)|wait(ing)? time"  # time
-    r"|cards|devices|nnodes|nproc|[ae]?tp|sp|[aw]bits|(block|group) size|swap"  # layout and memory
+    r"|calls|tenants|customers|peak|burst|volume|goodput|images|resolution|turns|chunks|beams|best of|input output"
+    r"|iterations|iters|rows|corpus|days|weeks|hours|duration|wall ?time|time (limit|to)|wait(ing)? time|due"  # time
+    r"|cards|devices|nnodes|nproc|[ae]?tp|sp|[aw]bits|(block|group) size|swap|accum\w*|window"  # layout and memory
+    r"|instances?|copies|speed"
     r"|uptime|availability|redundancy|headroom|utili[sz]ation|duty|spend|(cost|power) (cap|limit))\b"
 )
 _OVER_SWITCHES = re.compile(
@@ -32,7 +33,9 @@ _NO_TERM = re.compile(
     r"^$|\b(no|nr|num(ber)?|id|ref\w*|code|line|item|row|po|quote|phone|tel|zip|year|rank|priority|score|rating|version"
     r"|date|valid|expir\w+|zone|cost cent\w+|v?cpus?|cores|disks?|ssd|nvme)\b"
 )
-_TERMS = re.compile(r"\b(lead time|delivery|fabric|tenancy|mig|interruptible|refurb\w*|vat|tax\w*)\b")
+_TERMS = re.compile(
+    r"\b(lead time|delivery|availability|stock|network|fabric|tenancy|mig|interruptible|refurb\w*|vat|tax\w*)\b"
+)
 
 
 def bears_on_answer(header: str, values: pl.Series, beside_prices: bool) -> bool:

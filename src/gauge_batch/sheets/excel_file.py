@@ -1,4 +1,4 @@
-"""Excel workbooks: stored values, with merged cells filled in and hidden rows noted."""
+"""Excel workbooks: stored values, with merged cells filled in, and what is hidden, struck through or commented on."""
 
 import io
 import re
@@ -6,30 +6,35 @@ import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
-from xml.etree.ElementTree import iterparse
+from xml.etree.ElementTree import ParseError, iterparse
 
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
-from openpyxl.xml.constants import SHEET_MAIN_NS
+from openpyxl.xml.constants import COMMENTS_NS, SHEET_MAIN_NS
 
 from gauge_batch.schema.problems import InputError, Limits
-from gauge_batch.sheets.grid import EXACT, GROUPED, UNIT, Grid, as_text, check_size, fault, from_rows
+from gauge_batch.sheets.grid import EXACT, GROUPED, UNIT, Grid, Marks, as_text, check_size, fault, from_rows
 from gauge_batch.sheets.number_formats import shown_with
+from gauge_batch.sheets.units import RAISED
 
 Rows = dict[int, dict[int, str]]  # text by row number and position
 
 _NO_VALUE = "is a formula with no stored value; open the file in a spreadsheet and save it, or paste values"
 _ROW, _FORMULA, _VALUE, _MERGE, _COLUMN = (f"{{{SHEET_MAIN_NS}}}{x}" for x in ("row", "f", "v", "mergeCell", "col"))
+_COMMENT = f"{{{SHEET_MAIN_NS}}}comment"
+_RAISE = str.maketrans("0123456789", RAISED)
 _EMPTY_ROWS = re.compile(rb'(?:<row r="[^>]*+(?:(?<=/)>|>(?:<c [^>]*+(?:(?<=/)>|></c>))*+</row>))++')
 _UNDERSCORE = "\ufdd5"  # for an escaped one, which openpyxl would let pass as the start of an escape
 
 
 @dataclass
-class _Marks:
+class _Extras:
     """What openpyxl's streaming mode leaves out. Its other mode would make an object of every merged cell."""
 
     hidden_rows: set[int] = field(default_factory=set)
@@ -38,27 +43,27 @@ class _Marks:
     uncomputed: dict[tuple[int, int], str] = field(default_factory=dict)  # formulas by row and column
 
 
-def _marks(part: IO[bytes], blanks: tuple[str | None, ...], most_rows: int | None) -> _Marks:
+def _extras(part: IO[bytes], blanks: tuple[str | None, ...], most_rows: int | None) -> _Extras:
     """A formula whose stored value is one of `blanks` was never computed."""
-    marks, number = _Marks(), 0
+    extras, number = _Extras(), 0
     for _, element in iterparse(part):
         if element.tag == _MERGE:
-            marks.merges.append(element.attrib["ref"])
+            extras.merges.append(element.attrib["ref"])
         elif element.tag == _COLUMN and element.get("hidden") in ("1", "true"):
-            marks.hidden_columns.update(range(int(element.attrib["min"]) - 1, min(int(element.attrib["max"]), 2**14)))
+            extras.hidden_columns.update(range(int(element.attrib["min"]) - 1, min(int(element.attrib["max"]), 2**14)))
         elif element.tag == _ROW:
             number = int(element.get("r", number + 1))
             if most_rows and number > most_rows:
                 break
             if element.get("hidden") in ("1", "true"):
-                marks.hidden_rows.add(number)
+                extras.hidden_rows.add(number)
             for column, cell in enumerate(element, 1):
                 formula, value = cell.find(_FORMULA), cell.find(_VALUE)
                 if formula is not None and (value is None or (value.text in blanks and cell.get("t") != "str")):
                     place = coordinate_to_tuple(cell.attrib["r"]) if "r" in cell.attrib else (number, column)
-                    marks.uncomputed[place] = formula.text or ""
+                    extras.uncomputed[place] = formula.text or ""
             element.clear()
-    return marks
+    return extras
 
 
 @contextmanager
@@ -93,7 +98,8 @@ class Workbook:
             if sum(parts.values()) > limits.unpacked_bytes:
                 raise InputError(f"unpacks to more than the limit of {limits.unpacked_bytes // 2**20} MiB")
             self._archive = zipfile.ZipFile(tidy := _tidied(self._archive))
-            reader = ExcelReader(io.BytesIO(tidy.getvalue()), read_only=True, data_only=True, keep_links=False)
+            content = tidy.getvalue()
+            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False, rich_text=True)
             reader.read()
             self._book: Any = reader.wb
             self._parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
@@ -109,16 +115,17 @@ class Workbook:
     def grid(self, name: str, most_rows: int | None = None) -> Grid:
         blanks = (None, "", *["0"] * (self._never_computed and not self.is_written_plan))
         with _reading(), self._archive.open(self._parts[name]) as part:
-            rows, marks = self._values(name, most_rows), _marks(part, blanks, most_rows)
-            for (number, column), formula in marks.uncomputed.items():
+            (rows, struck), extras = self._values(name, most_rows), _extras(part, blanks, most_rows)
+            for (number, column), formula in extras.uncomputed.items():
                 rows.setdefault(number, {})[column - 1] = fault(_NO_VALUE, f"={formula}")
             rows = dict(sorted(rows.items()))
-            self._fill_merges(rows, marks.merges)
-            hidden = frozenset(marks.hidden_rows & rows.keys()), frozenset(marks.hidden_columns)
-            return Grid(name, from_rows(rows, self._limits), "", *hidden)
+            self._fill_merges(rows, extras.merges)
+            hidden = frozenset(extras.hidden_rows & rows.keys()), frozenset(extras.hidden_columns)
+            return Grid(name, from_rows(rows, self._limits), marks=Marks(*hidden, struck, self._comments(name)))
 
-    def _values(self, name: str, most_rows: int | None) -> Rows:
-        sheet, rows, widest, seen = self._book[name], Rows(), 0, 0
+    def _values(self, name: str, most_rows: int | None) -> tuple[Rows, frozenset[tuple[int, int]]]:
+        """And the cells that are struck through."""
+        sheet, rows, widest, seen, struck = self._book[name], Rows(), 0, 0, list[tuple[int, int]]()
         sheet.reset_dimensions()  # the stated size is often wrong, or the whole sheet
         for number, cells in enumerate(sheet.iter_rows(max_row=most_rows), 1):
             seen += len(cells) or 1
@@ -127,7 +134,19 @@ class Workbook:
             if row := {n: text for n, cell in enumerate(cells) if cell.value is not None and (text := _text(cell))}:
                 rows[number], widest = row, max(widest, len(row))
                 check_size(len(rows), widest, self._limits)
-        return rows
+                struck += [(number, n) for n in row if _is_struck(cells[n])]
+        return rows, frozenset(struck)
+
+    def _comments(self, name: str) -> dict[tuple[int, int], str]:
+        found = {}
+        with suppress(KeyError, ParseError):  # most sheets have none, and the values stand without them
+            links = get_rels_path(self._parts[name])  # type: ignore[no-untyped-call]
+            for link in get_dependents(self._archive, links).find(COMMENTS_NS):
+                for _, element in iterparse(io.BytesIO(self._archive.read(link.target))):
+                    if element.tag == _COMMENT:
+                        row, column = coordinate_to_tuple(element.attrib["ref"].partition(":")[0])
+                        found[row, column - 1] = "".join(element.itertext())
+        return found
 
     def _fill_merges(self, rows: Rows, merges: list[str]) -> None:
         """A value merged downwards belongs to each row; one merged sideways only to its first column."""
@@ -142,8 +161,20 @@ class Workbook:
                     rows[number][left - 1] = text
 
 
+def _is_struck(cell: Any) -> bool:
+    if isinstance(cell.value, CellRichText):
+        return any(isinstance(run, TextBlock) and run.font.strike for run in cell.value)
+    return bool(cell.has_style and cell.font.strike)
+
+
+def _run_text(run: str | TextBlock) -> str:
+    """A raised figure stays raised, or 20 with a footnote would be 201."""
+    is_raised = isinstance(run, TextBlock) and run.font.vertAlign == "superscript"
+    return str(run).translate(_RAISE) if is_raised else str(run)
+
+
 def _text(cell: Any) -> str | None:
-    value = cell.value
+    value: Any = "".join(map(_run_text, cell.value)) if isinstance(cell.value, CellRichText) else cell.value
     if cell.data_type == "e":
         return fault("is an error value in the spreadsheet", value)
     if type(value) in (int, float) and cell.has_style:

@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -22,12 +22,29 @@ _UNMARKED = str.maketrans({UNIT: " ", HEADED: " ", GROUPED: ""})
 
 
 @dataclass(frozen=True)
+class Marks:
+    """What a workbook says of its cells beside their values. Rows count from 1, and positions from 0."""
+
+    hidden_rows: frozenset[int] = frozenset()
+    hidden_columns: frozenset[int] = frozenset()
+    struck: frozenset[tuple[int, int]] = frozenset()  # row and position
+    comments: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+    def turned(self) -> "Marks":
+        return Marks(
+            frozenset(position + 1 for position in self.hidden_columns),
+            frozenset(row - 1 for row in self.hidden_rows),
+            frozenset((position + 1, row - 1) for row, position in self.struck),
+            {(position + 1, row - 1): text for (row, position), text in self.comments.items()},
+        )
+
+
+@dataclass(frozen=True)
 class Grid:
     name: str
     cells: pl.DataFrame  # ROW, then one text column for each position, named by its number from 0
     delimiter: str = ""
-    hidden_rows: frozenset[int] = frozenset()
-    hidden_columns: frozenset[int] = frozenset()
+    marks: Marks = field(default_factory=Marks)
     turned: bool = False  # its rows are the sheet's columns
     from_program: bool = False  # then the first row is the header, and every other is data
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
-from gauge_batch.sheets.units import BRACKETS, header_unit, is_whole_unit
+from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_unit
 
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
+_FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
@@ -44,7 +45,7 @@ class Headers:
 
     def meaning(self, header: str) -> Meaning | None:
         if header not in self._known:
-            text = header[:200]
+            text = _FOOTNOTE.sub("", header[:200])
             text = text.replace("#", "num ") if text.strip().startswith("#") and "gpu" in text.lower() else text
             self._known[header] = self._named(text) or self._pieced(text)
         return self._known[header]

@@ -79,11 +79,7 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
         return grid
     turned = cells.drop(ROW).transpose(column_names=[str(row - 1) for row in cells[ROW]])
     numbers = pl.Series(ROW, [int(position) + 1 for position in cells.columns[1:]], pl.UInt32)
-    return replace(
-        grid, cells=trimmed(turned.insert_column(0, numbers)), turned=True,
-        hidden_rows=frozenset(n + 1 for n in grid.hidden_columns),
-        hidden_columns=frozenset(n - 1 for n in grid.hidden_rows),
-    )  # fmt: skip
+    return replace(grid, cells=trimmed(turned.insert_column(0, numbers)), turned=True, marks=grid.marks.turned())
 
 
 def has_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str], turn: bool = False) -> bool:

@@ -27,6 +27,7 @@ _TELLING = {
     "task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": (), "framework": (),
     "objective": (), "gpu": (),
 }  # fmt: skip
+_HELD = {"flag": "yes or no", "gpu": "GPUs", "share": "a share, such as 0.4 or 40%", "count": "whole numbers"}
 _LENGTHS = ("prompt_length", "output_length", "input_output_length", "sequence_length")
 Finders = Mapping[str, Callable[[str], str]]
 
@@ -98,7 +99,7 @@ class Naming:
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
         )
         if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:
-            held = ", ".join(column.choices) or {"flag": "yes or no", "gpu": "GPUs"}.get(column.kind, "numbers")
+            held = ", ".join(column.choices) or _HELD.get(column.kind, "numbers")
             why = f"since it holds nothing that {meant.name} takes ({shorten(held, 100)})"
             return self._own(claim, why, column.kind in NUMERIC_KINDS and has_figures())
         self.claims[meant.name] = claim

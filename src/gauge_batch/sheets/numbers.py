@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import CellError, Limits
 from gauge_batch.sheets.grid import EXACT, GROUPED, UNIT
-from gauge_batch.sheets.units import Unit, combined, factor, folded, takes
+from gauge_batch.sheets.units import RAISED, Unit, combined, factor, folded, takes
 
 _PARTS = re.compile(r"([^\d.,+]*?)\s*((?:\+|(?<![a-z])-)?[.,]?\d[\d.,' _]*(?:e[+-]?\d{1,4})?)\s*(\D*)")
 _RANGE = re.compile(r"(.+?)\s*\.{2,3}\s*(.+?)(?:\s*(x|×|\*|\+|step|by)\s*(\d.*))?")
+_POWER = re.compile(rf"(?<=\d) ?[x×*·] ?10 ?(?:(?:\^|\*\*) ?(\d\d?)|([{RAISED}]{{1,2}}))")
 _LARGEST_GROUPED_COUNT = 2**24
 
 
@@ -25,6 +26,9 @@ class Style:
 def parse_numbers(text: str, column: Column, style: Style) -> list[float]:
     if text.startswith(EXACT):
         return [_stored(text[1:], column, style)]
+    text = text if ".." in text else _POWER.sub(lambda found: f"e{found[1] or folded(found[2])}", text)
+    if not text.isascii() and any(sign.isdigit() and not sign.isdecimal() for sign in text):
+        raise CellError("has a raised figure, which may be a footnote or a power; write the plain number")
     # A space that cannot break is only ever put inside one number.
     text = re.sub("(?<=\\d)[\u00a0\u202f\u2009’](?=\\d{3})", "'", text)
     text = folded(text).replace("−", "-").strip("[]{} ")

@@ -12,6 +12,7 @@ from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell, spelt
+from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, shown
 from gauge_batch.sheets.layout import has_table
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
@@ -54,6 +55,7 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
     rows = [row for cells in table.frame.to_dicts() for row in _Reader(table, cells, spellings, settings).rows()]
     if not is_published:
         _doubt_prices(table, rows, gpus)
+        doubt_parts(table, spellings)
     offers = [
         row | {"gpus": row["gpus"] or 1, "by_gpu": not row["gpus"], "origin": "yours", "place": place}
         for place, row in enumerate(rows)

@@ -1,40 +1,75 @@
-"""Titles, footnotes and notes. What they say of the figures is pointed out, and never applied."""
+"""Titles, footnotes, notes and comments. What they say of the rows is pointed out, and never applied."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import islice, pairwise
 
 import polars as pl
 
-from gauge_batch.schema.column import words
+from gauge_batch.schema.column import squash, words
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.offers import OFFER_COLUMNS
-from gauge_batch.sheets.grid import ROW, shown
-from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF
+from gauge_batch.sheets.cells import choice_spellings
+from gauge_batch.sheets.grid import ROW, Marks, shown
+from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
+from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.money import currency_in
+from gauge_batch.sheets.stated import stated_values
 from gauge_batch.sheets.table import Table
 from gauge_batch.sheets.units import PRICE_BASES, combined, factor, parse_unit, units_in
 
-MOST_TEXTS = 50  # of the rows around a table, and of each column of the user's own
+COMMENT = r"^(#($|[^\d])|//)"
+MOST_TEXTS = 50  # of the rows around a table, of its comments, and of each column of the user's own
 MOST_ROWS = 1000
 _TRAINS = re.compile(r"(?i).{0,100}\b(fine\W?tun|(pre\W?)?train|q?lora\b)")
 _TELL_THE_MODE = set(words("mode task optimizer method objective global_batch_size train_tokens requests_per_s"))
+# Columns whose values can be told in prose, each with the others that would settle the matter.
+_NAMEABLE = {
+    "precision": ("quantization", "kv_precision"), "method": ("task", "lora_rank", "lora_adapters"), "framework": (),
+    "term": (),
+}  # fmt: skip
+_EVERYDAY = {"bfloat16", "bf16", "full", "transformers", "textbook", "ondemand", "q4"}  # or else what a blank means
+_AN_ID = re.compile(r"\S*[\d/]\S*")  # such as a model's, on a row of its own
 
 
-def doubt_prose(table: Table, titles: pl.DataFrame, others: pl.DataFrame, header_row: int) -> None:
-    """`titles` are the rows above the table, and `others` the rest of those that hold no data."""
-    above = _texts(titles)
-    for row, text in above:
-        if _TRAINS.match(text) and "mode" in table.columns and not table.positions.keys() & _TELL_THE_MODE:
-            said = "speaks of training, but no column says so; add a mode or an optimizer"
-            table.report("warning", [row], "", said, text)
-    for row, text in (*above, *_texts(others)):
-        _doubt(table, row, "", text)
+def doubt_prose(table: Table, block: Block, marks: Marks, headers: Headers) -> None:
+    stated = {name: row for name, row in stated_values(block.titles, headers).items() if name not in table.positions}
+    for name, row in stated.items():
+        table.report("warning", [row], "", f"its {name} is above the header, so is not read; make it a column")
+    titles = block.titles.filter(~c(ROW).is_in(list(stated.values())))
+    around = [*_texts(titles), *_texts(pl.concat([block.asides, _footnotes(block.body)]))]
+    if "mode" in table.columns and not table.positions.keys() & _TELL_THE_MODE:
+        rows = {row: text for row, text in around if _TRAINS.match(text) and not _AN_ID.fullmatch(text)}
+        said = "speaks of training, but no column says so; add a mode or an optimizer"
+        table.report("warning", rows, "", said, rows[min(rows)] if rows else "")
+    for row, text in around:
+        _doubt(table, row, "", text, table.units)
     for name in table.own:
         if ":" in table.headers[name]:  # a note beside the header
-            _doubt(table, header_row, "", table.headers[name][:200])
+            _doubt(table, block.header_row, "", table.headers[name][:200], table.units)
         for row, text in _texts(table.frame.select(ROW, name).head(MOST_ROWS)):
-            if _doubt(table, row, name, text):
+            if _doubt(table, row, name, text, table.units):
                 break
+    _doubt_comments(table, block.header_row, marks)
+
+
+def _doubt_comments(table: Table, header_row: int, marks: Marks) -> None:
+    """A comment speaks of its own column. Its author's name takes a line."""
+    names = {position: name for name, position in reversed(table.positions.items())}
+    rows = {header_row, *table.frame[ROW]} if marks.comments else set()
+    own = (place for place in sorted(marks.comments) if place[0] in rows and place[1] in names)
+    for row, position in islice(own, MOST_TEXTS):
+        name = names[position]
+        for line in marks.comments[row, position].splitlines()[:MOST_TEXTS]:
+            if len(line) > 2 and _doubt(table, row, name, line[:200], [name], "has a comment that "):
+                break
+
+
+def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a table's first and last rows, the comments and those with one cell alone."""
+    text = pl.selectors.string()
+    is_note = (pl.sum_horizontal(text.is_not_null()) == 1) | pl.coalesce(text).str.contains(COMMENT)
+    return pl.concat([rows.head(MOST_TEXTS), rows.tail(MOST_TEXTS)]).filter(is_note)
 
 
 def _texts(rows: pl.DataFrame) -> list[tuple[int, str]]:
@@ -46,16 +81,38 @@ def _texts(rows: pl.DataFrame) -> list[tuple[int, str]]:
     return [(row, shown(text)[:200]) for row, text in worded.head(MOST_TEXTS).rows()]
 
 
-def _doubt(table: Table, row: int, column: str, text: str) -> bool:
-    limits = [name for name in PERCENTILE_OF if name in table.positions]
+def _doubt(table: Table, row: int, column: str, text: str, about: Collection[str], lead: str = "") -> bool:
+    """`about` are the columns whose figures the text may qualify."""
+    limits = [name for name in PERCENTILE_OF if name in about]
     if limits and PERCENTILE.search(text) and not any(name.endswith("_percentile") for name in table.positions):
         what, names = "percentile", limits
     else:
-        what, names = "unit", list(dict.fromkeys(_changed(table, text)))
+        what, names = "unit", [name for name in dict.fromkeys(_changed(table, text)) if name in about]
     if names:
         said = f"names a {what}, which is not applied to {' or '.join(names)}; put it in the column's header"
-        table.report("warning", [row], column, said, text)
-    return bool(names)
+    elif (names := list(_lacked(table, text))) and not _is_warned_of(table, column):
+        said = f"names a {' and a '.join(names)}, which only a column of that name would apply"
+    else:
+        return False
+    table.report("warning", [row], column, lead + said, text)
+    return True
+
+
+def _is_warned_of(table: Table, column: str) -> bool:
+    """By its header, as one of the user's own."""
+    warned = (problem.column for problem in table.problems if problem.severity == "warning")
+    return column in table.own and table.headers[column][:80] in warned
+
+
+def _lacked(table: Table, text: str) -> Iterator[str]:
+    """The columns that the table lacks, and of which the text names a value."""
+    parts = re.findall(r"[\w.-]+", text)
+    said = {*map(squash, parts), *(squash(first + second) for first, second in pairwise(parts))} - _EVERYDAY
+    for name, rivals in _NAMEABLE.items():
+        if name in table.columns and not table.positions.keys() & {name, *rivals}:
+            known = choice_spellings(table.columns[name])
+            if any(word == squash(known[word]) or not (word.isalpha() or word.isdigit()) for word in said & set(known)):
+                yield name
 
 
 def _changed(table: Table, text: str) -> Iterator[str]:

@@ -8,16 +8,15 @@ import polars as pl
 from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.problems import InputError, Problem
-from gauge_batch.schema.source import OWN, Places, letter
+from gauge_batch.schema.source import Places, letter
 from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
 from gauge_batch.sheets.headers import PAIR, PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
 from gauge_batch.sheets.naming import Claim, Finders, Naming
-from gauge_batch.sheets.prose import MOST_TEXTS, doubt_prose
-from gauge_batch.sheets.stated import stated_values
+from gauge_batch.sheets.prose import COMMENT, doubt_prose
+from gauge_batch.sheets.set_aside import doubt_set_aside
 from gauge_batch.sheets.table import Table
 
-_COMMENT = r"^(#($|[^\d])|//)"
 _TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
 
 
@@ -36,12 +35,6 @@ def read_table(
     table.report("note", [block.header_row for block in found[1:]], "", "is another header, for the rows below it")
     if grid.turned:
         table.problems.append(Problem("note", "the scenarios are read from its columns, one in each", grid.name))
-    if grid.hidden_rows:
-        hidden = grid.hidden_rows & set(table.frame[ROW])
-        table.report("note", hidden, "", "is hidden or filtered out, and is read all the same")
-    for name, position in table.positions.items():
-        if position in grid.hidden_columns and not name.startswith(OWN) and table.frame[name].count():
-            table.report("warning", [found[0].header_row], name, "is hidden, and is read all the same")
     table.decimal = _decimal_mark(table, grid.delimiter)
     return table
 
@@ -77,20 +70,11 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
             table.fill(claim.second, pl.col(claim.name).str.extract(PAIR, 2), beside=claim.name)
             table.frame = table.frame.with_columns(pl.col(claim.name).str.extract(PAIR, 1))
     if not grid.from_program:
-        doubt_prose(table, block.titles, pl.concat([block.asides, _footnotes(block.body)]), block.header_row)
-        for name, row in stated_values(block.titles, headers).items():
-            if name not in table.positions:
-                table.report("warning", [row], "", f"its {name} is above the header, so is not read; make it a column")
+        doubt_set_aside(table, grid.marks, block.header_row)
+        doubt_prose(table, block, grid.marks, headers)
     if naming.borrowed:
         table.problems.append(Problem("note", f"headers read as ours: {_told(naming.borrowed)}", grid.name))
     return table
-
-
-def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of a table's first and last rows, the comments and those with one cell alone."""
-    text = pl.selectors.string()
-    is_note = (pl.sum_horizontal(text.is_not_null()) == 1) | pl.coalesce(text).str.contains(_COMMENT)
-    return pl.concat([rows.head(MOST_TEXTS), rows.tail(MOST_TEXTS)]).filter(is_note)
 
 
 def _told(claims: list[Claim]) -> str:
@@ -130,7 +114,7 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     first = pl.coalesce(pl.selectors.string())
     lead = next((cell(name) for name in keys if name in table.positions), first)
     known = [cell(name) for name in table.positions if name in table.columns]
-    is_comment = first.str.contains(_COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$")
+    is_comment = first.str.contains(COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$")
     # An Excel table's totals row counts what is in a column of text.
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
     kinds = {

@@ -30,7 +30,7 @@ _WRITTEN = {
     "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives", "Order by GPU", "Charts", "Memory",
     "Fixes and what-ifs", "One GPU type", "Owned nodes", "Owned jobs",
 }  # fmt: skip
-_PRICE_HEADER = re.compile(r"(?i).{0,20}(\b(price|cost|rate|amount)s?\b|[$€£] ?/).{0,20}")
+_PRICE_HEADER = re.compile(r"(?i).{0,20}(\b(price|cost|rate|amount|monthly|hourly|usd|eur)s?\b|[$€£] ?/).{0,20}")
 _A_GPU = re.compile(r"(?i)(\b|(?<=\dx))(gpus?|g?[abhv][1-3]00|l40s?|mi\d{3}\w?|rtx|[dh]gx|gaudi)\b")
 
 
@@ -98,8 +98,11 @@ def _doubt(grid: Grid) -> str:
     """Of a tab that holds no table of ours, and yet may hold something that bears on the answer."""
     cells = trimmed(grid.cells)
     texts = [text for row in cells.drop(ROW).rows() for text in row if text]
-    if any(map(_PRICE_HEADER.fullmatch, texts)) and any(map(_A_GPU.search, texts)):
-        return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
+    if any(map(_A_GPU.search, texts)):
+        if any(map(_PRICE_HEADER.fullmatch, texts)):
+            return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
+        if grid.name.strip().casefold() in ("gpus", OFFERS_SHEET.casefold()):
+            return "names GPUs, and is not read; head their column gpu"
     if stated := stated_values(cells, Headers(SETTING_COLUMNS)):
         return f"gives {', '.join(stated)}, and is not read; name the tab Settings to use it"
     if stated := stated_values(cells, Headers(SCENARIO_COLUMNS)):

@@ -14,6 +14,7 @@ from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import CURRENCY_WORDS, HOURS_PER_MONTH
 
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 PRICE_BASES = {"gpus", "nodes"}  # the dimensions that say what a price is for
 _HOUR_S = 3600.0
 _MONTH_S = HOURS_PER_MONTH * _HOUR_S

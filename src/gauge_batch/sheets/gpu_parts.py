@@ -1,0 +1,53 @@
+"""One chip is sold as several parts. A short name is read as the usual one, and the rest of its row may say another."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+import polars as pl
+
+from gauge_batch.catalog.gpus import find_gpu, similar_gpu
+from gauge_batch.catalog.offers import published
+from gauge_batch.schema.problems import CellError
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count
+from gauge_batch.sheets.grid import ROW, shown
+from gauge_batch.sheets.table import Table
+
+MOST_PAIRS = 200  # of a GPU and a text, in each column
+_PART = r"(?i)(pci-?e|sxm)|(nvl|\d+ ?gi?b)(?:\b|_)"
+_COUNTED = re.compile(r"(?i)^\d+ ?[x×*] ?| ?[x×*] ?\d+$")
+
+
+def doubt_parts(table: Table, spellings: Mapping[str, str]) -> None:
+    for name in (name for name in (*table.own, "instance") if {name, "gpu"} <= set(table.frame.columns)):
+        is_telling = pl.col(name).str.contains(_PART) | pl.col(name).str.to_lowercase().is_in(list(_gpu_by_instance()))
+        telling = table.frame.select(ROW, "gpu", name).drop_nulls().filter(is_telling)
+        pairs = telling.group_by("gpu", name, maintain_order=True).agg(ROW)
+        for cell, text, rows in pairs.head(MOST_PAIRS).iter_rows():
+            try:
+                read = gpu_with_count(shown(cell), spellings).partition(COUNT_MARK)[0]
+            except CellError:
+                continue
+            if (other := _part(shown(cell), shown(text)[:200], spellings) or read) != read:
+                said = f"suggests {other}, but {shown(cell)} is read as {read}; name the part in the gpu cell"
+                table.report("warning", rows, name, said, text)
+
+
+@cache
+def _gpu_by_instance() -> dict[str, str]:
+    """Those with a name, such as p4d.24xlarge, and not only a description."""
+    return {name.casefold(): gpu for name, gpu in published().select("instance", "gpu").rows() if " " not in name}
+
+
+def _part(cell: str, text: str, spellings: Mapping[str, str]) -> str | None:
+    """Sizes that no part of this chip has are those of the host."""
+    if known := _gpu_by_instance().get(text.casefold()):
+        return known
+    chip = _COUNTED.sub("", cell)
+    words = [re.sub("[ -]|i(?=b)", "", "".join(found).lower()) for found in re.findall(_PART, text)]
+    if not (words := [word for word in words if similar_gpu(f"{chip} {word}", spellings)]):
+        return None
+    try:
+        return find_gpu(whole := " ".join([chip, *words]), spellings)
+    except CellError:
+        return similar_gpu(whole, spellings)
