@@ -76,7 +76,7 @@ def _choice(item: str, column: Column) -> str:
     key = squash(item.casefold().removeprefix("torch."))
     if key in spellings and not re.search(r"^-|\d[.,]\d", item):
         return spellings[key]
-    near = nearest(item, spellings)
+    near = column.name != "term" and nearest(item, spellings)  # two years are no slip for three
     raise CellError(f"is not known.{f' Did you mean {near}?' if near else ''} It takes {', '.join(column.choices)}")
 
 

@@ -13,11 +13,13 @@ from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import OWN
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
+from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, as_text
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.layout import has_table, known_columns
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
+from gauge_batch.sheets.plausible import doubt_catalog
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
 from gauge_batch.sheets.units import factor, parse_unit, takes
@@ -41,6 +43,7 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
     spellings = gpu_spellings(catalogue(earlier))
     overrides: dict[str, dict[str, Any]] = {}
     typed = {cells[ROW]: cells for cells in table.frame.to_dicts()}
+    read = {}
     for record in table.records():
         row, name = record.pop(ROW), record.get("gpu", "")
         if not name:
@@ -66,6 +69,9 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
         if clash := next((key for key, value in record.items() if facts.get(key, value) != value), None):
             table.refuse([row], clash, f"disagrees with an earlier row for {gpu}")
         facts.update(record)
+        read[row] = record
+    doubt_catalog(table, read, catalogue())
+    doubt_parts(table, spellings)
     if table.own:
         names = ", ".join(name.removeprefix(OWN) for name in table.own)
         table.problems.append(Problem("note", f"catalogue columns that are not used: {names}", grid.name))

@@ -11,19 +11,18 @@ from gauge_batch.schema.offers import OFFER_COLUMNS, OFFERS
 from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
-from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell, spelt
+from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, shown
 from gauge_batch.sheets.layout import has_table
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
+from gauge_batch.sheets.plausible import doubt_offers
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
 from gauge_batch.sheets.units import PRICE_BASES, Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
-USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
-LEAST_MARKET_SHARE = 0.3  # a price that is this far from the market's is more likely for another count
 _WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
 Record = dict[str, Any]
 
@@ -42,7 +41,7 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
     """`provider` is what the file's place says, for a catalogue that names none. None, if there are no rows."""
     table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",)), gpu_spellings(gpus)
     if "price" not in table.positions:
-        raise InputError("has no column named price, for one instance")
+        raise InputError("has no column named price, for one instance; give each term a row of its own")
     if table.frame.is_empty():
         return None
     if is_published := skypilot.is_catalogue(table):
@@ -54,7 +53,7 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
         raise InputError(f"has more than the limit of {MOST_OFFERS:,} offers")
     rows = [row for cells in table.frame.to_dicts() for row in _Reader(table, cells, spellings, settings).rows()]
     if not is_published:
-        _doubt_prices(table, rows, gpus)
+        doubt_offers(table, rows, gpus)
         doubt_parts(table, spellings)
     offers = [
         row | {"gpus": row["gpus"] or 1, "by_gpu": not row["gpus"], "origin": "yours", "place": place}
@@ -67,23 +66,6 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
     names = [*_WRITTEN, *(name for name in table.own if name in table.frame)]
     written = pl.DataFrame([pl.Series(name, [row.get(name) for row in rows], pl.Object) for name in names])
     return OwnOffers(pl.DataFrame(offers, schema=OFFERS), written, table.problems)
-
-
-def _doubt_prices(table: Table, rows: list[Record], gpus: pl.DataFrame) -> None:
-    market_usd = {gpu: prices for gpu, *prices in gpus.select("gpu", "usd_per_gpu_hour", "gpu_purchase_usd").rows()}
-    for row in (row for row in rows if "price_usd" in row):
-        count, buys = row["gpus"] or 1, row["term"] == "purchase"
-        (low, high), each_usd = USUAL_USD_PER_GPU[buys], row["price_usd"] / count
-        usual_usd = market_usd[row["gpu"]][buys] or 0
-        if count > 1 and row["term"] != "spot" and each_usd < LEAST_MARKET_SHARE * usual_usd:
-            doubt = f"is taken for all {count:g} GPUs, but looks like the price of one; if so, write per GPU after it"
-        elif not row["gpus"] and usual_usd and each_usd * LEAST_MARKET_SHARE > usual_usd:
-            doubt = "is taken for one GPU, but looks like the price of several; if so, give their number as gpus"
-        elif not low <= each_usd <= high:
-            doubt = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
-        else:
-            continue
-        table.report("warning", [row[ROW]], "price", doubt, spelt(row["price"]))
 
 
 class _Reader:

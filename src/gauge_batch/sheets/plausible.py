@@ -1,0 +1,71 @@
+"""Figures that can be read, but look as if they were meant in another unit or for another number of GPUs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.catalog.gpus import PRICE_COLUMNS
+from gauge_batch.schema.expressions import c
+from gauge_batch.sheets.cells import spelt
+from gauge_batch.sheets.grid import ROW
+from gauge_batch.sheets.table import Table
+
+USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
+LEAST_MARKET_SHARE = 0.3  # a price that is this far from the market's is more likely for another count
+MOST_OF_SPECIFIED = 1.9  # two GPUs, or a rate with sparsity, make 2
+SHORT_SEQUENCE_TOKENS = (64, 256)  # a column that starts under the first and ends by the second may be in K
+_SPECIFIED = {
+    "memory_gib": c.capacity_bytes / 2**30, "bandwidth_gbs": c.bandwidth_gbs, "bf16_tflops": c.bf16_tflops,
+    "fp8_tflops": c.fp8_tflops,
+}  # fmt: skip
+Record = Mapping[str, Any]
+
+
+def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame) -> None:
+    market_usd = {gpu: prices for gpu, *prices in gpus.select("gpu", "usd_per_gpu_hour", "gpu_purchase_usd").rows()}
+    for row in (row for row in rows if "price_usd" in row):
+        count, buys = row["gpus"] or 1, row["term"] == "purchase"
+        (low, high), each_usd = USUAL_USD_PER_GPU[buys], row["price_usd"] / count
+        usual_usd = market_usd[row["gpu"]][buys] or 0
+        if count > 1 and row["term"] != "spot" and each_usd < LEAST_MARKET_SHARE * usual_usd:
+            doubt = f"is taken for all {count:g} GPUs, but looks like the price of one; if so, write per GPU after it"
+        elif not row["gpus"] and usual_usd and each_usd * LEAST_MARKET_SHARE > usual_usd:
+            doubt = "is taken for one GPU, but looks like the price of several; if so, give their number as gpus"
+        elif not low <= each_usd <= high:
+            doubt = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"
+        else:
+            continue
+        table.report("warning", [row[ROW]], "price", doubt, spelt(row["price"]))
+
+
+def doubt_catalog(table: Table, rows: Mapping[int, Record], gpus: pl.DataFrame) -> None:
+    """Against what is bundled for that GPU or, for a new one, against the best of all."""
+    prices = PRICE_COLUMNS | {"node_usd": "node_usd"}
+    usual = gpus.select("gpu", **_SPECIFIED, **prices)
+    known, best = usual.rows_by_key("gpu", named=True, unique=True), usual.select(list(_SPECIFIED)).max().to_dicts()[0]
+    for row, facts in rows.items():
+        own = known.get(facts["gpu"], {})
+        for name, value in facts.items():
+            if name in best and value > MOST_OF_SPECIFIED * (most := own.get(name) or best[name]):
+                whose = "its" if own.get(name) else "the highest"
+                doubt = f"is taken for one GPU, and is {value / most:,.1f} times {whose} bundled figure"
+                doubt += "; give the dense rate" * name.endswith("tflops")
+            elif name in prices and own.get(name) and facts.get(f"{name} currency", "USD") == "USD":
+                if LEAST_MARKET_SHARE < value / own[name] < 1 / LEAST_MARKET_SHARE:
+                    continue
+                base = "node" if name == "node_usd" else "GPU"
+                doubt = f"is taken as dollars for one {base}, and is far from the bundled ${own[name]:,.2f}"
+            else:
+                continue
+            table.report("warning", [row], name, doubt, spelt(value))
+
+
+def doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
+    """Contexts of 8, 32 and 128 would fit anywhere."""
+    under, most = SHORT_SEQUENCE_TOKENS
+    short = scenarios.select(ROW, "sequence_length").filter(c.sequence_length < under, c.sequence_length.max() <= most)
+    if "sequence_length" in table.positions and short.height:
+        tokens = short["sequence_length"][0]
+        said = f"is taken as {tokens} tokens; for thousands, write {tokens}K"
+        table.report("warning", short[ROW].to_list(), "sequence_length", said, str(tokens))
