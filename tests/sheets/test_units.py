@@ -170,4 +170,5 @@ def test_a_round_figure_in_a_row_without_a_model_is_no_unit(sheet):
 
 def test_a_group_that_prices_a_catalogue_by_the_node_gets_a_warning(sheet):
     loaded = load(sheet({"model": "gpt2"}), catalog=sheet(",Per node", "gpu,Price per hour", "h100,24"))
-    assert "not applied to usd_per_hour" in str(*loaded.source.warnings)
+    of_group, of_price = loaded.source.warnings
+    assert "not applied to usd_per_hour" in of_group.message and "for one GPU" in of_price.message
