@@ -91,7 +91,7 @@ def _doubt(table: Table, row: int, column: str, text: str, about: Collection[str
     if names:
         said = f"names a {what}, which is not applied to {' or '.join(names)}; put it in the column's header"
     elif (names := list(_lacked(table, text))) and not _is_warned_of(table, column):
-        said = f"names a {' and a '.join(names)}, which only a column of that name would apply"
+        said = f"names a {names[0]}, which is not applied; add a column for {' and one for '.join(names)}"
     else:
         return False
     table.report("warning", [row], column, lead + said, text)
