@@ -104,14 +104,20 @@ def _allocator_settings(text: str) -> str:
     return _allocator(options)
 
 
-def gpu_with_count(item: str, spellings: Mapping[str, str]) -> str:
-    """`8x H100` and `H100 x8` name the count too."""
+def split_count(item: str, spellings: Mapping[str, str]) -> tuple[str, int | None]:
+    """`8x H100` and `H100 x8` name the count too. The GPU stays as it was typed."""
     if squash(item) not in spellings:
         counted = re.fullmatch(r"(?P<n>[1-9]\d{0,5}) ?[x×*] ?(?P<gpu>.+)", item, re.IGNORECASE)
         counted = counted or re.fullmatch(r"(?P<gpu>.+?) ?[x×*] ?(?P<n>[1-9]\d{0,5})", item[:200], re.IGNORECASE)
         if counted and squash(counted["gpu"]) not in ("rt", "nvidiart"):
-            return f"{find_gpu(counted['gpu'], spellings)}{COUNT_MARK}{int(counted['n'])}"
-    return find_gpu(item, spellings)
+            return counted["gpu"], int(counted["n"])
+    return item, None
+
+
+def gpu_with_count(item: str, spellings: Mapping[str, str]) -> str:
+    typed, count = split_count(item, spellings)
+    gpu = find_gpu(typed, spellings)
+    return f"{gpu}{COUNT_MARK}{count}" if count else gpu
 
 
 def spelt(value: object) -> str:

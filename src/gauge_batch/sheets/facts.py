@@ -70,7 +70,7 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
             table.refuse([row], clash, f"disagrees with an earlier row for {gpu}")
         facts.update(record)
         read[row] = record
-    doubt_catalog(table, read, catalogue())
+    doubt_catalog(table, read)
     doubt_parts(table, spellings)
     if table.own:
         names = ", ".join(name.removeprefix(OWN) for name in table.own)

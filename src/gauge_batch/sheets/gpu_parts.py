@@ -9,13 +9,12 @@ import polars as pl
 from gauge_batch.catalog.gpus import find_gpu, similar_gpu
 from gauge_batch.catalog.offers import published
 from gauge_batch.schema.problems import CellError
-from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count
+from gauge_batch.sheets.cells import split_count
 from gauge_batch.sheets.grid import ROW, shown
 from gauge_batch.sheets.table import Table
 
 MOST_PAIRS = 200  # of a GPU and a text, in each column
 _PART = r"(?i)(pci-?e|sxm)|(nvl|\d+ ?gi?b)(?:\b|_)"
-_COUNTED = re.compile(r"(?i)^\d+ ?[x×*] ?| ?[x×*] ?\d+$")
 
 
 def doubt_parts(table: Table, spellings: Mapping[str, str]) -> None:
@@ -24,11 +23,12 @@ def doubt_parts(table: Table, spellings: Mapping[str, str]) -> None:
         telling = table.frame.select(ROW, "gpu", name).drop_nulls().filter(is_telling)
         pairs = telling.group_by("gpu", name, maintain_order=True).agg(ROW)
         for cell, text, rows in pairs.head(MOST_PAIRS).iter_rows():
+            chip, _ = split_count(shown(cell), spellings)
             try:
-                read = gpu_with_count(shown(cell), spellings).partition(COUNT_MARK)[0]
+                read = find_gpu(chip, spellings)
             except CellError:
                 continue
-            if (other := _part(shown(cell), shown(text)[:200], spellings) or read) != read:
+            if (other := _part(chip, shown(text)[:200], spellings) or read) != read:
                 said = f"suggests {other}, but {shown(cell)} is read as {read}; name the part in the gpu cell"
                 table.report("warning", rows, name, said, text)
 
@@ -39,11 +39,10 @@ def _gpu_by_instance() -> dict[str, str]:
     return {name.casefold(): gpu for name, gpu in published().select("instance", "gpu").rows() if " " not in name}
 
 
-def _part(cell: str, text: str, spellings: Mapping[str, str]) -> str | None:
+def _part(chip: str, text: str, spellings: Mapping[str, str]) -> str | None:
     """Sizes that no part of this chip has are those of the host."""
     if known := _gpu_by_instance().get(text.casefold()):
         return known
-    chip = _COUNTED.sub("", cell)
     words = [re.sub("[ -]|i(?=b)", "", "".join(found).lower()) for found in re.findall(_PART, text)]
     if not (words := [word for word in words if similar_gpu(f"{chip} {word}", spellings)]):
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import PRICE_COLUMNS
+from gauge_batch.catalog.gpus import PRICE_COLUMNS, catalogue
 from gauge_batch.schema.expressions import c
 from gauge_batch.sheets.cells import spelt
 from gauge_batch.sheets.grid import ROW
@@ -19,6 +19,7 @@ _SPECIFIED = {
     "memory_gib": c.capacity_bytes / 2**30, "bandwidth_gbs": c.bandwidth_gbs, "bf16_tflops": c.bf16_tflops,
     "fp8_tflops": c.fp8_tflops,
 }  # fmt: skip
+_PRICES = PRICE_COLUMNS | {"node_usd": "node_usd"}
 Record = Mapping[str, Any]
 
 
@@ -39,33 +40,44 @@ def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame) -> No
         table.report("warning", [row[ROW]], "price", doubt, spelt(row["price"]))
 
 
-def doubt_catalog(table: Table, rows: Mapping[int, Record], gpus: pl.DataFrame) -> None:
+def doubt_catalog(table: Table, rows: Mapping[int, Record]) -> None:
     """Against what is bundled for that GPU or, for a new one, against the best of all."""
-    prices = PRICE_COLUMNS | {"node_usd": "node_usd"}
-    usual = gpus.select("gpu", **_SPECIFIED, **prices)
+    usual = catalogue().select("gpu", **_SPECIFIED, **_PRICES)
     known, best = usual.rows_by_key("gpu", named=True, unique=True), usual.select(list(_SPECIFIED)).max().to_dicts()[0]
     for row, facts in rows.items():
         own = known.get(facts["gpu"], {})
         for name, value in facts.items():
-            if name in best and value > MOST_OF_SPECIFIED * (most := own.get(name) or best[name]):
-                whose = "its" if own.get(name) else "the highest"
-                doubt = f"is taken for one GPU, and is {value / most:,.1f} times {whose} bundled figure"
-                doubt += "; give the dense rate" * name.endswith("tflops")
-            elif name in prices and own.get(name) and facts.get(f"{name} currency", "USD") == "USD":
-                if LEAST_MARKET_SHARE < value / own[name] < 1 / LEAST_MARKET_SHARE:
-                    continue
-                base = "node" if name == "node_usd" else "GPU"
-                doubt = f"is taken as dollars for one {base}, and is far from the bundled ${own[name]:,.2f}"
-            else:
-                continue
-            table.report("warning", [row], name, doubt, spelt(value))
+            doubt = ""
+            if name in _SPECIFIED:
+                doubt = _doubt_figure(name, value, own.get(name), best[name])
+            elif name in _PRICES and facts.get(f"{name} currency", "USD") == "USD":
+                doubt = _doubt_price(name, value, own.get(name))
+            if doubt:
+                table.report("warning", [row], name, doubt, spelt(value))
+
+
+def _doubt_figure(name: str, value: float, own: float | None, best: float) -> str:
+    bundled, whose = (own, "its") if own else (best, "the highest")
+    if value <= MOST_OF_SPECIFIED * bundled:
+        return ""
+    advice = "; give the dense rate" * name.endswith("tflops")
+    return f"is taken for one GPU, and is {value / bundled:,.1f} times {whose} bundled figure{advice}"
+
+
+def _doubt_price(name: str, usd: float, bundled_usd: float | None) -> str:
+    if not bundled_usd or LEAST_MARKET_SHARE < usd / bundled_usd < 1 / LEAST_MARKET_SHARE:
+        return ""
+    base = "node" if name == "node_usd" else "GPU"
+    return f"is taken as dollars for one {base}, and is far from the bundled ${bundled_usd:,.2f}"
 
 
 def doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
     """Contexts of 8, 32 and 128 would fit anywhere."""
+    if "sequence_length" not in table.positions:
+        return
     under, most = SHORT_SEQUENCE_TOKENS
     short = scenarios.select(ROW, "sequence_length").filter(c.sequence_length < under, c.sequence_length.max() <= most)
-    if "sequence_length" in table.positions and short.height:
+    if short.height:
         tokens = short["sequence_length"][0]
         said = f"is taken as {tokens} tokens; for thousands, write {tokens}K"
         table.report("warning", short[ROW].to_list(), "sequence_length", said, str(tokens))

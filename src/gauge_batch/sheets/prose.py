@@ -55,7 +55,7 @@ def doubt_prose(table: Table, block: Block, marks: Marks, headers: Headers) -> N
 
 def _doubt_comments(table: Table, header_row: int, marks: Marks) -> None:
     """A comment speaks of its own column. Its author's name takes a line."""
-    names = {position: name for name, position in reversed(table.positions.items())}
+    names = table.names
     rows = {header_row, *table.frame[ROW]} if marks.comments else set()
     own = (place for place in sorted(marks.comments) if place[0] in rows and place[1] in names)
     for row, position in islice(own, MOST_TEXTS):

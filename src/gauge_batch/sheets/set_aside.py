@@ -20,7 +20,7 @@ _DEAD = (
 
 
 def doubt_set_aside(table: Table, marks: Marks, header_row: int) -> None:
-    ours = {position: name for name, position in reversed(table.positions.items()) if not name.startswith(OWN)}
+    ours = {position: name for position, name in table.names.items() if not name.startswith(OWN)}
     for position in sorted(marks.hidden_columns & ours.keys()):
         if table.frame[ours[position]].count():
             table.report("warning", [header_row], ours[position], f"is hidden, {_STILL}")

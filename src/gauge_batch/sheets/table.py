@@ -34,6 +34,11 @@ class Table:
     def own(self) -> list[str]:
         return [name for name in self.positions if name.startswith(OWN)]
 
+    @property
+    def names(self) -> dict[int, str]:
+        """By position. A column that was filled from another shares its place, and does not name it."""
+        return {position: name for name, position in reversed(self.positions.items())}
+
     def fill(self, name: str, cells: pl.Expr, beside: str) -> None:
         """The blanks of a column, which the sheet may lack, with what the column `beside` says."""
         if name not in self.positions:
