@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import polars as pl
 import pytest
@@ -242,3 +243,36 @@ def test_what_one_gpu_one_node_and_the_owned_gpus_run():
     assert reach == [("Bravo", 2, 2, 3, 0), ("Alpha", 8, 1, 3, 2)]
     assert found.not_on_owned.to_list() == [2] and found.beyond is None
     assert [rung.row["gpus"] for rung in found.ladders["Alpha"]] == [1, 2, 8]
+
+
+def test_a_top_rung_across_ethernet_is_warned_of_with_the_cheapest_that_is_not():
+    """61 GiB of weights take 8 × 12 GiB, here in two servers, or one GPU of 80."""
+    rows, small = [{"model": "qwen2.5-32b"}], quote("Alpha", 1, memory_gib=12, gpus_per_node=4)
+
+    def warnings(network_gbs):
+        gpus = [small | {"network_gbs": network_gbs}, quote("Charlie", 12)]
+        return [said for said in market(rows, gpus).cautions if "Ethernet" in said]
+
+    assert warnings(1.25) == [
+        "8 × Alpha splits a model over 2 servers on ordinary Ethernet. "
+        "The cheapest that does not is 1 × Charlie, at 1.50 times the price."
+    ]
+    assert warnings(25) == []
+
+
+@pytest.mark.parametrize(
+    ("bandwidth_gbs", "limit", "warned"),
+    [(200, {}, True), (2000, {}, False), (200, {"max_tpot_ms": 1000}, False), (200, {"output_length": 1}, False)],
+)
+def test_a_top_rung_that_is_slower_than_people_read_is_warned_of(bandwidth_gbs, limit, warned):
+    """Each token reads 64 GB of weights, which takes at least 320 ms at 200 GB/s."""
+    found = market([{"model": "qwen2.5-32b"} | limit], [quote("Alpha", 1, bandwidth_gbs=bandwidth_gbs)])
+    said = [re.match(r"1 × Alpha serves 1 scenario slower .* at (\d+) ms a token", each) for each in found.cautions]
+    assert [320 < int(match[1]) < 640 for match in said if match] == [True] * warned
+
+
+def test_a_rung_is_warned_of_though_it_is_no_scenarios_best_value():
+    found = planned([{"model": "llama-3.1-8b", "batch_size": 8}], [{"gpu": "h200", "usd_per_hour": 0.5},
+        {"gpu": "rtx-4090", "usd_per_hour": 0.4}], only_gpus="h200, rtx-4090")  # fmt: skip
+    assert (found.picks["gpu"].item(), found.grid.top["gpu"]) == ("h200-sxm-141gb", "rtx-4090")
+    assert any(said.startswith("rtx-4090: NVIDIA's GeForce") for said in found.cautions)

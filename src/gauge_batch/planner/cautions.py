@@ -1,6 +1,7 @@
 """The warnings that apply to a plan."""
 
 import datetime
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -97,10 +98,12 @@ def _age_days(date: str, today: datetime.date) -> float:
     return (today - datetime.date.fromisoformat(f"{date}-07-01"[:10])).days
 
 
-def cautions(ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date, buys: bool = False) -> list[str]:
-    """About the GPUs that win a scenario. Only these depend on the day on which the plan is made."""
+def cautions(
+    ranking: pl.DataFrame, gpus: pl.DataFrame, today: datetime.date, buys: bool = False, rungs: Sequence[int] = ()
+) -> list[str]:
+    """About the GPUs that win a scenario, and those of `rungs`. Only these depend on the day of the plan."""
     winners = ranking.filter(pl.col("rank") == 1)
-    used = gpus.join(winners, on="gpu_index", how="semi", maintain_order="left").to_dicts()
+    used = gpus.filter(c.gpu_index.is_in([*winners["gpu_index"].unique(), *rungs])).to_dicts()
 
     def old(price: str, date: str, days: int) -> str:
         return ", ".join(

@@ -1,7 +1,7 @@
 """One plan from scenarios: search, price, rank, and conclude."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_t
 from gauge_batch.planner.fleet.cautions import of_fleet
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.problem import problem
+from gauge_batch.planner.grid.cautions import of_the_top
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.carried import carried, curves
 from gauge_batch.planner.jobs.cases import jobs_of, not_on_owned
@@ -56,8 +57,8 @@ class Plan:
     def conclude(self) -> None:
         """Works out all that the reports show, in two lanes, since the solver and much of Polars use one core."""
         tasks: list[Callable[[], object]] = [
-            lambda: (self.fleet and (self.fleet.challengers, self.fleet.trials), self.cautions),
-            lambda: (self.picks, self.grid, self.advice, self.curves, self.measured),
+            lambda: (self.fleet and (self.fleet.challengers, self.fleet.trials), self.grid, self.cautions),
+            lambda: (self.picks, self.advice, self.curves, self.measured),
             lambda: self.contenders,
             lambda: self.first_options,
         ]
@@ -185,8 +186,8 @@ class Plan:
             *([] if self._runs is None else doubts(self._runs)),
         ]
 
-    def _of_winners(self, ranking: pl.DataFrame) -> list[str]:
-        return cautions(ranking, self.gpus, datetime.date.today(), self.settings.buys)
+    def _of_winners(self, ranking: pl.DataFrame, rungs: Sequence[int] = ()) -> list[str]:
+        return cautions(ranking, self.gpus, datetime.date.today(), self.settings.buys, rungs)
 
     @property
     def ranking_cautions(self) -> list[str]:
@@ -195,6 +196,10 @@ class Plan:
 
     @cached_property
     def cautions(self) -> list[str]:
-        winners = self.ranking.filter(rank=1)
-        of_grid = self._of_winners(winners.join(self.jobs.filter("in_grid"), on="scenario", how="semi"))
-        return list(dict.fromkeys(self._of_rows + (of_fleet(self.market, self.fleet) if self.fleet else []) + of_grid))
+        found = self._of_rows + (of_fleet(self.market, self.fleet) if self.fleet else [])
+        if self.jobs["in_grid"].any():
+            winners = self.ranking.filter(rank=1).join(self.jobs.filter("in_grid"), on="scenario", how="semi")
+            named = filter(None, [self.grid.top, *(rung.row for rung in self.grid.landmarks)])
+            found += of_the_top(self.market, self._priced, self.grid)
+            found += self._of_winners(winners, [row["gpu_index"] for row in named])
+        return list(dict.fromkeys(found))

@@ -48,7 +48,7 @@ def _of_grid(plan: Plan) -> list[str]:
     size, which = len(grid.members), " with no stated demand" * (plan.job_picks.height > 0)
     every = {1: f"the scenario{which}", 2: f"both scenarios{which}"}.get(size, f"all {size:,} scenarios{which}")
     every += _within_budget(plan)
-    if not (top := grid.beyond or (grid.ladder and grid.ladder[-1].row)):
+    if not (top := grid.top):
         none = f"any of the {size:,} scenarios{which}{_within_budget(plan)}" if size > 1 else every
         return [f"No hardware is sure to run {none}."]
     hardware, cost = configuration(top) + words.on_paper(top), _prices(top["usd_per_hour"], top["purchase_usd"])

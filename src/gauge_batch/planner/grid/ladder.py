@@ -109,6 +109,11 @@ class Grid:
         """A configuration that runs more than the top rung, but lacks the price that would put it on the ladder."""
         return next(self._most_first.head(1).filter(c.rank.is_null()).iter_rows(named=True), None)
 
+    @property
+    def top(self) -> dict[str, Any] | None:
+        """The configuration that answers the grid."""
+        return self.beyond or (self.ladder[-1].row if self.ladder else None)
+
     @cached_property
     def by_gpu(self) -> pl.DataFrame:
         """Each type's best configuration, with how many scenarios one GPU, one node and those you own run."""

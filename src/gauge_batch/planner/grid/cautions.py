@@ -1,0 +1,55 @@
+"""The warnings that apply to the configuration that answers a grid. To be the cheapest, it need only run."""
+
+from typing import Any
+
+import polars as pl
+
+from gauge_batch.planner.fleet.problem import FABRIC_GBS
+from gauge_batch.planner.grid.ladder import Grid
+from gauge_batch.planner.ranking.market import Market
+from gauge_batch.schema.expressions import c
+from gauge_batch.schema.outputs import FITS, Figure
+from gauge_batch.schema.quantity import names
+from gauge_batch.schema.scenario import Row
+
+READING_TPOT_MS = 200  # five tokens a second is about as fast as people read
+
+
+def of_the_top(market: Market, priced: pl.DataFrame, grid: Grid) -> list[str]:
+    if not (top := grid.top):
+        return []
+    said = (_of_network(market, grid, top), _of_pace(market, priced, grid, top))
+    return [f"{_named(top)} {sentence}" for sentence in said if sentence]
+
+
+def _named(row: dict[str, Any]) -> str:
+    return f"{row['gpus']:,.0f} × {row['gpu']}"
+
+
+def _of_network(market: Market, grid: Grid, top: dict[str, Any]) -> str:
+    weak = market.gpus.filter(c.network_gbs < FABRIC_GBS)["gpu_index"]
+    if top["nodes"] == 1 or top["gpu_index"] not in weak:
+        return ""
+    is_sound = (c.nodes == 1) | ~c.gpu_index.is_in(weak.implode())
+    others = grid.configurations.filter(is_sound, c.scenarios >= top["scenarios"]).drop_nulls("price")
+    said = f"splits a model over {top['nodes']:,.0f} servers on ordinary Ethernet."
+    if not (other := next(others.iter_rows(named=True), None)):
+        return said
+    return (
+        f"{said} The cheapest that does not is {_named(other)}, at {other['price'] / top['price']:.2f} times the price."
+    )
+
+
+def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, Any]) -> str:
+    services = [kind.recipes["recipe"] for kind in market.work.kinds if not kind.training]
+    if not services:
+        return ""
+    own = priced.filter(c.gpu_index == top["gpu_index"], c.gpus <= top["gpus"], c.verdict_code == FITS, c.passes)
+    own = own.filter(c.scenario.is_in(grid.members.implode()), c.recipe.is_in(pl.concat(services).implode()))
+    timed = market.evaluate(own, names(Figure.tpot_ms, Row.max_tpot_ms, Row.output_length))
+    paces = timed.filter(c.max_tpot_ms.is_null(), c.output_length > 1).group_by("scenario").agg(c.tpot_ms.min())
+    if not len(slow := paces.filter(c.tpot_ms > READING_TPOT_MS)["tpot_ms"].sort()):
+        return ""
+    which = f"{len(slow):,} scenarios" if len(slow) > 1 else "1 scenario"
+    pace = f"{'up to ' * (len(slow) > 1)}{slow[-1]:,.0f} ms a token"
+    return f"serves {which} slower than people read, at {pace}. If that matters, state max_tpot_ms."
