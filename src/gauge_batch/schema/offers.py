@@ -8,6 +8,7 @@ from gauge_batch.schema.column import Column, by_name, words
 
 HOURS_PER_MONTH = 730
 MARKET = "market"
+BEFORE_TAX = "ex excl excluding before net vat tax taxes"  # as every price is taken
 HOURLY_TERMS = ("on_demand", "spot")
 COMMITTED_MONTHS = {"1y": 12, "3y": 36}
 CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
@@ -23,7 +24,7 @@ CURRENCY_WORDS = (
 
 _PRICE: dict[str, Any] = {
     "low": 1e-6, "high": 1e12, "measure": "usd/instance or gpu/hour", "any_currency": True,
-    "remarks": words("price cost list quote quoted unit each"),
+    "remarks": words(f"price cost list quote quoted unit each on demand {BEFORE_TAX}"),
 }  # fmt: skip
 _STOCK: dict[str, float | None] = {
     **dict.fromkeys(("unlimited", "no limit", "yes", "y", "true", "available", "in stock", "now", "immediate")),
@@ -41,7 +42,7 @@ OFFER_COLUMNS = by_name((
     Column("term", "choice", "How it is paid for.", "on_demand", words("commitment contract pricing"), {
         "on_demand": words("hourly payg pay_as_you_go od"),
         "spot": words("preemptible interruptible"),
-        "1y": words("1yr 1year one_year 12months 12mo 12m 1year_reserved reserved_1y 1yr_reserved 12"),
+        "1y": words("1yr 1year one_year 12months 12mo 12m 1year_reserved reserved_1y 1yr_reserved 12 annual"),
         "3y": words("3yr 3yrs 3year 3years three_years 36months 36mo 36m 3year_reserved reserved_3y 3yr_reserved 36"),
         "purchase": words("buy outright capex"),
     }),

@@ -183,7 +183,8 @@ class Work(Quantities, origin="sheet"):
     kv_precision = cell("choice", "Number format of the KV cache.",
                         "the one that a checkpoint names; otherwise 16-bit, or float32 for a float32 model",
                         "kv_dtype kv_cache_dtype kv_cache_precision",
-                        _FLOATS | {"int8": "8bit", "int4": "4bit", "nvfp4": ""}, only="inference")
+                        _FLOATS | {"int8": "8bit", "int4": "4bit", "nvfp4": ""}, only="inference",
+                        borrowed="kv_quantization kv_cache_quantization kv_quant kv_cache_quant")
     gpu_memory_utilization = cell("share", "The serving engine's share of memory.", "the framework's",
                                   "gpu_memory_utilisation mem_fraction_static gpu_mem_util", low=0.01, high=1)
     max_batched_tokens = cell("count", "The serving engine's prefill chunk.", "the framework's",

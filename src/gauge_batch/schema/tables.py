@@ -3,8 +3,12 @@
 from typing import Any
 
 from gauge_batch.schema.column import Column, by_name, words
+from gauge_batch.schema.offers import BEFORE_TAX
 
-_PRICE: dict[str, Any] = {"any_currency": True, "remarks": words("price list quote quoted each on demand unit")}
+_PRICE: dict[str, Any] = {
+    "any_currency": True,
+    "remarks": words(f"price list quote quoted each on demand unit {BEFORE_TAX}"),
+}
 
 CATALOG_COLUMNS = by_name((
     Column("gpu", "label", "A known GPU to override cell by cell, or the name of a new one.",

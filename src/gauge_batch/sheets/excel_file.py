@@ -119,9 +119,9 @@ class Workbook:
             for (number, column), formula in extras.uncomputed.items():
                 rows.setdefault(number, {})[column - 1] = fault(_NO_VALUE, f"={formula}")
             rows = dict(sorted(rows.items()))
-            self._fill_merges(rows, extras.merges)
+            spans = self._fill_merges(rows, extras.merges)
             hidden = frozenset(extras.hidden_rows & rows.keys()), frozenset(extras.hidden_columns)
-            return Grid(name, from_rows(rows, self._limits), marks=Marks(*hidden, struck, self._comments(name)))
+            return Grid(name, from_rows(rows, self._limits), marks=Marks(*hidden, struck, self._comments(name), spans))
 
     def _values(self, name: str, most_rows: int | None) -> tuple[Rows, frozenset[tuple[int, int]]]:
         """And the cells that are struck through."""
@@ -148,10 +148,10 @@ class Workbook:
                         found[row, column - 1] = "".join(element.itertext())
         return found
 
-    def _fill_merges(self, rows: Rows, merges: list[str]) -> None:
-        """A value merged downwards belongs to each row; one merged sideways only to its first column."""
-        numbers, filled = list(rows), 0
-        for left, top, _, bottom in map(range_boundaries, merges):
+    def _fill_merges(self, rows: Rows, merges: list[str]) -> dict[tuple[int, int], int]:
+        """A value merged downwards belongs to each row. Returns the spans sideways, which depend on the layout."""
+        numbers, filled, spans = list(rows), 0, {}
+        for left, top, right, bottom in map(range_boundaries, merges):
             if left and top and bottom and (text := rows.get(top, {}).get(left - 1)):
                 below = numbers[bisect_left(numbers, top) : bisect_right(numbers, bottom)]
                 filled += len(below)
@@ -159,6 +159,9 @@ class Workbook:
                     raise InputError(f"merges more than the limit of {self._limits.cells:,} cells")
                 for number in below:
                     rows[number][left - 1] = text
+                    if right and right > left:
+                        spans[number, left - 1] = right - 1
+        return spans
 
 
 def _is_struck(cell: Any) -> bool:
@@ -180,7 +183,8 @@ def _text(cell: Any) -> str | None:
     if type(value) in (int, float) and cell.has_style:
         shown = shown_with(cell.number_format, value)
         if shown.is_percent:
-            return f"{EXACT}{value * 100:.12g}%"
+            has_words = any(map(str.isalpha, shown.unit))
+            return f"{EXACT}{value * 100:.12g}" + (f"{UNIT}% {shown.unit}" if has_words else "%")
         if shown.unit:
             return f"{EXACT}{value / shown.divisor:.15g}{UNIT}{shown.unit}"
         if shown.is_grouped and 1000 <= value < 1e15 and not value % 1:

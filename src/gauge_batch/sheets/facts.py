@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -22,7 +23,7 @@ from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.plausible import doubt_catalog
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import factor, parse_unit, takes
+from gauge_batch.sheets.units import BRACKETS, factor, parse_unit, takes
 
 PRICES = ("usd_per_hour", "purchase_usd", "node_usd")
 SETTING_TABLE = by_name((
@@ -82,7 +83,7 @@ def _with_currencies(table: Table, record: dict[str, Any], cells: Mapping[str, A
     """Each price's own: from its cell, its number format, its header or the row's `currency`."""
     stated = record.pop("currency", None)
     for name in (name for name in PRICES if name in record):
-        named = currency_in(cells[name]) or currency_in(table.units[name])
+        named = currency_in(cells[name], table.units[name])
         if stated and named not in (None, "USD", currency_in(stated)):
             table.refuse([cells[ROW]], name, f"disagrees with the row's currency, {stated}", cells[name])
         if code := stated or named:
@@ -110,21 +111,24 @@ def parse_setting(name: str, value: object, style: Style | None = None) -> dict[
     return {name: int(values[0]) if column.kind == "count" else values[0]} if values else {}
 
 
-def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any]) -> str:
-    """Under `unit`, or alone in a cell of another column. A figure there may be an earlier value."""
+def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any], is_named: bool) -> str:
+    """Under `unit`, alone in a cell of another column, or over the values. A figure may be an earlier value."""
     if column.kind not in NUMERIC_KINDS:
         return ""
     stated = cells.get("unit") or ""
     others = (text for name in table.own if (text := cells[name]) and not re.search(r"\d", text))
-    for text in filter(None, (stated, *others)):
+    above = () if is_named else BRACKETS.findall(table.headers["value"])
+    for text in filter(None, (stated, *others, *above)):
         if (unit := parse_unit(column, text)) and unit.is_stated:
             if column.kind == "share" and factor(column, unit) != 1 and re.fullmatch(r"\W?0?[.,]\d+", cells["value"]):
                 said = f"for {column.name} is taken as a fraction, though {text} is beside it; type the % in the cell"
                 table.report("warning", [cells[ROW]], "value", said, cells["value"])
                 return ""
             return text
-        if unit is None and text == stated and column.measure:
-            table.report("warning", [cells[ROW]], "unit", f"is not applied to {column.name}; {takes(column)}", text)
+        is_foreign = parse_unit(replace(column, any_currency=True), text)
+        if unit is None and column.measure and (text == stated or is_foreign):
+            where = "unit" if text == stated else "value"
+            table.report("warning", [cells[ROW]], where, f"is not applied to {column.name}; {takes(column)}", text)
     return ""
 
 
@@ -166,7 +170,8 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         elif name in found:
             table.refuse([row], "setting", "is given twice", label)
         else:
-            unit = ", ".join(filter(None, dict.fromkeys((unit, _unit_beside(table, SETTING_COLUMNS[name], cells)))))
+            beside = _unit_beside(table, SETTING_COLUMNS[name], cells, is_named=bool(unit))
+            unit = ", ".join(filter(None, dict.fromkeys((unit, beside))))
             try:
                 found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
             except CellError as error:

@@ -12,12 +12,17 @@ from gauge_batch.schema.problems import CellError
 from gauge_batch.sheets.cells import split_count
 from gauge_batch.sheets.grid import ROW, shown
 from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.units import BRACKETS
 
 MOST_PAIRS = 200  # of a GPU and a text, in each column
 _PART = r"(?i)(pci-?e|sxm)|(nvl|\d+ ?gi?b)(?:\b|_)"
+_OF_EACH = re.compile(r"(?i)(\W*(pci-?e|sxm\d?|nvl|\d+ ?gi?b|[x×] ?\d+|\d+ ?[x×])){1,4}")  # in the column's header
 
 
 def doubt_parts(table: Table, spellings: Mapping[str, str]) -> None:
+    said = " ".join(BRACKETS.findall(table.headers.get("gpu", "")))
+    if _OF_EACH.fullmatch(said):
+        table.report("warning", [table.places.tables[0][0]], "gpu", "is not applied; put it in each cell", said)
     for name in (name for name in (*table.own, "instance") if {name, "gpu"} <= set(table.frame.columns)):
         is_telling = pl.col(name).str.contains(_PART) | pl.col(name).str.to_lowercase().is_in(list(_gpu_by_instance()))
         telling = table.frame.select(ROW, "gpu", name).drop_nulls().filter(is_telling)

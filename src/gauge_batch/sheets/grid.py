@@ -29,8 +29,10 @@ class Marks:
     hidden_columns: frozenset[int] = frozenset()
     struck: frozenset[tuple[int, int]] = frozenset()  # row and position
     comments: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    spans: Mapping[tuple[int, int], int] = field(default_factory=dict)  # the last position of a cell merged sideways
 
     def turned(self) -> "Marks":
+        """With no `spans`, which then run downwards."""
         return Marks(
             frozenset(position + 1 for position in self.hidden_columns),
             frozenset(row - 1 for row in self.hidden_rows),

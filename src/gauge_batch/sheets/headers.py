@@ -15,6 +15,8 @@ _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
+_OF_WEIGHTS = ("precision", "quantization")
+_OTHER_TENSORS = re.compile(r"(?i)(?!.*(?<!master )weight).*\b(activation|optimi|grad|adapter|master|draft|kv|cache).*")
 PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
@@ -55,10 +57,23 @@ class Headers:
         bare = BRACKETS.sub("", header)
         signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
         whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]
+        if name := self._qualified(bare, bracket):
+            return Meaning(name, is_sure=False)
         for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
             if name := self.spellings.get(key) or self.borrowed.get(key):
                 return Meaning(name, unit, key in self.spellings)
         return None
+
+    def _qualified(self, bare: str, bracket: str) -> str | None:
+        """Another column than its words outside the brackets name, as in `Precision (KV cache)`."""
+        known = {} if squash(bracket) in ("", "mixed", "total") else self.borrowed | self.spellings
+        if not (plain := known.get(squash(bare))):
+            return None
+        half = known.get(squash(bracket))
+        if plain == "sequence_length" and half in _TYPICAL:
+            return half
+        both = (known.get(squash(f"{bracket} {word}")) for word in (bare, plain))
+        return next((name for name in both if name and name != plain), None)
 
     def _pieced(self, header: str) -> Meaning | None:
         """A name and then a unit with no brackets, such as `max_ttft_s`; or a unit alone, as `requests per hour`."""
@@ -106,7 +121,7 @@ class Headers:
         """The unit that bare numbers take from the header; None if it cannot be honoured."""
         column = self.columns[meant.name]
         if not meant.unit or column.kind not in NUMERIC_KINDS:
-            return ""
+            return None if meant.name in _OF_WEIGHTS and _OTHER_TENSORS.fullmatch(meant.unit) else ""
         # Over a rate, `(hours)` can only be per hour, though `(min)` may be the least.
         for text in (meant.unit, *[f"per {meant.unit}"] * (meant.unit.casefold() != "min")):
             if unit := header_unit(column, text):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import dropwhile, starmap, takewhile
+from operator import itemgetter
 from typing import NamedTuple
 
 import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
-from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.grid import ROW, Grid, Marks, shown
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
 from gauge_batch.sheets.units import BRACKETS, parse_unit, units_in
 
@@ -17,6 +18,7 @@ HEADER_SEARCH_ROWS = 200
 MOST_TABLES = 1000
 _WORDY_ROWS = 4  # under a header, among which its units are looked for
 _FIGURE = re.compile(r"\W?(?!000)\d")
+_TAIL = re.compile(r"[/,] ?(\w+)$")  # Latency / s
 _UNIT_LABELS = ("unit", "units", "uom")
 _ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
 Cells = dict[str, str | None]  # one row, by position
@@ -71,15 +73,25 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
     if index and any(name and name not in keys and headers.columns[name].kind != "label" for name in following):
         return grid
     across = headers.score(row)
-    down = max(_score(cells[name].to_list(), headers, keys) for name in cells.columns[1:4])
+    down, names = max(((_score(cells[x].to_list(), headers, keys), x) for x in cells.columns[1:4]), key=itemgetter(0))
     # A lone `model` beside its value, with nothing under it, can only be read sideways.
     if down <= across and not (
         down and across == 1 and index == cells.height - 1 and cells.drop(ROW).row(-1).count(None) < cells.width - 2
     ):
         return grid
+    cells = _with_spans(cells, grid.marks, int(names))
     turned = cells.drop(ROW).transpose(column_names=[str(row - 1) for row in cells[ROW]])
     numbers = pl.Series(ROW, [int(position) + 1 for position in cells.columns[1:]], pl.UInt32)
     return replace(grid, cells=trimmed(turned.insert_column(0, numbers)), turned=True, marks=grid.marks.turned())
+
+
+def _with_spans(cells: pl.DataFrame, marks: Marks, names: int) -> pl.DataFrame:
+    """To the right of the `names`, a value that is merged across scenarios belongs to each."""
+    rows = {row[ROW]: row for row in cells.to_dicts()}
+    for (number, first), last in marks.spans.items():
+        if first > names and (row := rows.get(number)) and str(first) in row:
+            row |= {position: row[str(first)] for position in cells.columns[1:] if first < int(position) <= last}
+    return pl.DataFrame(list(rows.values()), cells.schema)
 
 
 def has_table(grid: Grid, columns: Mapping[str, Column], keys: Collection[str], turn: bool = False) -> bool:
@@ -206,12 +218,13 @@ def _is_of_header(row: Cells, header: Cells, headers: Headers, keys: Collection[
 
     def tells(position: str, text: str) -> bool:
         name = headers.name(header[position])
+        if _together(groups[position], text, headers):
+            return True
         if name and headers.columns[name].kind in NUMERIC_KINDS:
             return bool(parse_unit(headers.columns[name], text)) or not re.search(r"\d", text)
-        return not name and bool(
-            headers.name(text) or headers.at_percentile(text) or _together(header[position], text, headers)
-        )
+        return not name and bool(headers.name(text) or headers.at_percentile(text))
 
+    groups = spread(header, row)
     filled = {position: text for position, text in row.items() if text and squash(text) + text.strip("-–— ")}
     has_figures = any(re.fullmatch(r"[1-9][\d.,]*", text) and text.strip("10,.") for text in filled.values())
     is_merged = any(row[position] == header[position] for position in _key_cells(header, headers, keys))
@@ -224,13 +237,13 @@ def _together(top: str | None, text: str, headers: Headers) -> str | None:
     return next((each for each in both if headers.at_percentile(each) or headers.name(each)), None)
 
 
-def _spread(top: Cells, below: Cells) -> Cells:
+def spread(top: Cells, below: Cells) -> Cells:
     """A group's name covers the blank cells to its right."""
-    spread: Cells = {}
+    found: Cells = {}
     last = None
     for position, text in top.items():
-        spread[position] = last = text or (last if below[position] else None)
-    return spread
+        found[position] = last = text or (last if below[position] else None)
+    return found
 
 
 def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
@@ -248,7 +261,7 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
         prose = group * (group != title)
         if meant.name in PERCENTILE_OF and not limit and (percentile := PERCENTILE.search(prose)):
             found[position] = text = f"{percentile[0]} {text}"
-        units = [", ".join(BRACKETS.findall(group)), *units_in(prose)]
+        units = [", ".join(BRACKETS.findall(group)), *units_in(prose), *_TAIL.findall(prose)]
         unit = next((unit for unit in units if unit and parse_unit(column, unit)), None)
         kind = column.measure.partition("/")[0]
         if unit and not meant.unit and kinds.setdefault(group, kind) == kind:
@@ -259,7 +272,7 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
 def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> Cells:
     if any(above[position] != header[position] for position in _key_cells(above, headers, keys)):  # else merged down
         return header
-    groups = _spread(above, header)
+    groups = spread(above, header)
     names = {
         position: text and (_together(groups[position], text, headers) or text) for position, text in header.items()
     }
@@ -268,17 +281,19 @@ def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collectio
 
 
 def _joined(header: Cells, below: Cells, headers: Headers) -> Cells:
-    groups, names = _spread(header, below), dict(header)
+    groups, names = spread(header, below), dict(header)
     for position, text in below.items():
         top, is_own = groups[position], header[position] is not None
         if not text or text == top or squash(text) in ("na", *_UNIT_LABELS) or not text.strip("-–— "):
             continue
         name, unit = headers.name(top), text.strip("()[] ")
-        if is_own and name and headers.columns[name].kind not in NUMERIC_KINDS and not headers.name(text):
+        found = _together(top, text, headers)
+        is_wordy = name and headers.columns[name].kind not in NUMERIC_KINDS
+        if is_own and is_wordy and not headers.name(text) and headers.name(found) in (None, name):
             continue
         if name and parse_unit(headers.columns[name], unit):
             names[position] = f"{top} ({unit})"
-        elif found := _together(top, text, headers):
+        elif found:
             names[position] = found
         elif headers.name(text) or headers.at_percentile(text):
             names[position] = text

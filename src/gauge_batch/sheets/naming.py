@@ -91,6 +91,8 @@ class Naming:
         if meant.name == "prompt_length" and not meant.is_sure and (whole := self.claims.get("sequence_length")):
             return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
         has_figures = self._values(claim).str.contains(r"\d").any
+        if unit is None and column.kind not in NUMERIC_KINDS:
+            return self._own(claim, f"since {meant.name} is that of the weights", True)
         if unit is None:
             if not column.later and has_figures():
                 raise self._fatal(claim, f"is not in a unit or sense that {meant.name} takes: {takes(column)}")

@@ -31,7 +31,7 @@ def parse_numbers(text: str, column: Column, style: Style) -> list[float]:
         raise CellError("has a raised figure, which may be a footnote or a power; write the plain number")
     # A space that cannot break is only ever put inside one number.
     text = re.sub("(?<=\\d)[\u00a0\u202f\u2009’](?=\\d{3})", "'", text)
-    text = folded(text).replace("−", "-").strip("[]{} ")
+    text = folded(text, column).replace("−", "-").strip("[]{} ")
     values: list[float] = []
     for item in re.split(r"[;|\n]|,\s+|(?<=[^\d\s])\s*,(?=\s*\S)|\s,", text):
         if item := item.strip().rstrip(","):
@@ -102,6 +102,10 @@ def _digits(digits: str, column: Column, style: Style, scaled: bool) -> list[flo
             return [decimal]
         raise CellError(f"could be one number or two; write {decimal:g}, or {comma[1]}, {comma[2]} with a space")
     pieces = re.split(r"[, ]+", digits)
+    if re.fullmatch(r"[1-9]\d?(,\d\d)+,\d{3}", digits):  # in lakhs and crores, unless it could be a list
+        least = min(column.usual_low, 32)
+        if not style.lists or any(piece[0] == "0" or int(piece) < least for piece in pieces):
+            return [_float("".join(pieces))]
     if len(pieces) > 1 and any(re.match(r"0\d", piece) for piece in pieces):
         raise CellError("is unclear; put a space after each comma that separates values")
     return [_float(piece) for piece in pieces]

@@ -15,15 +15,17 @@ from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, shown
 from gauge_batch.sheets.layout import has_table
-from gauge_batch.sheets.money import currency_code, currency_in, rate_of
+from gauge_batch.sheets.money import ANY_DOLLAR, currency_code, currency_in, is_dollar, rate_of, sign_in
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.plausible import doubt_offers
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import PRICE_BASES, Unit, combined, factor, parse_unit, takes
+from gauge_batch.sheets.units import BRACKETS, PRICE_BASES, Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
 _WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
+_COMMITS = re.compile(r"reserv(ed|ation)|commit(ment|ted)?|contract|term")
+_LENGTH = re.compile(r"(\d+|one|three)[ _-]?(?:(m)(?:o|th|onth)?|(y)(?:r|ear)?)s?")
 Record = dict[str, Any]
 
 
@@ -53,7 +55,7 @@ def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Setting
         raise InputError(f"has more than the limit of {MOST_OFFERS:,} offers")
     rows = [row for cells in table.frame.to_dicts() for row in _Reader(table, cells, spellings, settings).rows()]
     if not is_published:
-        doubt_offers(table, rows, gpus)
+        doubt_offers(table, rows, gpus, settings.currency)
         doubt_parts(table, spellings)
     offers = [
         row | {"gpus": row["gpus"] or 1, "by_gpu": not row["gpus"], "origin": "yours", "place": place}
@@ -79,16 +81,20 @@ class _Reader:
 
     def rows(self) -> list[Record]:
         row = self._row
-        for name in ("gpus", "term", "available", "network_gbs"):
+        for name in ("gpus", "available", "network_gbs"):
             self._take(name, self._plain)
+        self._take("term", self._term)
         self._take("gpu", self._gpu)
-        has_currency = self._take("currency", self._currency)
+        has_currency = self._take("currency", self._currency) and self._take("spot_currency", self._currency)
         for name in ("price", "spot_price") if has_currency else ():  # else it keeps the sign that it was typed with
             self._take(name, self._price)
         row["term"] = row["term"] or "on_demand"
         if not row["price"] and not row.get("spot_price"):
             self._table.refuse([row[ROW]], "price", "is blank")
-        spot = [row | {"term": "spot", "price": row["spot_price"]}] if row.get("spot_price") else []
+        currency = row.get("spot_currency", row["currency"])
+        spot = (
+            [row | {"term": "spot", "price": row["spot_price"], "currency": currency}] if row.get("spot_price") else []
+        )
         return [self._in_dollars(each) for each in [row] * bool(row["price"] or not spot) + spot]
 
     def _take(self, name: str, read: Callable[[str, str], object]) -> bool:
@@ -104,6 +110,17 @@ class _Reader:
         style = Style(self._table.decimal, self._table.units.get(name, ""), lists=False)
         return next(iter(parse_cell(text, OFFER_COLUMNS[name], style)), None)
 
+    def _term(self, name: str, text: str) -> Any:
+        """A bare number is in the header's unit, or else in months."""
+        units = BRACKETS.findall(self._table.headers.get(name, ""))
+        said = " ".join([shown(text), *units * text.isdigit()]).casefold()
+        if length := _LENGTH.fullmatch(_COMMITS.sub("", said).strip(" ()-_,")):
+            text = "".join(length.groups("")).replace("one", "1").replace("three", "3")
+        elif text.isdigit() and units:
+            self._row[name] = said  # so it stays refused in the written plan
+            raise CellError(f"is in {units[0]}, by its header; a commitment is for 1y or 3y")
+        return self._plain(name, text)
+
     def _gpu(self, name: str, text: str) -> str:
         if not text:
             raise CellError("is blank")
@@ -113,15 +130,23 @@ class _Reader:
         self._row["gpus"] = self._row["gpus"] or (int(count) if count else None)
         return gpu
 
-    def _currency(self, name: str, text: str) -> str:
+    def _currency(self, name: str, _: str) -> str:
+        """A spot price that names none is in that of the price beside it."""
+        price, text = "price" if name == "currency" else "spot_price", self._cells.get("currency")
         stated = currency_code(shown(text)) if text else None
-        in_cell = currency_in(self._cells.get("price") or "") or currency_in(self._cells.get("price_unit") or "")
-        in_header = currency_in(self._table.headers["price"])
-        if in_cell and stated and in_cell != stated and (in_cell != "USD" or not stated.endswith("D")):
-            raise CellError(f"disagrees with the price, which is in {in_cell}")
-        if stated and in_header and stated != in_header:
-            raise CellError(f"disagrees with the price's header, which says {in_header}")
-        return stated or in_cell or in_header or self._settings.currency
+        typed = self._cells.get(price) or "", self._cells.get("price_unit") or ""
+        header = self._table.headers.get(price, "")
+        for where, sign in (("price, which is in", sign_in(*typed)), ("price's header, which says", sign_in(header))):
+            if stated and sign not in (None, stated) and not (sign == ANY_DOLLAR and is_dollar(stated)):
+                raise CellError(f"disagrees with the {where} {currency_in(sign or '')}")
+        usual: str = self._settings.currency if price == "price" else self._row["currency"]
+        sign = stated or sign_in(*typed, header) or usual
+        if sign != ANY_DOLLAR:
+            return sign
+        if price == "spot_price" and is_dollar(usual):
+            return usual
+        self._row["is_any_dollar"] = True
+        return "USD"
 
     def _price(self, name: str, text: str) -> Any:
         """For one instance. Its unit is the header's, then that of the row, then the cell's own."""

@@ -9,11 +9,14 @@ from gauge_batch.catalog.gpus import PRICE_COLUMNS, catalogue
 from gauge_batch.schema.expressions import c
 from gauge_batch.sheets.cells import spelt
 from gauge_batch.sheets.grid import ROW
+from gauge_batch.sheets.money import is_dollar
 from gauge_batch.sheets.table import Table
 
 USUAL_USD_PER_GPU = {False: (0.02, 100), True: (200, 500_000)}  # to rent for an hour, and to buy
 LEAST_MARKET_SHARE = 0.3  # a price that is this far from the market's is more likely for another count
 MOST_OF_SPECIFIED = 1.9  # two GPUs, or a rate with sparsity, make 2
+LEAST_OF_SPECIFIED = 0.13  # bits for bytes make an eighth
+MOST_BARE_SHARE = 2  # from here, a share with no % is more likely a percentage
 SHORT_SEQUENCE_TOKENS = (64, 256)  # a column that starts under the first and ends by the second may be in K
 _SPECIFIED = {
     "memory_gib": c.capacity_bytes / 2**30, "bandwidth_gbs": c.bandwidth_gbs, "bf16_tflops": c.bf16_tflops,
@@ -23,7 +26,17 @@ _PRICES = PRICE_COLUMNS | {"node_usd": "node_usd"}
 Record = Mapping[str, Any]
 
 
-def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame) -> None:
+def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame, currency: str) -> None:
+    if currency != "USD" and is_dollar(currency):
+        said = f"has a $, which is taken as US dollars; if it is {currency}, write that"
+        table.report("warning", [row[ROW] for row in rows if row.get("is_any_dollar")], "price", said)
+    if (
+        "network_gbs" in table.positions
+        and not table.units["network_gbs"]
+        and "gbs" not in table.headers["network_gbs"].lower()
+    ):
+        bare = table.frame.filter(c.network_gbs.str.contains(r"^\W?[1-9][\d.,]*$"))[ROW].to_list()
+        table.report("warning", bare, "network_gbs", "has no unit, and is taken as GB/s; for gigabits, write Gb/s")
     market_usd = {gpu: prices for gpu, *prices in gpus.select("gpu", "usd_per_gpu_hour", "gpu_purchase_usd").rows()}
     for row in (row for row in rows if "price_usd" in row):
         count, buys = row["gpus"] or 1, row["term"] == "purchase"
@@ -41,22 +54,25 @@ def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame) -> No
 
 
 def doubt_catalog(table: Table, rows: Mapping[int, Record]) -> None:
-    """Against what is bundled for that GPU or, for a new one, against the best of all."""
+    """Against what is bundled for that GPU or, for a new one, against all of them."""
     usual = catalogue().select("gpu", **_SPECIFIED, **_PRICES)
-    known, best = usual.rows_by_key("gpu", named=True, unique=True), usual.select(list(_SPECIFIED)).max().to_dicts()[0]
+    known = usual.rows_by_key("gpu", named=True, unique=True)
     for row, facts in rows.items():
         own = known.get(facts["gpu"], {})
         for name, value in facts.items():
             doubt = ""
             if name in _SPECIFIED:
-                doubt = _doubt_figure(name, value, own.get(name), best[name])
+                doubt = _doubt_figure(name, value, own.get(name), usual[name])
             elif name in _PRICES and facts.get(f"{name} currency", "USD") == "USD":
                 doubt = _doubt_price(name, value, own.get(name))
             if doubt:
                 table.report("warning", [row], name, doubt, spelt(value))
 
 
-def _doubt_figure(name: str, value: float, own: float | None, best: float) -> str:
+def _doubt_figure(name: str, value: float, own: float | None, every: pl.Series) -> str:
+    lowest, best = every.filter(every > 0).sort().gather([0, -1])
+    if value < LEAST_OF_SPECIFIED * (own or lowest):
+        return f"is far below {'its' if own else 'the lowest'} bundled figure of {own or lowest:,.0f}; check its unit"
     bundled, whose = (own, "its") if own else (best, "the highest")
     if value <= MOST_OF_SPECIFIED * bundled:
         return ""
@@ -81,3 +97,15 @@ def doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
         tokens = short["sequence_length"][0]
         said = f"is taken as {tokens} tokens; for thousands, write {tokens}K"
         table.report("warning", short[ROW].to_list(), "sequence_length", said, str(tokens))
+
+
+def doubt_growth(table: Table, scenarios: pl.DataFrame) -> None:
+    if "growth_per_year" in table.positions and not table.units["growth_per_year"]:
+        bare = table.frame.filter(~c.growth_per_year.str.contains("%"))
+        high = scenarios.filter(c.growth_per_year >= MOST_BARE_SHARE).join(bare, on=ROW, how="semi")
+        if high.height:
+            table.report("warning", high[ROW].to_list(), "growth_per_year", as_a_share(high["growth_per_year"][0]))
+
+
+def as_a_share(value: float) -> str:
+    return f"is taken as {value:.0%}; for a percentage, write {value:g}%"

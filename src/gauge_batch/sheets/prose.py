@@ -12,11 +12,11 @@ from gauge_batch.schema.offers import OFFER_COLUMNS
 from gauge_batch.sheets.cells import choice_spellings
 from gauge_batch.sheets.grid import ROW, Marks, shown
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
-from gauge_batch.sheets.layout import Block
+from gauge_batch.sheets.layout import Block, Cells, spread
 from gauge_batch.sheets.money import currency_in
 from gauge_batch.sheets.stated import stated_values
 from gauge_batch.sheets.table import Table
-from gauge_batch.sheets.units import PRICE_BASES, combined, factor, parse_unit, units_in
+from gauge_batch.sheets.units import BRACKETS, PRICE_BASES, combined, factor, is_unit_word, parse_unit, units_in
 
 COMMENT = r"^(#($|[^\d])|//)"
 MOST_TEXTS = 50  # of the rows around a table, of its comments, and of each column of the user's own
@@ -42,8 +42,9 @@ def doubt_prose(table: Table, block: Block, marks: Marks, headers: Headers) -> N
         rows = {row: text for row, text in around if _TRAINS.match(text) and not _AN_ID.fullmatch(text)}
         said = "speaks of training, but no column says so; add a mode or an optimizer"
         table.report("warning", rows, "", said, rows[min(rows)] if rows else "")
-    for row, text in around:
-        _doubt(table, row, "", text, table.units)
+    doubted = [row for row, text in around if _doubt(table, row, "", text, table.units)]
+    for above in titles.filter(c(ROW) == block.header_row - 1, ~c(ROW).is_in(doubted)).to_dicts():
+        _doubt_groups(table, above.pop(ROW), spread(above, block.header))
     for name in table.own:
         if ":" in table.headers[name]:  # a note beside the header
             _doubt(table, block.header_row, "", table.headers[name][:200], table.units)
@@ -51,6 +52,22 @@ def doubt_prose(table: Table, block: Block, marks: Marks, headers: Headers) -> N
             if _doubt(table, row, name, text, table.units):
                 break
     _doubt_comments(table, block.header_row, marks)
+
+
+def _doubt_groups(table: Table, row: int, groups: Cells) -> None:
+    """A unit in brackets that no column under it takes, or one that ends the group's name and would change them."""
+    numeric = {str(n): name for n, name in table.names.items() if name in table.units and table.columns[name].measure}
+    for group in dict.fromkeys(filter(None, groups.values())):
+        under = [name for position, name in numeric.items() if groups.get(position) == group]
+        group, last = group[:200], group[:200].split()[-1]
+        lost = [unit for unit in BRACKETS.findall(group) if any(map(is_unit_word, unit.casefold().split()))]
+        is_lost = any(not any(parse_unit(table.columns[name], unit) for name in under) for unit in lost)
+        if names := under if is_lost else [x for x in _changed(table, last) if x in under and is_unit_word(last)]:
+            table.report("warning", [row], "", _not_applied("unit", names), group)
+
+
+def _not_applied(what: str, names: Collection[str]) -> str:
+    return f"names a {what}, which is not applied to {' or '.join(dict.fromkeys(names))}; put it in the column's header"
 
 
 def _doubt_comments(table: Table, header_row: int, marks: Marks) -> None:
@@ -89,7 +106,7 @@ def _doubt(table: Table, row: int, column: str, text: str, about: Collection[str
     else:
         what, names = "unit", [name for name in dict.fromkeys(_changed(table, text)) if name in about]
     if names:
-        said = f"names a {what}, which is not applied to {' or '.join(names)}; put it in the column's header"
+        said = _not_applied(what, names)
     elif (names := list(_lacked(table, text))) and not _is_warned_of(table, column):
         said = f"names a {names[0]}, which is not applied; add a column for {' and one for '.join(names)}"
     else:
@@ -131,11 +148,12 @@ def _changed(table: Table, text: str) -> Iterator[str]:
 def _changes_price(table: Table, name: str, text: str) -> bool:
     """By its currency, or by what it is for."""
     price, header = OFFER_COLUMNS["price"], table.headers[name]
+    named = {currency_in(each) for each in (header, *table.frame[name].drop_nulls().head(MOST_TEXTS))}
+    if currency_in(text) not in (None, "USD", *named) and "currency" not in table.positions:
+        return True
     if not (unit := parse_unit(price, text)):
         return False
-    has_currency = "currency" in table.positions or currency_in(header) == currency_in(text)
     stated = parse_unit(price, table.units[name])
     usual = {"gpus"} if table.columns[name].measure.startswith("usd/gpu") else {"nodes"}
     base = (stated.dimensions.keys() & PRICE_BASES if stated else None) or usual
-    is_other_base = bool(unit.dimensions.keys() & PRICE_BASES - base) and "price_unit" not in table.positions
-    return is_other_base or (currency_in(text) not in (None, "USD") and not has_currency)
+    return bool(unit.dimensions.keys() & PRICE_BASES - base) and "price_unit" not in table.positions

@@ -128,8 +128,9 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     tagged = pl.col("first").str.contains(r"^#[^\s#]") & (pl.col("lead") != pl.col("first"))
     models = [text for text in skipped.filter(tagged)["lead"].unique() if "/" in text or find_preset(text)]
     skipped = skipped.filter(~(tagged & pl.col("lead").is_in(models)).fill_null(False))
-    for message, rows in skipped.group_by("why", maintain_order=True).agg(ROW).iter_rows():
-        table.report("note", rows, "", message)
+    is_quote = (tagged & pl.col("lead").str.contains(r"\d") & ("gpu" in keys)).fill_null(False)  # as in #Q-1042
+    for message, doubted, rows in skipped.group_by("why", is_quote, maintain_order=True).agg(ROW).iter_rows():
+        table.report("warning" if doubted else "note", rows, "", message)
     return body.filter(~pl.col(ROW).is_in(skipped[ROW].implode())) if skipped.height else body
 
 

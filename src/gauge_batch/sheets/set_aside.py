@@ -1,4 +1,4 @@
-"""What the user has hidden, struck through or marked off. It is read all the same, and pointed out."""
+"""What the user has hidden, struck through, merged or marked off. The cells are read as stored, and pointed out."""
 
 import re
 
@@ -29,6 +29,8 @@ def doubt_set_aside(table: Table, marks: Marks, header_row: int) -> None:
         table.report("note", marks.hidden_rows & rows, "", f"is hidden or filtered out, {_STILL}")
         struck = {row for row, position in marks.struck if position in ours} & rows
         table.report("warning", struck, "", f"has text that is struck through, {_STILL}; {_REMEDY}")
+    if marks.spans:
+        _doubt_spans(table, marks, ours)
     for name in table.own:
         header = table.headers[name]
         off = [_DEAD, *[_NO] * bool(_ASKS_IN.fullmatch(header)), *[_YES] * bool(_ASKS_OUT.fullmatch(header))]
@@ -36,3 +38,11 @@ def doubt_set_aside(table: Table, marks: Marks, header_row: int) -> None:
         if marked.height:
             said = f"seems to set the row aside, which is read all the same; {_REMEDY}"
             table.report("warning", marked[ROW].to_list(), name, said, marked[name][0])
+
+
+def _doubt_spans(table: Table, marks: Marks, ours: dict[int, str]) -> None:
+    """A row of one cell is a heading."""
+    rows = set(table.frame.filter(pl.sum_horizontal(pl.exclude(ROW).is_not_null()) > 1)[ROW])
+    for position, name in ours.items():
+        covered = {row for (row, first), last in marks.spans.items() if first < position <= last and first in ours}
+        table.report("warning", covered & rows, name, "is merged with the cell to its left, and so is read as blank")

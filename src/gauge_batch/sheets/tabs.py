@@ -30,7 +30,10 @@ _WRITTEN = {
     "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives", "Order by GPU", "Charts", "Memory",
     "Fixes and what-ifs", "One GPU type", "Owned nodes", "Owned jobs",
 }  # fmt: skip
-_PRICE_HEADER = re.compile(r"(?i).{0,20}(\b(price|cost|rate|amount|monthly|hourly|usd|eur)s?\b|[$€£] ?/).{0,20}")
+_PRICE_HEADER = re.compile(
+    r"(?i).{0,20}(\b(price|pricing|quote|cost|rate|amount|monthly|hourly|usd|eur)s?\b|[$€£] ?/).{0,20}"
+)
+_AN_AMOUNT = re.compile(r"^[$€£¥₹] ?\d|\d\W?[$€£¥₹]")
 _A_GPU = re.compile(r"(?i)(\b|(?<=\dx))(gpus?|g?[abhv][1-3]00|l40s?|mi\d{3}\w?|rtx|[dh]gx|gaudi)\b")
 
 
@@ -99,7 +102,7 @@ def _doubt(grid: Grid) -> str:
     cells = trimmed(grid.cells)
     texts = [text for row in cells.drop(ROW).rows() for text in row if text]
     if any(map(_A_GPU.search, texts)):
-        if any(map(_PRICE_HEADER.fullmatch, texts)):
+        if any(map(_PRICE_HEADER.fullmatch, [grid.name, *texts])) or any(map(_AN_AMOUNT.search, texts)):
             return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
         if grid.name.strip().casefold() in ("gpus", OFFERS_SHEET.casefold()):
             return "names GPUs, and is not read; head their column gpu"

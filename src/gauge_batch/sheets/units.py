@@ -86,8 +86,10 @@ _WORDS = {dimension: _by_word(sizes) for dimension, sizes in _SIZES.items()}
 _SCALES = _by_word(_MAGNITUDES)
 
 
-def folded(text: str) -> str:
+def folded(text: str, column: Column | None = None) -> str:
     """In lower case, once all is kept that the case or a raised figure tells: Gb/s is bits, and GBps bytes."""
+    if column and column.measure.startswith("gb/s"):  # over a size, Gb is only careless
+        text = re.sub(r"([KMGT])b\b(?! ?/)", r"\1bit", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", re.sub("10(?=[³⁶⁹¹])", "10^", text))
     if "/" in text or "ps" in text:
@@ -157,11 +159,10 @@ def parse_unit(column: Column, text: str) -> Unit | None:
     def dimension_of(word: str, side: int) -> str | None:
         return next((name for name in own if word in _WORDS[name] and own[name][0] == side), None)
 
-    for side, piece in _pieces(folded(text[:200]), remarks):
+    for side, piece in _pieces(folded(text[:200], column), remarks):
         word, scale = (piece, None) if isinstance(piece, str) else ("", piece)
         if word and not dimension_of(word, side):
-            is_unit = any(word in words for words in _WORDS.values())
-            if word in remarks or word in _REMARKS or (word in names and not (is_unit and own)):
+            if word in remarks or word in _REMARKS or (word in names and not (own and is_unit_word(word))):
                 continue
             word, scale = ("", scales[word]) if word in scales else (word[1:], scales.get(word[0]))  # kUSD, Mtok
             if scale is None:
@@ -213,6 +214,10 @@ def units_in(sentence: str) -> list[str]:
     return found
 
 
+def is_unit_word(word: str) -> bool:
+    return any(word in words for words in _WORDS.values())
+
+
 def is_whole_unit(column: Column, unit: Unit) -> bool:
     """Whether it says what is counted and in what time, as `requests per hour` does, and so needs no name."""
     own = _own(_measure(column))
@@ -223,4 +228,5 @@ def takes(column: Column) -> str:
     """For a message."""
     measure = _measure(column)
     others = [_EXAMPLES[name] for name in _own(measure) if name in _EXAMPLES]
+    others = others[:-1] if measure.startswith(("gb/s", "tflop/s")) else others  # nobody gives these by the hour
     return f"it is in {measure or 'plain numbers'}" + f", and converts from {'; '.join(others)}" * bool(others)
