@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from conftest import CHAT, RUN, SMALL, planned, quote
 
+from gauge_batch.planner.fleet.review import winning_change
 from gauge_batch.report import fleet as told
 
 PLAIN = dict.fromkeys(
@@ -159,6 +160,51 @@ def test_the_winning_price_makes_the_two_ways_cost_the_same():
     """Renting is 4 × 26,280 = 105,120, and buying 120,000."""
     found = fleet([service(8)], [offer(4), offer(200_000, "purchase")])
     assert told.conclusion(found)[1] == "Buying would cost 14% more, and wins if server prices are 12% lower."
+
+
+def test_a_sellers_winning_price_does_not_cut_power_and_hosting():
+    def quotes(change):
+        return [offer(4, provider="Cloud"), offer(200_000 * (1 + change), "purchase", provider="Shop")]
+
+    def shop(found):
+        return next(rival for rival in found.rivals if rival.kind == "bought")._replace(kind="provider", name="Shop")
+
+    first = fleet([service(8)], quotes(0), hosting_usd_per_kw_month=100)
+    change = winning_change(shop(first), first.ledger)
+    below, above = (fleet([service(8)], quotes(change + x), hosting_usd_per_kw_month=100) for x in (-0.01, 0.01))
+    assert (lines(below), lines(above)) == ([("purchase", 1)], [("on_demand", 1)])
+
+
+@pytest.mark.parametrize(("quoted", "said"), [
+    (offer(200_000, "purchase"), "The purchases cost $200,000 outright; the total deducts their book value."),
+    (offer(10, "3y"), "Another $219,000 is owed after month 6."),  # 30 months of 730 hours
+])  # fmt: skip
+def test_the_conclusion_says_what_outlasts_the_horizon(quoted, said):
+    assert told.conclusion(fleet([service(8)], [quoted], horizon_months=6))[1:] == [said]
+    assert told.conclusion(fleet([service(8)], [quoted], life_years=3))[1:] == []
+
+
+@pytest.mark.parametrize(("deadline_days", "warned"), [(3, True), (12, False)])
+def test_a_deadline_that_needs_another_run_paused_is_warned_of(deadline_days, warned):
+    """A run of a day can wait out one of ten only if it has eleven."""
+    long = RUN | {"id": "long", "runs_per_month": 1, "deadline_days": 30}
+    short = long | {"id": "short", "train_tokens": RUN["train_tokens"] / 10, "deadline_days": deadline_days}
+    found = planned([long, short], offers=[offer(200_000, "purchase")], **PLAIN)
+    assert lines(found.fleet) == [("purchase", 1)]
+    assert [said.split(":")[0] for said in found.cautions if "paused" in said] == ["short"] * warned
+
+
+def test_an_owned_line_shows_the_spares_of_its_fullest_month():
+    rows = [service(4, id="a"), service(10, id="b", start_month=7)]
+    found = planned(rows, [{"gpu": "h100", "owned": 16}], only_gpus="h100", **PLAIN | {"serving_spare_nodes": 1})
+    assert lines(found.fleet, "gpus", "spare_gpus") == [("owned", 2, 14, 0)]
+    assert "In 30 months there is no room for a spare node among your h100-sxm-80gb." in found.cautions
+
+
+def test_owned_gpus_cost_less_if_the_load_falls():
+    found = fleet([service(10)], catalog=[{"gpu": "h100", "owned": 16}], hosting_usd_per_kw_month=100, only_gpus="h100")
+    shares = {trial.change: trial.usd / found.usd for trial in found.trials if trial.kind == "load"}
+    assert shares == pytest.approx({-0.3: 0.7, 0.3: 1.3})
 
 
 def test_a_commitment_is_regretted_if_the_load_falls():

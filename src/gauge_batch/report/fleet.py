@@ -31,6 +31,7 @@ _OUTCOMES = {
     "speed": "these GPUs are",
 }
 MOST_CLAUSES = 5
+TOLD_BEYOND_SHARE = 0.1  # of the total
 JOBS_CHARACTERS = 120
 RIVAL_HEADERS = ("Next best", "Costs", "Premium", "What it is")
 TRIAL_HEADERS = ("If", "It costs", "Change", "The plan")
@@ -111,6 +112,18 @@ def conclusion(fleet: Fleet) -> list[str]:
             f"Their power and hosting cost {round_usd(fleet.usd)} {span}.",
         ]
     first = f"{_capital(actions(fleet.ledger))}{paper}: {round_usd(fleet.usd)} {span}."
+    return [first, *_against_the_other_way(fleet), *_to_sign(fleet)]
+
+
+def _to_sign(fleet: Fleet) -> list[str]:
+    """Where much of what is ordered outlasts the horizon, the total is not the figure on the orders."""
+    ledger, told_usd, last = fleet.ledger, TOLD_BEYOND_SHARE * fleet.usd, fleet.settings.horizon_months
+    bought = f"The purchases cost {round_usd(ledger.outlay_usd)} outright; the total deducts their book value."
+    owed = f"Another {round_usd(ledger.owed_usd)} is owed after month {last}."
+    return [bought] * (float(ledger.cash["credited_usd"].sum()) > told_usd) + [owed] * (ledger.owed_usd > told_usd)
+
+
+def _against_the_other_way(fleet: Fleet) -> list[str]:
     whole_rivals = {x.kind: x for x in reversed(fleet.rivals) if not fleet.strands(x.ledger)}
     buys = fleet.lines.filter(term="purchase")["usd"].sum() > acquired(fleet.ledger)["usd"].sum() / 2
     if buys:
@@ -118,12 +131,11 @@ def conclusion(fleet: Fleet) -> list[str]:
     else:
         subject, rival = "Buying" + " it all" * ("purchase" in fleet.lines["term"]), whole_rivals.get("bought")
     if not rival:
-        return [first]
+        return []
     premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
     if premium < -0.005 and fleet.is_doubted(rival.ledger):
         return [
-            first,
-            f"{subject} might cost {percent(-premium)} less, but only on an old price, or an unproven speed or fit.",
+            f"{subject} might cost {percent(-premium)} less, but only on an old price, or an unproven speed or fit."
         ]
     more = (
         "about the same"
@@ -132,7 +144,7 @@ def conclusion(fleet: Fleet) -> list[str]:
         if premium < 2
         else f"{words.figure(1 + premium, 2)} times as much"
     )
-    return [first, f"{subject} would cost {more}{f', and {wins}' * (bool(wins) and premium >= 0.005)}."]
+    return [f"{subject} would cost {more}{f', and {wins}' * (bool(wins) and premium >= 0.005)}."]
 
 
 def _wins_if(rival: Rival, fleet: Fleet) -> str:
@@ -151,8 +163,10 @@ def rival_rows(fleet: Fleet) -> list[tuple[str, ...]]:
             rows.append((rival_name(rival), words.MISSING, words.MISSING, f"Cannot run {count(stranded, 'job')}."))
         else:
             premium = rival.ledger.usd / fleet.usd - 1
+            owed_usd = rival.ledger.owed_usd
             told = [
                 actions(rival.ledger),
+                f"{round_usd(owed_usd)} more is owed after the horizon" * bool(owed_usd),
                 _wins_if(rival, fleet),
                 "rests on an old price, or an unproven speed or fit" * fleet.is_doubted(rival.ledger),
             ]
@@ -250,8 +264,7 @@ def money_notes(fleet: Fleet) -> list[str]:
         notes.append("GPU types were chosen on averaged demand; the amounts are worked out for each month.")
     if credit_usd := float(months["credited_usd"].sum()):
         notes.append(f"Purchases are credited with a book value of {round_usd(credit_usd)} at the end.")
-    beyond = (c.start + c.months - 1 - c.end) * c.value * c.monthly_usd
-    if owed_usd := fleet.solution.holds.filter(c.term != "purchase").select(beyond.sum()).item():
+    if owed_usd := fleet.ledger.owed_usd:
         notes.append(
             f"Commitments run past month {settings.horizon_months}, for {round_usd(owed_usd)} that is not counted."
         )

@@ -174,6 +174,14 @@ def has_limits(row: Row) -> bool:
     return row["max_ttft_ms"] is not None or row["max_tpot_ms"] is not None
 
 
+def yours(user_facts: str) -> str:
+    """What the user has given for a GPU, in two or three words."""
+    facts = set(user_facts.split(", ")) - {"", "owned"}
+    if facts == {"purchase_usd"}:
+        return "your purchase price"
+    return "your quote" if "usd_per_hour" in facts else "your figures" * bool(facts)
+
+
 def quoted(row: Row) -> bool:
-    """Whether a price or a specification of the row's GPU is the user's own."""
-    return row["user_facts"] not in ("", "owned")
+    """Whether the row's rent rests on a price or a specification of the user's own."""
+    return bool(set(row["user_facts"].split(", ")) - {"", "owned", "purchase_usd"})

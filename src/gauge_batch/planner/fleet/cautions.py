@@ -46,9 +46,13 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
     warn(
         lines.filter(term="spot")["gpu"], "Spot {} can be taken away at any time, and the cost allows nothing for that."
     )
+    for gpu, months in (
+        fleet.ledger.unspared.join(market.gpus, on="gpu_index").select("gpu", "months").sort("gpu").rows()
+    ):
+        found.append(f"In {months} month{'s' * (months > 1)} there is no room for a spare node among your {gpu}.")
     warn(
-        market.gpus.filter(c.gpu_index.is_in(fleet.ledger.unspared.implode()))["gpu"],
-        "In some months there is no room for a spare node among your {}.",
+        jobs.filter(c.job_key.is_in(fleet.ledger.paused_for.implode()))["job_name"],
+        "{}: on shared GPUs, the deadline holds only if another job's run can be paused; if not, plan them apart.",
     )
     warn(
         fleet.power.filter(c.racks.is_null())["gpu"],

@@ -98,9 +98,20 @@ class Ledger:
         )
 
     @property
-    def unspared(self) -> pl.Series:
-        """The owned types that serve with no room for a spare."""
-        return self._owned.filter("unspared")["gpu_index"].unique().sort()
+    def unspared(self) -> pl.DataFrame:
+        """The owned types that serve with no room for a spare, and in how many `months`."""
+        months = self._owned.filter("unspared").join(self._months, on="period")
+        return months.group_by("gpu_index").agg(months=pl.len()).sort("gpu_index")
+
+    @property
+    def paused_for(self) -> pl.Series:
+        """The jobs whose runs share GPUs, and would be late if they waited for another job's run to end."""
+        by = ["gpu_index", "period"]
+        lanes = self._peaks.filter("trains").group_by(by).agg(lane_gpus=(c.value * c.width).sum())
+        runs = self._active.filter(c.trains, c.offer == ON_CAPACITY, c.turn.is_null()).join(lanes, on=by)
+        sharing = runs.filter(((density() - 1e-9).ceil() * c.width).sum().over(by) > c.lane_gpus + 1e-3)
+        pairs = sharing.join(sharing.select(*by, other=c.job_key, wait_days=c.work), on=by)
+        return pairs.filter(c.other != c.job_key, c.wait_days + c.work > c.deadline_days)["job_key"].unique()
 
     @cached_property
     def cash(self) -> pl.DataFrame:
@@ -138,6 +149,21 @@ class Ledger:
     def usd(self) -> float:
         return float(self.cash["usd"].sum())
 
+    @property
+    def owned_usd(self) -> float:
+        return float(self.cash.filter(term=OWNED)["usd"].sum())
+
+    @property
+    def owed_usd(self) -> float:
+        """On commitments, after the horizon."""
+        beyond = when(c.term != "purchase", (c.start + c.months - 1 - c.end) * c.value * c.monthly_usd)
+        return float(self.solution.holds.select(beyond.sum()).item())
+
+    @property
+    def outlay_usd(self) -> float:
+        """The price of all that is bought."""
+        return float(self.solution.holds.select((c.value * c.outlay_usd).sum()).item())
+
     @cached_property
     def lines(self) -> pl.DataFrame:
         """Owned GPUs first, then what is bought, committed and rented."""
@@ -174,14 +200,18 @@ class Ledger:
         in_runs = (
             self._peaks.filter("is_owned").group_by("gpu_index", "period").agg(more=(c.value * c.spare_width).sum())
         )
+        # An owned line shows the most GPUs that are in use, and so the spares of that month.
         owned = (
             self._owned.drop("more")
             .join(in_runs, on=["gpu_index", "period"], how="left")
+            .with_columns(spare=c.spare + c.more.fill_null(0.0))
+            .sort(-c.gpus, "spare", "period")
+            .unique("offer", keep="first")
             .join(self._months, on="period")
         )
         parts = (
             counted,
-            owned.with_columns(start=0, spare=c.spare + c.more.fill_null(0.0)),
+            owned.with_columns(start=0),
             self._by_hour.with_columns(start=0, spare=c.lanes * c.spare_width),
         )
         every = pl.concat(

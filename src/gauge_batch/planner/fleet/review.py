@@ -94,11 +94,13 @@ def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[
 
 def winning_change(rival: Rival, plan: Ledger) -> float | None:
     """Of the prices that the rival rests on, at which it costs what the plan does. Both fleets stay as they are."""
+    # No seller can cut the cost of power and hosting.
+    paid_usd = c.usd - when(c.term == "purchase", c.billed * c.size * c.housing_usd_per_month * c.discount)
     moves = {
-        "bought": when(c.term == "purchase", c.usd - c.billed * c.size * c.housing_usd_per_month * c.discount),
+        "bought": when(c.term == "purchase", paid_usd),
         "on_demand": when(c.term == "on_demand", c.usd),
         "rented": when(~c.term.is_in(["purchase", OWNED]), c.usd),
-        "provider": when(c.provider.eq_missing(rival.name), c.usd),
+        "provider": when(c.provider.eq_missing(rival.name), paid_usd),
     }.get(rival.kind)
     if moves is None:
         return None
@@ -172,11 +174,18 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
     # On the coarse timeline the plan may seem a little worse than the best, which no outcome should be blamed for.
     handicap_usd = max(as_planned.usd - best.usd, 0.0)
 
+    def owned_usd(solution: Solution) -> float:
+        """Of the owned GPUs, which the solver's total leaves out."""
+        return Ledger(solution, problem.settings).owned_usd if OWNED in problem.offers["term"] else 0.0
+
+    housed_usd = owned_usd(as_planned)
+
     def tried(outcome: tuple[str, float, Problem]) -> Trial:
         kind, change, changed = outcome
         stuck = kept(changed)
         scale = plan.solution.usd / as_planned.usd if as_planned.usd and plan.solution.usd else 1.0
         usd = plan.usd + (stuck.usd - as_planned.usd) * scale
+        usd += (owned_usd(stuck) - housed_usd) * (plan.owned_usd / housed_usd if housed_usd else 1.0)
         lost_usd = (
             max(stuck.usd - changed.rough(also=plan.lines["gpu_index"].to_list()).usd - handicap_usd, 0.0) * scale
         )

@@ -193,9 +193,8 @@ def axes(plan: Plan, namer: Namer) -> list[dict[str, Any]]:
 
 
 def embedded(plan: Plan, described: dict[int, dict[str, Any]], filters: list[dict[str, Any]]) -> Embedded:
-    gpus = plan.gpus.select(
-        name=c.gpu, rent=c.usd_per_gpu_hour, purchase=c.gpu_purchase_usd, yours=~c.user_facts.is_in(["", "owned"])
-    )
+    yours = pl.Series(map(words.yours, plan.gpus["user_facts"]))
+    gpus = plan.gpus.select(name=c.gpu, rent=c.usd_per_gpu_hour, purchase=c.gpu_purchase_usd, yours=yours)
     data = {
         "units": plan.settings.units,
         "currency": words.CURRENCY.get()._asdict(),

@@ -23,7 +23,7 @@ function speedCell(option) {
 }
 
 function optionCells(option) {
-  const yours = option.gpu.yours && [" ", el("span", { class: "tag yours" }, "your figures")];
+  const yours = option.gpu.yours ? [" ", el("span", { class: "tag yours" }, option.gpu.yours)] : null;
   const paper = option.on_paper ? [" ", el("span", { class: "tag paper" }, "data sheet alone")] : null;
   return [numberCell(option.rank, String(option.rank ?? MISSING)), el("td", { class: "option" }, option.hardware, yours, paper, el("small", {}, option.layout))];
 }
