@@ -55,3 +55,11 @@ def test_the_band_is_wider_without_measurements_and_gone_with_the_users_own(esti
     known, unknown, own = estimate({}, {"gpu": "gaudi3"}, {"gpus": 1, "measured_tokens_per_s_per_gpu": 99}, **SERVE)
     assert unknown["speed_band"] > known["speed_band"] > own["speed_band"] == 0
     assert own["tokens_per_s_per_gpu"] == 99 and "your measurement" in own["notes"]
+
+
+@pytest.mark.parametrize(("framework", "low", "high"), [("megatron", 0.6, 0.75), ("nanotron", 0.85, 1.05)])
+def test_the_stage_with_the_head_sets_a_pipelines_pace(estimate, framework, low, high):
+    """Llama-3.1-8B's head is 2.4 layers' work: 34.4 in all, of which an even split gives the last stage 6.4."""
+    run = TRAIN | {"model": "llama-3.1-8b", "framework": framework, "batch_size": 8, "grad_accum": 1024, "zero": 0}
+    whole, staged = estimate({"gpus": 1}, {"gpus": 8, "pp": 8}, **run | {"sequence_length": 4096})
+    assert low < staged["tokens_per_s_per_gpu"] / whole["tokens_per_s_per_gpu"] < high

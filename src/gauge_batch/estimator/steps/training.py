@@ -28,9 +28,20 @@ class Micro(Quantities, only="training"):
         when(Activations.recomputes_all | ((Row.checkpointing == "selective") & (Row.attention != "flash")), 1.0),
         "Share of attention's forward pass that is run again.",
     )
+    last_stage_layers = formula(
+        when(Framework.balances_stages, 1.0, (Shape.layers / Row.pp).floor()),
+        "Beside the head: an even share, unless the framework moves layers off that stage.",
+    )
     head_share = formula(
-        most(1 / Row.pp, 1 - (Rank.stage_layers - 1) * Shape.block_parameters / Shape.layers / Shape.head_parameters),
-        "Share of the head's work that holds up the slowest stage; its own stage gets fewer layers, down to one.",
+        most(
+            1 / Row.pp,
+            1
+            - (Rank.stage_layers - last_stage_layers)
+            * (Rank.dense_parameters + Rank.active_expert_parameters)
+            / Shape.layers
+            / Shape.head_parameters,
+        ),
+        "Share of the head's work that holds up the slowest stage. Fewer layers beside it make up for the rest.",
     )
     stage_tokens = formula(Activations.rank_tokens * Rank.stage_share, "This GPU's work, as tokens through all layers.")
     reference_passes = formula(0.0, "Forward passes of a reference model.")
