@@ -245,3 +245,28 @@ def test_shards_add_up_to_the_whole(estimate, split):
     whole, shard = estimate({}, split, model="mixtral-8x7b", mode="training", framework="torchtitan")
     for total, part in zip(state(whole), state(shard), strict=True):
         assert total <= part * shard["gpus"] <= 1.03 * total  # norms and routers are replicated
+
+
+TITAN = {"model": "llama-3.1-70b", "mode": "training", "framework": "torchtitan", "gpus": 128, "tp": 2, "zero": 3}
+
+
+@pytest.mark.parametrize("zero", [2, 3])
+def test_a_torchtitan_pipeline_holds_its_stage_whole(estimate, zero):
+    """A quarter of 70.6 billion parameters, gathered in 16 bits with their gradients in 32."""
+    row = estimate(**TITAN | {"pp": 2, "zero": zero, "grad_accum": 4, "checkpointing": "full", "gpu": "h100"})
+    assert row["peak_allocated_bytes"] > 70.6e9 / 4 * 6 and row["verdict"] == "no"
+
+
+def test_torchtitan_keeps_the_whole_sequences_keys_and_values(estimate):
+    """Each GPU has 4,096 tokens either way. 80 layers keep K and V of 4 heads of 128, in 16 bits."""
+    short, long = estimate({"sequence_length": 4096}, {"sequence_length": 131_072, "cp": 32}, **TITAN)
+    gathered_bytes = 80 * (131_072 - 4096) * 2 * 4 * 128 * 2
+    assert long["activations_bytes"] - short["activations_bytes"] == pytest.approx(gathered_bytes, rel=0.02)
+
+
+def test_an_interleaved_pipelines_last_stage_holds_more_beside_the_logits(estimate):
+    """(7 − 1) × 3 + 1 chunks of a seventh of a stage, where the logits make this stage the fullest."""
+    run = {"model": "gemma-2-9b", "mode": "training", "framework": "megatron", "sequence_length": 8192, "gpus": 3}
+    plain, woven = estimate({"grad_accum": 1}, {"virtual_stages": 7, "grad_accum": 12}, **run | {"pp": 3})
+    layers_bytes = 14 * 8192 * 2 * (3 * 14_336 + 4 * 3584)  # the least that 14 layers keep of a micro-batch
+    assert woven["activations_bytes"] - plain["activations_bytes"] > (19 / 7 - 1) * layers_bytes

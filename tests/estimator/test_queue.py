@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
-from simulation import simulate
+from simulation import simulate, simulate_stages
 
 from gauge_batch.catalog.constants import shipped
 from gauge_batch.store.written_plan import load
@@ -42,7 +42,9 @@ def served(row, requests_per_s, requests=12_000):
     def step_s(decoding, prompt_tokens):
         return math.hypot(read, decoding * (matmul + head) + compute * prompt_tokens / tokens) + decoding * each + floor
 
-    sizes = (row["prompt_length"], row["output_length"], row["batch_size"], BASE["max_batched_tokens"])
+    sizes = (row["prompt_length"], row["output_length"], row["batch_size"], (BASE | row)["max_batched_tokens"])
+    if "pp" in row:
+        return simulate_stages(step_s, row["pp"], requests_per_s, *sizes, requests)
     return simulate(step_s, requests_per_s, *sizes, requests)
 
 
@@ -81,3 +83,30 @@ def test_the_highest_load_within_a_limit_is_where_the_simulation_passes_it(work,
     most = figures(WORK[work], latency_percentile=percentile, **{f"max_{limit}_ms": limit_ms})["max_requests_per_s"]
     below, above = (at(getattr(served(WORK[work], share * most), f"{limit}_ms"), percentile) for share in (0.85, 1.2))
     assert below < limit_ms < above
+
+
+@pytest.mark.parametrize(("chunk", "prompt", "output"), [(512, 12000, 100), (256, 4000, 50)])
+def test_small_chunks_limit_the_load_as_simulated(chunk, prompt, output):
+    row = {"max_batched_tokens": chunk, "prompt_length": prompt, "output_length": output, "batch_size": 32}
+    most = figures(row)["max_requests_per_s"]
+    below, above = (served(row, share * most, 2000).ttft_ms for share in (0.88, 1.5))
+    assert at(below[-300:], None) < 3 * at(below[:300], None) and at(above[-300:], None) > 3 * at(above[:300], None)
+    found = figures(row, requests_per_s=most / 2)
+    assert found["loaded_tpot_ms"] == pytest.approx(at(served(row, most / 2, 2000).tpot_ms, None), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("stages", "prompt", "output", "slots"),
+    [(2, 2000, 200, 64), (4, 4000, 50, 64), (8, 1000, 100, 256), (16, 4000, 50, 512)],
+)
+def test_a_pipeline_errs_on_the_slow_side_of_the_simulation(stages, prompt, output, slots):
+    """A batch that decodes cannot overtake a prompt."""
+    row = {"model": "llama-3.1-70b", "precision": "fp8", "pp": stages, "gpus": stages, "batch_size": slots}
+    row |= {"prompt_length": prompt, "output_length": output}
+    most = figures(row)["max_requests_per_s"]
+    steady = served(row, 0.9 * most, 1500).ttft_ms
+    assert at(steady[-300:], None) < 3 * at(steady[:300], None)
+    for share in (0.2, 0.75):
+        real, found = served(row, share * most, 1500), figures(row, requests_per_s=share * most, latency_percentile=95)
+        assert 0.9 < found["loaded_tpot_ms"] / at(real.tpot_ms, 95) < 4
+        assert 0.6 < found["loaded_ttft_ms"] / at(real.ttft_ms, 95) < 3

@@ -63,3 +63,16 @@ def test_the_stage_with_the_head_sets_a_pipelines_pace(estimate, framework, low,
     run = TRAIN | {"model": "llama-3.1-8b", "framework": framework, "batch_size": 8, "grad_accum": 1024, "zero": 0}
     whole, staged = estimate({"gpus": 1}, {"gpus": 8, "pp": 8}, **run | {"sequence_length": 4096})
     assert low < staged["tokens_per_s_per_gpu"] / whole["tokens_per_s_per_gpu"] < high
+
+
+def test_context_parallelism_sends_a_latents_expanded_keys(estimate):
+    """61 layers of 128 heads of 192 + 128 in 16 bits, three times, through at most four ports of 50 GB/s."""
+    run = {"model": "deepseek-ai/DeepSeek-V3", "framework": "megatron", "sequence_length": 131_072, "zero": 1}
+    row = estimate(**TRAIN | run | {"gpus": 256, "tp": 2, "cp": 128, "ep": 256, "gpu": "h100"})
+    assert row["step_time_ms"] > 1e3 * 3 * 61 * 131_072 * 128 * 320 * 2 / 2 / (4 * 50e9)
+
+
+def test_sharded_experts_pool_no_ports(estimate):
+    """With ep 8 each expert has one copy in a node. Its weights travel twice in 16 bits, and its gradients in 32."""
+    run = {"model": "Qwen/Qwen3-235B-A22B", "framework": "torchtitan", "gpus": 256, "ep": 8}
+    assert estimate(**TRAIN | run)["step_time_ms"] > 1e3 * 227e9 / 8 * (2 * 2 + 4) * (31 / 32) / 50e9

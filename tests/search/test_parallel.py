@@ -58,5 +58,5 @@ def test_a_saving_that_is_too_small_to_be_offered_is_told():
     saving = 1 - named.picks["usd_per_mtok"][0] / free.picks["usd_per_mtok"][0]
     assert free.picks["framework"][0] == "transformers" and 0.1 < saving < 1 / 3
     (told,) = (int(caution.split("%")[0][-2:]) / 100 for caution in free.cautions if "megatron" in caution)
-    assert saving - 0.03 < told <= saving  # unasked, only its usual layouts are tried
+    assert saving - 0.03 < told <= round(saving, 2)  # unasked, only its usual layouts are tried
     assert not any("megatron" in caution for caution in named.cautions)

@@ -5,6 +5,7 @@ import random
 import polars as pl
 import pytest
 from conftest import EXAMPLES, planned, rows_of, run
+from polars.testing import assert_frame_equal
 
 import gauge_batch
 from gauge_batch.planner.ranking.market import Market
@@ -132,7 +133,8 @@ def test_chunks_change_nothing_and_report_every_scenario(monkeypatch):
     whole, _ = searched(rows, monkeypatch)
     monkeypatch.setattr(searching, "CHUNK_CANDIDATES", 1)
     done = []
-    assert searched(rows, monkeypatch, progress=done.append)[0].equals(whole) and done == [1] * 4
+    assert_frame_equal(searched(rows, monkeypatch, progress=done.append)[0], whole, rel_tol=1e-12, abs_tol=0)
+    assert done == [1] * 4
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,7 @@ class Price(Quantities, origin="the price list"):
     """What a GPU costs. The search never sees these."""
 
     usd_per_gpu_hour = given("Rent of one GPU.")
+    committed_usd_per_gpu_hour = given("Your lowest offer for it with a commitment, in the allowed terms.")
     gpu_purchase_usd = given("Price of one GPU with its share of a host.")
     node_usd = given("Price of a whole node.")
     gpu_kw = given("Nameplate power of one GPU with its share of a host.")
@@ -198,6 +199,9 @@ class Framework(Quantities, origin="frameworks.toml"):
     per_op_selective = given("Whether selective checkpointing keeps every second matrix product.", FLAG)
     pads_vocab_to = given("The multiple to which it pads the vocabulary.", "tokens")
     balances_stages = given("Whether it moves layers off the stage with the head.", FLAG)
+    pipeline_stays_whole = given("Whether a pipeline's sharded weights and gradients are whole in a step.", FLAG)
+    gathers_keys = given("Whether context parallelism gathers all keys and values on each GPU.", FLAG)
+    reduces_float32 = given("Whether gradients are reduced in float32, though the layers run in 16 bits.", FLAG)
     gradient_buffer = given("Whether gradients accumulate in one permanent float32 buffer.", FLAG)
     float16_gradient_buffer = given("Whether in float16 that buffer is 16-bit, beside a float32 shard.", FLAG)
     reduce_bucket_elements = given("DeepSpeed's reduction bucket; 0 for DDP's buckets or FSDP's units.")

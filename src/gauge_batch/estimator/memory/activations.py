@@ -87,8 +87,22 @@ class Activations(Quantities, only="training"):
         ),
         "What all layers keep of one token until the backward pass.",
     )
+    stage_keys_bytes = formula(
+        micro_tokens
+        * when(
+            Shape.latent,
+            (Shape.full_attention_width + Shape.selected_attention_width + Shape.sliding_attention_width) / Row.tp,
+            (Shape.kv_elements + Shape.sliding_kv_elements) / Rank.kv_shards,
+        )
+        * (Format.compute_bytes * Rank.stage_share),
+        "The whole sequences' keys and values, for this GPU's heads and layers. Training expands a latent.",
+    )
+    gathered_keys_bytes = formula(
+        when(Framework.gathers_keys, stage_keys_bytes * (1 - 1 / Row.cp)), "Those that it gathers from other GPUs."
+    )
     one_pass_bytes = formula(
-        rank_tokens * (kept_per_token_bytes * Rank.stage_share + Token.kept_mask_bytes),
+        rank_tokens * (kept_per_token_bytes * Rank.stage_share + Token.kept_mask_bytes)
+        + when(recomputes_nothing, gathered_keys_bytes),
         "What this GPU's layers keep of one micro-batch.",
     )
     in_flight_bytes = formula(one_pass_bytes * in_flight_passes, "What they keep of all micro-batches in flight.")
@@ -110,15 +124,23 @@ class Activations(Quantities, only="training"):
         "One token's scores in the backward pass. In float16, CUDA's softmax widens inside the kernel.",
     )
     mixer_working_bytes = formula(
-        rank_tokens * (Token.used_mixer_backward_bytes + backward_scores_bytes - own_kept_bytes),
-        "What attention's backward pass adds.",
+        rank_tokens * (Token.used_mixer_backward_bytes + backward_scores_bytes - own_kept_bytes)
+        + when(recomputes_nothing, 1.0, 2.0)
+        * gathered_keys_bytes
+        / (Shape.attention_layers * Rank.stage_share).clip(1),
+        "What attention's backward pass adds, with any gathered keys and their gradients.",
     )
     first_layer_bytes = formula(
         rank_tokens * (when(recomputes_all, Token.used_stream_bytes, own_kept_bytes) + Token.kept_mask_bytes),
         "What is still kept when the backward pass reaches the first layer.",
     )
+    last_stage_passes = formula(
+        least(State.micro_batches, Row.pp - (Row.pp - 1) / Row.virtual_stages),
+        "Micro-batches that the last stage holds: one, and more when interleaved (Megatron-LM schedules.py).",
+    )
     to_head_bytes = formula(
-        one_pass_bytes + rank_tokens * Token.used_outside_bytes, "What is kept when the forward pass reaches the loss."
+        one_pass_bytes * last_stage_passes + rank_tokens * Token.used_outside_bytes,
+        "What is kept when the forward pass reaches the loss.",
     )
     logit_elements = formula(rank_tokens * Shape.vocab, "One GPU's part of a micro-batch's logits.")
     logits_bytes = formula(

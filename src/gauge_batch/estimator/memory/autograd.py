@@ -20,7 +20,9 @@ from gauge_batch.schema.scenario import Row
 class Passing(Quantities, only="autograd"):
     """Parts that several moments share."""
 
-    pass_buffer_bytes = formula(Buffers.standing_bytes + Buffers.gathered_bytes, "Buffers there in either pass.")
+    pass_buffer_bytes = formula(
+        Buffers.standing_bytes + Buffers.gathered_bytes + Buffers.unsharded_bytes, "Buffers there in either pass."
+    )
     layer_buffer_bytes = formula(
         pass_buffer_bytes + Gradients.reducing_bytes + Buffers.dequantised_bytes,
         "Buffers there in a layer's backward pass.",

@@ -20,12 +20,21 @@ class Buffers(Quantities, only="training"):
     local_layer_parameters = formula(Rank.local_block_parameters * layer_share, "This GPU's part of the largest layer.")
     is_spread = flag((State.shard_ranks > 1) | State.offloads_weights, "Whether state can be elsewhere than here.")
     shards_gradients = flag(is_spread & (State.stage >= 2), "Whether gradients are reduced layer by layer.")
+    gathered_share = formula(least(Format.compute_bytes / Weights.stored_bytes, 1.0), "Of a weight's stored bytes.")
     gather_bytes = formula(
         (2 * Weights.block_weights_bytes * layer_share + Rank.local_outer_parameters * Weights.stored_bytes)
-        * when(Weights.stored_bytes > Format.compute_bytes, Format.compute_bytes / Weights.stored_bytes, 1.0),
+        * gathered_share,
         "The layer at work and the next one, beside the embeddings, which stay gathered.",
     )
     gathered_bytes = formula(when(is_spread & (State.stage == 3), gather_bytes), "Weights gathered from their shards.")
+    unsharded_bytes = formula(
+        when(
+            State.stays_whole & shards_gradients,
+            when(State.stage == 3, State.whole_weights_bytes * gathered_share - gather_bytes).clip(0)
+            + (4 * Trained.local_trained_parameters - Figure.gradients_bytes),
+        ),
+        "The rest of a stage's weights, and of its gradients in float32, where those stay whole.",
+    )
     copy_bytes = formula(
         when((State.stage < 2) & ~has_buckets & ~Framework.gradient_buffer, State.whole_gradients_bytes)
         + least(Framework.reduce_bucket_elements, Trained.local_trained_parameters) * Format.compute_bytes

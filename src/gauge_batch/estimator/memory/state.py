@@ -90,6 +90,9 @@ class State(Memory, only="training"):
         "The ZeRO stage in effect.",
         "stage",
     )
+    stays_whole = flag(
+        Framework.pipeline_stays_whole & (Row.pp > 1), "Whether shards are gathered and reduced only once in a step."
+    )
     micro_batches = formula(
         when(
             Recipe.states_grad_accum,

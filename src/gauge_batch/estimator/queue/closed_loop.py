@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gauge_batch.estimator.memory.engine import Defaults
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.decode import DECODE, PerRequest, Stepping
 from gauge_batch.estimator.steps.drafts import Ahead
@@ -11,7 +12,7 @@ from gauge_batch.estimator.steps.serving import PerToken
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.schema.constants import Constant, Yours
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Recipe, Shape
+from gauge_batch.schema.facts import Framework, Recipe, Shape
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import Quantities, flag, formula, redefine
 from gauge_batch.schema.scenario import Row
@@ -28,11 +29,21 @@ class Life(Quantities, only="inference"):
     )
     stalling_share = formula(1 / pipelined_prefills, "Of another's prompt, that holds a request up.")
     pool_s = formula(0.0, "Between the prompts that a separate prefill pool finishes, at its busiest.")
+    prompt_steps = formula(0.0, "That each prompt fills, if it has to ride along with the decoding.", "steps")
     admission_steps = formula(
         Constant.waiting_steps, "Already scheduled when a request reaches a busy engine.", "steps"
     )
     admission_s = formula(
         Constant.admission_ms_per_layer / 1e3 * Shape.blocks, "Its further wait, to be launched without CUDA graphs."
+    )
+
+
+class Chunking(Life, only="inference engine"):
+    prompt_steps = redefine(
+        when(
+            Framework.mixes_prefill & ~Replica.is_split,
+            Prefill.prefill_tokens / (Defaults.chunk_tokens * Row.attention_dp * Row.pp),
+        )
     )
 
 
@@ -48,9 +59,15 @@ def waiting_s(requests: pl.Expr, step_s: pl.Expr) -> pl.Expr:
     return least(requests - 1, 1.0) * (Life.admission_steps * step_s + Life.admission_s)
 
 
+def held_back_s(requests: pl.Expr, step: Stepping) -> pl.Expr:
+    """The further steps, where prompts come faster than the steps of decoding have room for their chunks."""
+    bare_s = step.step_s - step.group_batch * PerRequest.request_step_s
+    return ((requests - 1) * Life.prompt_steps - Life.decode_steps).clip(0) * bare_s
+
+
 def lifetime_s(requests: pl.Expr, step: Stepping) -> pl.Expr:
     """Of one request among so many, unless a separate prefill pool holds it back."""
-    stalls = (requests - 1) * Life.stalling_share * step.prompt_s
+    stalls = (requests - 1) * Life.stalling_share * step.prompt_s + held_back_s(requests, step)
     return Life.first_s + waiting_s(requests, step.step_s) + stalls + Life.decode_steps * step.step_s
 
 
@@ -71,7 +88,11 @@ class Loop(Throughput, only="inference"):
     cycle_s = formula(most(unhindered_s, Row.batch_size * Life.pool_s), "The estimated time of one whole request.")
     backlog_s = formula(0.0, "The wait for a separate prefill pool that cannot keep up.")
     ttft_s = formula(
-        Life.first_s + queued_prefills * stall_s + waiting_s(Row.batch_size, DECODE.step_s) + backlog_s,
+        Life.first_s
+        + queued_prefills * stall_s
+        + waiting_s(Row.batch_size, DECODE.step_s)
+        + held_back_s(Row.batch_size, DECODE)
+        + backlog_s,
         "The estimated time to first token.",
     )
     request_s = formula(

@@ -166,7 +166,7 @@ def _point(number: int, life: _Life, below: _Life, top: _Life) -> Point:
             (1 - 1 / life.requests)
             * most(
                 (Queue.joining_steps + STEP_SPREAD * Queue.first_deviations) * _paced_step_s(life.requests, life.step)
-                - least(life.step.step_s, Prefill.prefill_s - life.step.prompt_s),
+                - least(Prefill.prompt_chunks * life.step.step_s, Prefill.prefill_s - life.step.prompt_s),
                 0.0,
             ),
             "The running steps, as often as there are any, less what its own step shares with a lone prefill.",

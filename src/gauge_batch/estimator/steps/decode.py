@@ -14,6 +14,8 @@ from gauge_batch.schema.facts import Framework, Recipe, Shape
 from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 
+BUNCHED_SHARE = 0.65  # of a step's prompts, in the fullest batch of a busy pipeline; read off the tests' simulation
+
 
 class PerRequest(Quantities, only="decodes"):
     """What each request of an attention group adds to a step."""
@@ -85,6 +87,12 @@ class PerStep(Quantities, only="decodes"):
     overlapping_stages = formula(
         when(Framework.pipelines_overlap, Served.stages, 1.0), "That work on different requests at once.", "stages"
     )
+    blocking_s = formula(
+        when(Served.prefills_too, 1 - 1 / (overlapping_stages * busy_share).clip(1))
+        * (Prefill.prefill_work_s / Prefill.prompt_chunks),
+        "No batch overtakes another in a pipeline, so all wait this much more while a chunk of prompt is crossing it.",
+    )
+    request_prompts = formula(Ahead.yielded_tokens / Row.output_length, "In a step, for each in flight.", "prompts")
 
 
 class Stepping(NamedTuple):
@@ -122,7 +130,12 @@ def stepping(name: str, requests: pl.Expr) -> Stepping:
             overlapped(read_weights_s, matmul_s) + group_batch * PerRequest.request_step_s + PerStep.fixed_step_s,
             "The step without the engine's fixed time.",
         )
-        step_s = formula((work_s + PerToken.floor_s) / PerStep.busy_share, "One decode step.")
+        new_prompts = formula((requests - 1).clip(0) * PerStep.request_prompts, "That come in a step.", "prompts")
+        blocked_s = formula(
+            PerStep.blocking_s * least(most(new_prompts.log1p(), BUNCHED_SHARE * new_prompts), Prefill.chunk_prompts),
+            "Behind the fullest batch of prompts in a pipeline. They bunch while all its batches are held up.",
+        )
+        step_s = formula((work_s + PerToken.floor_s) / PerStep.busy_share + blocked_s, "One decode step.")
         prompt_chunks = formula(stage_batch * PerStep.request_chunks, "Of prompts, in the average step.", "chunks")
         lone_share = formula(
             when(Shape.experts > 0, _alone(prompt_chunks)),

@@ -29,13 +29,16 @@ class Prefill(Quantities, only="decodes"):
     prefill_tokens = formula(
         (Served.prompt_tokens - Served.cached_tokens) * prefilled_prompts, "Those that the prefix cache lacks."
     )
+    prompt_chunks = formula(1.0, "Steps over which one prompt is prefilled.", "steps")
+    chunk_prompts = formula(1.0, "The most that one chunk holds, and at least one.", "prompts")
     prefill_read_s = formula(
         (
-            (Prefiller.dense_bytes + Prefiller.expert_bytes * touched_share(prefill_tokens)) * PerToken.read_factor
+            (Prefiller.dense_bytes + Prefiller.expert_bytes * touched_share(prefill_tokens / prompt_chunks))
+            * PerToken.read_factor
             + PerToken.head_bytes
         )
-        / Rate.bytes_per_s,
-        "Streaming the weights that a prefill touches.",
+        * (prompt_chunks / Rate.bytes_per_s),
+        "Streaming the weights that a prefill touches, once for each chunk.",
     )
     prefill_traffic_bytes = formula(
         prefill_tokens
@@ -69,7 +72,7 @@ class Prefill(Quantities, only="decodes"):
         "A prefill's products, traffic, attention and indexers, while every attention group has one.",
     )
     prefill_link_s = formula(
-        prefill_tokens * Prefiller.link_token_s + Prefiller.link_step_s, "A prefill's collectives."
+        prefill_tokens * Prefiller.link_token_s + prompt_chunks * Prefiller.link_step_s, "A prefill's collectives."
     )
     prefill_alone_s = formula(overlapped(prefill_read_s, prefill_compute_s), "Its reads and its products.")
     together_work_s = formula(prefill_alone_s + prefill_link_s, "A prefill in each group, without the fixed time.")
@@ -80,22 +83,25 @@ class Prefill(Quantities, only="decodes"):
     prefill_work_s = formula(
         overlapped(prefill_read_s, prefill_compute_s - lent_s) + prefill_link_s, "One prefill without its fixed time."
     )
-    prompt_chunks = formula(1.0, "Steps over which one prompt is prefilled.", "steps")
     prefill_launch_s = formula(
         Constant.prefill_launch_ms_per_layer
         / 1e3
         * (Shape.blocks + Constant.expert_launch_factor * Shape.expert_layers),
         "The host's time to launch a prefill, which runs without CUDA graphs. Routing to experts takes many kernels.",
     )
-    prefill_s = formula(overlapped(prefill_work_s + PerToken.floor_s, prefill_launch_s), "One prefill alone.")
+    prefill_s = formula(
+        overlapped(prefill_work_s + prompt_chunks * PerToken.floor_s, prefill_launch_s), "One prefill alone."
+    )
 
 
 class Chunked(Prefill, only="decodes engine"):
     prompt_chunks = redefine((Prefill.prefill_tokens / Defaults.chunk_tokens).ceil())
+    chunk_prompts = redefine(most(Defaults.chunk_tokens / Prefill.prefill_tokens, 1.0))
 
 
 def riding_saving_s(read_s: pl.Expr, matmul_s: pl.Expr) -> pl.Expr:
-    """What a lone prompt saves by riding along with such a decode step: the weights are read once for both."""
+    """What a lone prompt saves by riding along with such decode steps: the weights are read once for both."""
+    read_s, matmul_s = Prefill.prompt_chunks * read_s, Prefill.prompt_chunks * matmul_s
     apart = Prefill.prefill_alone_s + overlapped(read_s, matmul_s)
     together = overlapped(most(Prefill.prefill_read_s, read_s), Prefill.prefill_compute_s + matmul_s)
     return when(Framework.mixes_prefill, apart - together)

@@ -27,6 +27,7 @@ class Served(Quantities, only="decodes", prefix="served_"):
     element_bytes = varies("One element of its cache.")
     rank_head_parameters = formula(Shape.head_parameters / ranks, "One rank's part of the head.")
     prompt_tokens = formula(most(Row.sequence_length - Row.output_length, 1.0), "Of one request.")
+    prefills_too = flag(pl.lit(True), "Whether prompts pass through the GPUs that decode.")
     cached_tokens = formula(0.0, "Of those, in the prefix cache.")
     index_elements = formula(
         Shape.index_elements * most(1 / element_bytes, 1.0), "One token's index keys, no narrower than a byte."
@@ -38,6 +39,7 @@ class Worker(Served, only="decodes inference", prefix="served_"):
     stages = redefine(Row.pp)
     groups = redefine(Row.attention_dp)
     requests = redefine(most(Row.batch_size / Replica.sharing_workers, 1.0))
+    prefills_too = redefine(~Replica.is_split)
     cached_tokens = redefine(Cache.cached_tokens)
     dense_bytes = redefine(Weights.rank_dense_bytes)
     expert_bytes = redefine(Weights.rank_expert_bytes)

@@ -3,8 +3,9 @@
 import math
 
 from gauge_batch.estimator.memory.activations import Activations, Token
+from gauge_batch.estimator.memory.buffers import Buffers
 from gauge_batch.estimator.memory.state import Each, State, Trained
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.steps.links import MESH_PEERS, Link, ring
 from gauge_batch.estimator.steps.rates import Rate, attended_elements, longest_of, overlapped
 from gauge_batch.estimator.steps.throughput import Throughput
@@ -176,9 +177,7 @@ class Split(Quantities, only="training"):
     )
     tp_s = formula(tp_gathers * (hidden_bytes * TENSOR.gather_s_per_byte + TENSOR.latency_s), "Tensor parallelism.")
     cp_bytes = formula(
-        (2 + Micro.forward_passes)
-        * (Activations.micro_tokens * (Shape.kv_elements + Shape.sliding_kv_elements))
-        * (Format.compute_bytes / Rank.kv_shards * Rank.stage_share),
+        (2 + Micro.forward_passes) * Activations.stage_keys_bytes,
         "The ring passes keys and values forward, and those with their gradients backward.",
     )
     cp_hops = formula(layer_passes * (Row.cp - 1), "Steps round that ring.", "collectives")
@@ -221,6 +220,10 @@ class Split(Quantities, only="training"):
 
 
 DATA = ring("dp", State.shard_ranks, Row.tp, Split.congested_share)
+# An expert has fewer copies, which are further apart.
+EXPERT_DATA = ring(
+    "expert_dp", (State.shard_ranks * Row.tp / Rank.expert_shards).clip(1), Rank.expert_shards, Split.congested_share
+)
 
 
 class Step(Throughput, only="training"):
@@ -228,11 +231,15 @@ class Step(Throughput, only="training"):
 
     sent_gradients_bytes = formula(
         Trained.local_trained_parameters
-        * when(Token.gathers_half | Recipe.is_tuned, Format.compute_bytes, Each.gradient_element_bytes),
+        * when(
+            (Token.gathers_half & ~Framework.reduces_float32) | Recipe.is_tuned,
+            Format.compute_bytes,
+            Each.gradient_element_bytes,
+        ),
         "The gradients as they are reduced.",
     )
     sent_weights_bytes = formula(
-        State.whole_weights_bytes * least(Format.compute_bytes / Weights.stored_bytes, 1.0),
+        State.whole_weights_bytes * Buffers.gathered_share,
         "The weights as they are gathered.",
     )
     updated_bytes = formula(
@@ -240,7 +247,7 @@ class Step(Throughput, only="training"):
         "The weights that a step changes.",
     )
     reducing_passes = formula(
-        when(Row.pp > 1, 1.0, State.micro_batches), "In a step. A pipeline keeps its weights gathered throughout."
+        when(State.stays_whole, 1.0, State.micro_batches), "In a step, where gradients are sharded."
     )
     moved_bytes = formula(
         when(
@@ -261,8 +268,14 @@ class Step(Throughput, only="training"):
         when(State.offloads_weights, 2 * State.micro_batches * sent_weights_bytes),
         "Weights fetched from the host in a step.",
     )
+    moved_expert_share = formula(
+        when(Recipe.adapters & (State.stage < 3), 0.0, Rank.weight_share * Rank.rank_expert_parameters)
+        / Rank.local_parameters,
+        "Of what is moved, the experts' part.",
+    )
     dp_s = formula(
-        moved_bytes * DATA.gather_s_per_byte
+        moved_bytes
+        * ((1 - moved_expert_share) * DATA.gather_s_per_byte + moved_expert_share * EXPERT_DATA.gather_s_per_byte)
         + collectives * DATA.latency_s
         + streamed_bytes * State.shard_share / (Gpu.host_link_gbs * 1e9),
         "Data-parallel traffic, before any of it hides.",
