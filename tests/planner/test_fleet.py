@@ -207,6 +207,47 @@ def test_owned_gpus_cost_less_if_the_load_falls():
     assert shares == pytest.approx({-0.3: 0.7, 0.3: 1.3})
 
 
+def test_a_budget_is_tested_at_the_rate_of_an_offered_commitment():
+    """8 GPUs for 730 hours: $5,840 as committed, and $23,360 on demand."""
+    quotes = [offer(32), offer(8, "3y")]
+    assert lines(fleet([service(8)], quotes, budget_usd=6000, only_gpus="h100")) == [("3y", 1)]
+    for settings in ({"budget_usd": 5800}, {"budget_usd": 6000, "terms": "on_demand"}):
+        assert lines(fleet([service(8)], quotes, only_gpus="h100", **settings)) == []
+
+
+@pytest.mark.parametrize(("budget_usd", "warned"), [(10_000, True), (50_000, False)])
+def test_a_load_that_outgrows_the_budget_is_warned_of(budget_usd, warned):
+    """It starts at $5,840 a month, and grows nearly eightfold."""
+    found = planned([service(8, growth_per_year=1)], offers=[offer(1, gpus=1)], **PLAIN, budget_usd=budget_usd)
+    assert any("once the load has grown" in said for said in found.cautions) == warned
+
+
+@pytest.mark.parametrize(("runs", "warned"), [(1, False), (2, True)])
+def test_turns_that_take_more_than_the_month_are_warned_of(runs, warned):
+    rows = [RUN | {"id": name, "runs_per_month": runs, "time_share": "lab"} for name in "ab"]  # ten days each
+    found = planned(rows, offers=[offer(200_000, "purchase")], **PLAIN)
+    assert [said.split(":")[0] for said in found.cautions if "take turns" in said] == ["a, b"] * warned
+
+
+def test_alternatives_for_different_months_are_warned_of():
+    rows = [service(8, group="bot"), service(8, group="bot", start_month=13, end_month=24)]
+    assert any("its demand differs" in said for said in planned(rows, offers=[offer(16)], **PLAIN).cautions)
+
+
+def test_spares_are_counted_once_where_two_lines_could_hold_them():
+    rows = [service(10), RUN | {"end_month": 1, "gpu": "a100"}]
+    quotes = [offer(100_000, "purchase"), offer(1, "1y", gpus=None), offer(16, gpu="a100")]
+    found = fleet(rows, quotes, serving_spare_nodes=1).table().filter(gpu="h100-sxm-80gb", start_month=1)
+    assert found.height == 2 and (found["gpus"] - found["spare_gpus"]).sum() == 10
+
+
+def test_a_price_that_an_offer_overrules_is_warned_of():
+    def warnings(rent_usd):
+        return planned([CHAT], [{"gpu": "h100", "usd_per_hour": rent_usd}], offers=[offer(24)]).source.warnings
+
+    assert "gives way to your lowest offer, $3.00" in warnings(2)[0].message and warnings(3) == []
+
+
 def test_a_commitment_is_regretted_if_the_load_falls():
     trials = {(x.kind, x.change): x for x in fleet([service(100)], [offer(2, gpus=1), offer(1, "3y", gpus=1)]).trials}
     assert trials["load", -0.3].regret == pytest.approx(100 / 70 - 1) and not trials["load", -0.3].holds

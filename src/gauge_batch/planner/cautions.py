@@ -17,6 +17,7 @@ OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
 NAMES_SHOWN = 5
 TOLD_SAVING = 0.1
+_DEMAND = ("requests_per_s", "train_tokens", "runs_per_month", "start_month", "end_month", "growth_per_year")
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
 
 
@@ -26,14 +27,14 @@ def some(names: pl.Series) -> str:
 
 def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
     """Where the answer may not be to the question that the rows meant to ask."""
-    found, rows = [], jobs.join(given.select("scenario", "gpu", "requests_per_s", "train_tokens"), on="scenario")
+    found, rows = [], jobs.join(given.select("scenario", "gpu", *_DEMAND), on="scenario")
     if rows.filter("in_grid")["gpu"].drop_nulls().n_unique() > 1:
         found.append(
             "A scenario that names a GPU counts as run on that type alone. To compare types on the same scenarios, "
             "leave gpu blank and choose them with --gpu."
         )
     rows = rows.filter(~c.in_grid).sort("scenario")
-    demands = pl.struct("requests_per_s", "train_tokens").n_unique().over("job_key")
+    demands = pl.struct(_DEMAND).n_unique().over("job_key")
     if len(names := rows.filter("contends").filter(demands > 1, c.counted)["job_name"]):
         found.append(
             f"{some(names)}: the rows of a group are alternatives, so the cheapest counts though its demand differs."

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import catalogue, changed_prices, gpu_spellings
+from gauge_batch.catalog.gpus import PRICE_COLUMNS, catalogue, changed_prices, gpu_spellings
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.catalog.offers import chosen_offers, edited_prices, lowest_prices
@@ -194,7 +195,13 @@ def _with_offers(inputs: Inputs, facts: _Facts, given: Input) -> Inputs:
     inputs = replace(inputs, offers=offers, source=replace(source, list_prices=prices))
     if not own:
         return inputs
-    gpus = catalogue([*facts.overrides, *lowest_prices(offers.filter(origin="yours"))])
+    lowest = lowest_prices(offers.filter(origin="yours"))
+    gpus = catalogue([*facts.overrides, *lowest])
+    stated = {(row["gpu"], name): row[name] for row in facts.overrides for name in PRICE_COLUMNS if name in row}
+    for row, name in product(lowest, PRICE_COLUMNS):
+        if row[name] and stated.get((row["gpu"], name), row[name]) != row[name]:
+            said = f"your {name} for {row['gpu']} gives way to your lowest offer, ${row[name]:,.2f}; change that offer"
+            facts.notes.append(Problem("warning", said))
     source = replace(inputs.source, offer_rows=own.rows, problems=(*source.problems, *own.problems))
     return replace(inputs, gpus=gpus, source=source)
 

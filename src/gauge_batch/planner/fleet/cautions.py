@@ -7,10 +7,12 @@ from gauge_batch.planner.cautions import LICENCE, some
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.review import acquired, types
 from gauge_batch.planner.fleet.supply import OWNED
+from gauge_batch.planner.ranking.judging import Cost
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
 from gauge_batch.schema.offers import MARKET
 from gauge_batch.schema.outputs import FITS
+from gauge_batch.schema.quantity import names
 
 STATED_GAP = 0.001
 LONG_RUN_DAYS = 60
@@ -19,9 +21,9 @@ LONG_RUN_DAYS = 60
 def of_fleet(market: Market, fleet: Fleet) -> list[str]:
     settings, found = market.settings, []
 
-    def warn(names: pl.Series, sentence: str) -> None:
-        if len(names):
-            found.append(sentence.replace("{}", some(names.unique(maintain_order=True)), 1))
+    def warn(which: pl.Series, sentence: str) -> None:
+        if len(which):
+            found.append(sentence.replace("{}", some(which.unique(maintain_order=True)), 1))
 
     own = market.work.inputs.offers.filter(origin="yours")
     warn(
@@ -54,6 +56,14 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
         jobs.filter(c.job_key.is_in(fleet.ledger.paused_for.implode()))["job_name"],
         "{}: on shared GPUs, the deadline holds only if another job's run can be paused; if not, plan them apart.",
     )
+    warn(
+        jobs.filter(c.job_key.is_in(fleet.ledger.overbooked.implode()))["job_name"],
+        "{}: by their time_share they take turns, but their runs add up to more time than there is.",
+    )
+    if settings.budget_usd and not settings.buys:
+        grown = market.evaluate(jobs.filter(~c.trains, c.most_gpus > c.total_gpus), names(Cost.budget_use))
+        over = grown.filter(c.budget_use * c.most_gpus / c.total_gpus > 1)
+        warn(over["job_name"], "{}: within the budget in the first month, and over it once the load has grown.")
     warn(
         fleet.power.filter(c.racks.is_null())["gpu"],
         f"One server of {{}} needs more than a rack's {settings.rack_kw:g} kW.",

@@ -116,6 +116,7 @@ class Fleet:
         )
         has_host = c.job_key.is_in(ways.join(hosted, on="shape", how="semi")["job_key"].implode())
         is_offered = c.gpu_index.is_in(self.problem.offers["gpu_index"].implode())
+        within = "in the allowed terms" + " and within the budget" * bool(self.settings.budget_usd)
         reason = pl.coalesce(
             text(~c.passes, c.reason),
             text(c.start_month > self.settings.horizon_months, "it starts after the horizon"),
@@ -123,7 +124,7 @@ class Fleet:
             say("no offer has {} in one instance, or in whole nodes with the network to join them", c.needs),
             text(c.trains & is_offered, "no count of the offered GPUs finishes a run within its months"),
             text(c.cost.is_null(), c.reason),
-            say("it runs on {}, but on nothing that is offered in the allowed terms", c.gpu),
+            say(f"it runs on {{}}, but on nothing that is offered {within}", c.gpu),
         )
         return rows.with_columns(reason=reason, status=text(c.passes, "no offer", c.status))
 

@@ -113,6 +113,14 @@ class Ledger:
         pairs = sharing.join(sharing.select(*by, other=c.job_key, wait_days=c.work), on=by)
         return pairs.filter(c.other != c.job_key, c.wait_days + c.work > c.deadline_days)["job_key"].unique()
 
+    @property
+    def overbooked(self) -> pl.Series:
+        """The jobs that take turns on one GPU type, and whose runs would not fit one after another."""
+        by = ["turn", "gpu_index", "period"]
+        runs = self._active.filter(c.trains, c.offer == ON_CAPACITY, c.turn.is_not_null())
+        room_gpus = ((density() - 1e-9).ceil() * c.width).max().over(by)
+        return runs.filter((busy(c.grown) * c.width).sum().over(by) > room_gpus + 1e-6)["job_key"].unique()
+
     @cached_property
     def cash(self) -> pl.DataFrame:
         """For each line and month: its `instances` at the peak, those `billed` on average, and the money."""

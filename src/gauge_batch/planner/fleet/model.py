@@ -174,7 +174,9 @@ class Model:
             "gpu_index", "pool", "is_owned", reach=when(c.by_gpu, float("inf"), c.size)
         ).unique()
         keys = serves.select("gpu_index", "period").unique().join(pools, on="gpu_index")
-        spares = programme.variables(keys, ["pool", "period"], untidiness=when(c.is_owned, 1.5, 1.0))
+        # Pools that would do equally are taken in one order, or the spares would move from month to month.
+        order = 1 + 0.1 * c.reach.is_infinite() + 0.1 * c.pool / (c.pool.max() + 1)
+        spares = programme.variables(keys, ["pool", "period"], untidiness=when(c.is_owned, 1.5, order))
         own = serves.with_columns(spare=c.least_spare).filter(c.spare > 0)
         both = serves.join(uses, on="gpu_index", suffix="_of_use").filter(c.spare > c.least_spare)
         room = pl.concat(x.select(*key, "spare") for x in (own, both)).join(spares, on=["gpu_index", "period"])

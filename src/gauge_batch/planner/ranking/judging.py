@@ -9,7 +9,7 @@ from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import PerGpu
-from gauge_batch.schema.expressions import figure, joined, most, say, text, when
+from gauge_batch.schema.expressions import figure, joined, least, most, say, text, when
 from gauge_batch.schema.facts import SETTING, Price
 from gauge_batch.schema.offers import HOURS_PER_MONTH
 from gauge_batch.schema.outputs import TIGHT, Order, Size, Verdict
@@ -26,8 +26,10 @@ class Cost(Quantities):
     weighed_score = formula(Scored.score, "The score, with what the layout adds to a GPU's price.", "score")
     cost = formula(weighed_score * unit_price, "What the ranking minimises.", "cost")
     budgeted_usd = formula(
-        pl.coalesce(Size.run_usd, Size.usd_per_hour * HOURS_PER_MONTH),
-        "What the budget limits: a run's rent, or a month's.",
+        pl.coalesce(
+            Size.run_usd, least(Size.usd_per_hour, Size.total_gpus * Price.committed_usd_per_gpu_hour) * HOURS_PER_MONTH
+        ),
+        "What the budget limits: a run's rent, or a month's at the lowest rate that is offered.",
     )
     has_budget = flag(cast(pl.Expr, SETTING.budget_usd).is_not_null(), "Whether there is one.")
     budget_use = formula(budgeted_usd / SETTING.budget_usd, "That over the budget.")

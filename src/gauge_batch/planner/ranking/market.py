@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.planner.ranking.judging import Cost
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.frames import OPTIONS, PRICES, RANKING, collect
+from gauge_batch.schema.offers import COMMITTED_MONTHS
 from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.problems import InputError
 from gauge_batch.schema.quantity import names, names_in
@@ -22,11 +24,18 @@ from gauge_batch.workload.workload import Workload
 ONE_GPU_PREMIUM = 1.25  # a lone GPU that costs no more than this over the usual framework's best does the work
 
 
+def _with_commitments(inputs: Inputs) -> pl.DataFrame:
+    terms = [term for term in inputs.settings.allowed_terms if term in COMMITTED_MONTHS]
+    own = inputs.offers.filter(c.origin == "yours", c.term.is_in(terms), c.available.ne_missing(0))
+    lowest = own.group_by("gpu").agg(committed_usd_per_gpu_hour=(c.price_usd / c.gpus).min())
+    return inputs.gpus.join(lowest, on="gpu", how="left", maintain_order="left")
+
+
 class Market:
     def __init__(self, work: Workload) -> None:
         self.work, self.settings, self.graph = work, work.settings, work.graph()
         # The whole catalogue, with what each GPU costs to own.
-        self.gpus = self.derive(work.inputs.gpus, names_in(PerGpu))
+        self.gpus = self.derive(_with_commitments(work.inputs), names_in(PerGpu))
         self._facts = work.gpus.hstack(PRICES.of(self.gpus).drop("gpu_index"))
 
     def derive(self, rows: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:

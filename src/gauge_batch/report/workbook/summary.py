@@ -18,10 +18,10 @@ from gauge_batch.schema.expressions import c, joined, say, text
 
 SUMMARY_JOBS = 200
 PRINTED_TYPES = 12
-CURRENT = "The ranking matches the inputs."
+CURRENT = "The ranking matches the settings and prices. After any other edit, plan this workbook again."
 STALE = (
-    "STALE RANKING: an input has changed. The tables' costs are up to date; run gauge-batch plan on this workbook to "
-    "rank again."
+    "STALE RANKING: an input has changed. Costs follow the prices, and the settings that act at once; run gauge-batch "
+    "plan on this workbook for the rest."
 )
 _LABEL, _PROSE = 26, 48
 WIDTHS = (_LABEL, 9, 17, 11, 10, 12, 13, 21, _PROSE, _PROSE)  # the tables share their columns
