@@ -41,6 +41,7 @@ CASES = {
         "--disable-bias-linear --untie-embeddings-and-output-weights --vocab-size 32000 "
         "--max-position-embeddings 1024 --tensor-model-parallel-size 2 --pipeline-model-parallel-size 4 "
         "--context-parallel-size 2 --expert-model-parallel-size 8 --expert-tensor-parallel-size 1 "
+        "--moe-token-dispatcher-type alltoall "
         "--sequence-parallel --use-distributed-optimizer --overlap-grad-reduce --overlap-param-gather "
         "--micro-batch-size 2 --global-batch-size 48 --seq-length 1024 --bf16 --optimizer adam "
         "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1",

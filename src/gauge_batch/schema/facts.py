@@ -175,13 +175,16 @@ class Price(Quantities, origin="the price list"):
     """What a GPU costs. The search never sees these."""
 
     usd_per_gpu_hour = given("Rent of one GPU.")
-    committed_usd_per_gpu_hour = given("Your lowest offer for it with a commitment, in the allowed terms.")
     gpu_purchase_usd = given("Price of one GPU with its share of a host.")
     node_usd = given("Price of a whole node.")
     gpu_kw = given("Nameplate power of one GPU with its share of a host.")
     node_kw = given("Nameplate power of a whole node.")
     owned = given("GPUs of this kind that you own.", "GPUs")
     user_facts = given("Which of this GPU's figures are your own.", TEXT)
+
+
+class Offered(Quantities, origin="your offers"):
+    committed_usd_per_gpu_hour = given("The lowest rent of one GPU with a commitment, in the allowed terms.")
 
 
 class Framework(Quantities, origin="frameworks.toml"):

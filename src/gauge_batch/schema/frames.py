@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
-from gauge_batch.schema.facts import Gpu, Price
+from gauge_batch.schema.facts import Gpu, Offered, Price
 from gauge_batch.schema.outputs import Configuration, Figure, Job, Label, Line, Load, Order, Size, Trust, Verdict
 from gauge_batch.schema.quantity import DECLARED, FLAG, TEXT, names, names_in
 from gauge_batch.schema.scenario import FOLDED_NAMES, LAYOUT_NAMES, SCENARIO_COLUMNS, SEARCHED_NAMES, Pools, Row
@@ -101,7 +101,7 @@ SCENARIOS = Frame(
 )
 # From `catalog`: the two halves of a GPU.
 HARDWARE = Frame({"gpu_index": pl.UInt32, "gpu": pl.String} | _typed(names_in(Gpu)))
-PRICES = Frame({"gpu_index": pl.UInt32} | _typed(names_in(Price)))
+PRICES = Frame({"gpu_index": pl.UInt32} | _typed(names_in(Price, Offered)))
 # One way to run a scenario. `recipe` indexes the settled choices, the framework among them.
 PLACEMENTS = Frame(
     dict.fromkeys(("scenario", "recipe", "gpu_index"), pl.UInt32)

@@ -10,7 +10,7 @@ from gauge_batch.estimator.support.checks import Batch
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.schema.expressions import figure, joined, least, most, say, text, when
-from gauge_batch.schema.facts import SETTING, Price
+from gauge_batch.schema.facts import SETTING, Offered, Price
 from gauge_batch.schema.offers import HOURS_PER_MONTH
 from gauge_batch.schema.outputs import TIGHT, Order, Size, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, flag, formula, redefine, varies
@@ -27,7 +27,8 @@ class Cost(Quantities):
     cost = formula(weighed_score * unit_price, "What the ranking minimises.", "cost")
     budgeted_usd = formula(
         pl.coalesce(
-            Size.run_usd, least(Size.usd_per_hour, Size.total_gpus * Price.committed_usd_per_gpu_hour) * HOURS_PER_MONTH
+            Size.run_usd,
+            least(Size.usd_per_hour, Size.total_gpus * Offered.committed_usd_per_gpu_hour) * HOURS_PER_MONTH,
         ),
         "What the budget limits: a run's rent, or a month's at the lowest rate that is offered.",
     )
