@@ -2,7 +2,7 @@ import random
 
 import polars as pl
 import pytest
-from conftest import GIB, run
+from conftest import GIB, planned, run
 
 import gauge_batch
 
@@ -270,3 +270,30 @@ def test_an_interleaved_pipelines_last_stage_holds_more_beside_the_logits(estima
     plain, woven = estimate({"grad_accum": 1}, {"virtual_stages": 7, "grad_accum": 12}, **run | {"pp": 3})
     layers_bytes = 14 * 8192 * 2 * (3 * 14_336 + 4 * 3584)  # the least that 14 layers keep of a micro-batch
     assert woven["activations_bytes"] - plain["activations_bytes"] > (19 / 7 - 1) * layers_bytes
+
+
+def test_beside_a_prefix_cache_sglang_keeps_whole_windows_and_more_states(estimate):
+    def added_bytes(**row):
+        row |= {"gpu": "b300", "batch_size": 4, "sequence_length": 16_000, "max_batched_tokens": 1024}
+        rows = estimate({}, {"cached_prompt_share": 0.5}, **row)
+        return rows[1]["peak_allocated_bytes"] - rows[0]["peak_allocated_bytes"]
+
+    # Gemma 3 has 52 sliding layers of 16 heads of 128, with a window of 1,024.
+    past_window_bytes = (4 * (16_000 - 1024) - 1024) * 52 * 2 * 16 * 128 * 2
+    assert added_bytes(model="google/gemma-3-27b-it", framework="sglang") == pytest.approx(past_window_bytes, rel=0.01)
+    assert added_bytes(model="google/gemma-3-27b-it", framework="vllm") == 0
+    # Qwen3.5 has 48 recurrent layers of 48 heads of 128 × 128, in 32 bits.
+    state_bytes = 48 * 48 * 128 * 128 * 4
+    assert added_bytes(model="Qwen/Qwen3.5-27B", framework="sglang") == pytest.approx(4 * 4 * state_bytes, rel=0.1)
+
+
+def test_offload_needs_a_host_that_holds_it(estimate):
+    """70 billion parameters take over 1,100 GB for their master weights, moments and gradients."""
+    run = {"model": "llama-3.1-70b", "framework": "deepspeed", "optimizer": "adamw", "offload": "all"}
+    run |= {"checkpointing": "full"}
+    one, four, shared = estimate({"gpu": "gh200"}, {"gpu": "gh200", "gpus": 4}, {"gpu": "gb10", "gpus": 8}, **run)
+    assert (one["verdict"], four["verdict"], shared["verdict"]) == ("unsupported", "fits", "unsupported")
+    assert "480 GB" in one["reason"]
+    assert any("host memory for each GPU" in said for said in planned([run | {"gpu": "h100", "gpus": 1}]).cautions)
+    assert not any("host memory" in said for said in planned([run | {"gpu": "h100", "gpus": 16}]).cautions)
+    assert planned([run], only_gpus="gh200").picks["gpus"].item() > 2

@@ -76,3 +76,17 @@ def test_sharded_experts_pool_no_ports(estimate):
     """With ep 8 each expert has one copy in a node. Its weights travel twice in 16 bits, and its gradients in 32."""
     run = {"model": "Qwen/Qwen3-235B-A22B", "framework": "torchtitan", "gpus": 256, "ep": 8}
     assert estimate(**TRAIN | run)["step_time_ms"] > 1e3 * 227e9 / 8 * (2 * 2 + 4) * (31 / 32) / 50e9
+
+
+def test_offloaded_gradients_cross_to_the_host_and_back_in_each_micro_batch(estimate):
+    """16 GB each way over PCIe 4, which carries at most 32 GB/s."""
+    run = {"framework": "deepspeed", "gpu": "l40s", "gpus": 1, "zero": 2, "offload": "optimizer", "sequence_length": 64}
+    one, many = estimate({}, {"grad_accum": 11}, **TRAIN | run)
+    assert (many["step_time_ms"] - one["step_time_ms"]) / 10 > 1e3 * 2 * 16 / 32
+
+
+def test_a_reference_pass_gathers_sharded_weights_once_more(estimate):
+    """Short sequences on PCIe, so that the step is nearly all gathers."""
+    run = TRAIN | {"model": "llama-3.1-70b", "method": "lora", "gpu": "l40s", "sequence_length": 64}
+    plain, paired = estimate({}, {"objective": "dpo"}, **run)
+    assert paired["step_time_ms"] / plain["step_time_ms"] == pytest.approx(3 / 2, rel=0.05)

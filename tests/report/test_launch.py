@@ -161,3 +161,24 @@ def test_a_models_path_stays_one_word(tmp_path, folder, word):
     shutil.copytree(EXAMPLES / "models/own", tmp_path / folder)
     (line,) = launchers([{"model": f"{folder}/config.json", "gpu": "h100", "sequence_length": 512}])
     assert shlex.split(line)[:3] == ["vllm", "serve", word]
+
+
+@pytest.mark.parametrize(("row", "flags"), [
+    ({"model": "llama-3.1-8b"}, ""),
+    ({"model": "openai/gpt-oss-20b"}, "--disable-radix-cache"),
+    ({"model": "Qwen/Qwen3.5-27B"}, "--disable-radix-cache"),
+    ({"model": "google/gemma-3-27b-it"}, "--disable-radix-cache --attention-backend flashinfer"),
+    ({"model": "google/gemma-3-27b-it", "cached_prompt_share": 0.5}, "--disable-hybrid-swa-memory"),
+    ({"model": "Qwen/Qwen3.5-27B", "cached_prompt_share": 0.5}, "--max-mamba-cache-size 20"),
+])  # fmt: skip
+def test_sglang_is_told_to_size_its_pools_as_they_were_estimated(row, flags):
+    (line,) = launchers([row | {"framework": "sglang", "gpu": "h200", "gpus": 1, "batch_size": 4}])
+    assert " ".join(line.partition("--mem-fraction-static")[2].partition("#")[0].split()[1:]) == flags
+
+
+def test_grpo_and_recurrent_layers_name_what_their_estimates_rest_on():
+    run = TRAIN | {"gpu": "h200", "gpus": 1, "method": "lora", "batch_size": 1}
+    grpo, hybrid = launchers([run | {"objective": "grpo"}, run | {"model": "Qwen/Qwen3.5-27B"}])
+    # 0.9 of the device, less 2.5 GB of weights in 150.
+    assert "gpu_memory_utilization of 0.88 and a longest sequence of 1024" in grpo
+    assert "flash-linear-attention" in hybrid and "flash-linear-attention" not in grpo

@@ -9,7 +9,7 @@ from gauge_batch.estimator.support.checks import TrainingCaveats
 from gauge_batch.estimator.support.serving import SUSPECT_FACTOR, ServingCaveats
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
-from gauge_batch.schema.outputs import FITS
+from gauge_batch.schema.outputs import FITS, Figure
 from gauge_batch.schema.quantity import names as quantities
 from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
 
@@ -59,6 +59,21 @@ def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> lis
     if not len(named := swollen.filter(TrainingCaveats.swells_batch.cast(pl.Boolean))["job_name"]):
         return []
     return [f"{some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
+
+
+def of_hosts(market: Market, ranking: pl.DataFrame) -> list[str]:
+    offloading = market.work.given.filter(c.offload != "none").select("scenario", "id")
+    if offloading.is_empty():
+        return []
+    first = ranking.filter(rank=1).join(offloading, on="scenario").sort("scenario")
+    strained = market.evaluate(first, quantities(TrainingCaveats.strains_host, Figure.host_memory_bytes))
+    strained = strained.filter(TrainingCaveats.strains_host.cast(pl.Boolean)).unique(
+        "id", keep="first", maintain_order=True
+    )
+    named = strained.select(say("{} ({} GiB)", c.id, (c.host_memory_bytes / 2**30).round())).to_series()
+    return [f"{some(named)}: offload takes this much host memory for each GPU; check that the server has it."] * bool(
+        len(named)
+    )
 
 
 def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:

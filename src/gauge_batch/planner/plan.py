@@ -10,7 +10,7 @@ import polars as pl
 from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions, of_batches, of_the_rows, of_throughputs, of_withheld
+from gauge_batch.planner.cautions import cautions, of_batches, of_hosts, of_the_rows, of_throughputs, of_withheld
 from gauge_batch.planner.fleet.cautions import of_fleet
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.problem import problem
@@ -181,6 +181,7 @@ class Plan:
         return [
             *of_the_rows(self.market.work.given, self.ranking, self.jobs),
             *of_batches(self.market, self.ranking, self.jobs),
+            *of_hosts(self.market, self.ranking),
             *of_throughputs(self.market, self.ranking),
             *of_withheld(self.market, self._withheld, self.ranking, self.jobs),
             *([] if self._runs is None else doubts(self._runs)),

@@ -163,13 +163,26 @@ class Engine(Device, Weights, only="inference engine"):
         "What one request has to itself, in whole blocks.",
     )
     paged_tokens = formula(own_tokens * Replica.group_requests + Cache.shared_tokens, "One group's batch.")
+    keeps_windows = flag(
+        Framework.prefix_keeps_windows & (Cache.cached_tokens > 0) & (Shape.index_elements == 0),
+        "Whether sliding layers keep every token. Compressed attention has pools of its own.",
+    )
+    window_tokens = formula(
+        when(keeps_windows, own_tokens + Cache.shared_tokens, Shape.window + Framework.block_tokens),
+        "The most that a sliding layer holds of one request.",
+    )
+    request_state_bytes = formula(
+        Cache.wide_state_bytes
+        * (1 + when(Cache.cached_tokens > 0, (Framework.prefix_state_slots - 1) / (1 + Draft.ahead_tokens))),
+        "One request's recurrent state, with the copies that a prefix cache takes.",
+    )
     windowed_tokens = formula(
-        least(paged_tokens, (Shape.window + Framework.block_tokens) * Replica.group_requests + Defaults.chunk_tokens),
+        least(paged_tokens, window_tokens * Replica.group_requests + Defaults.chunk_tokens),
         "What sliding layers hold of the batch, with one chunk in prefill.",
     )
     batch_cache_bytes = formula(
         (paged_tokens * Cache.growing_elements + windowed_tokens * Cache.windowed_elements) * Cache.kv_scale_bytes
-        + Replica.group_requests * Cache.wide_state_bytes,
+        + Replica.group_requests * request_state_bytes,
         "What a full batch takes of the pool.",
     )
     transient_bytes = redefine(batch_cache_bytes + activations_bytes + graph_bytes)
@@ -205,7 +218,7 @@ class Engine(Device, Weights, only="inference engine"):
         when(
             Cache.token_cache_bytes > 0,
             (
-                (pool_bytes - Replica.group_requests * Cache.wide_state_bytes).clip(0)
+                (pool_bytes - Replica.group_requests * request_state_bytes).clip(0)
                 / Cache.token_cache_bytes
                 / Framework.block_tokens
             ).floor()
@@ -222,10 +235,10 @@ class Holds(Quantities, only="inference engine"):
     request_cache_bytes = formula(
         (
             Engine.own_tokens * Cache.growing_elements
-            + least(Engine.own_tokens, Shape.window + Framework.block_tokens) * Cache.windowed_elements
+            + least(Engine.own_tokens, Engine.window_tokens) * Cache.windowed_elements
         )
         * Cache.kv_scale_bytes
-        + Cache.wide_state_bytes,
+        + Engine.request_state_bytes,
         "What one more request takes of the pool.",
     )
     free_pool_bytes = formula(

@@ -249,6 +249,7 @@ class Step(Throughput, only="training"):
     reducing_passes = formula(
         when(State.stays_whole, 1.0, State.micro_batches), "In a step, where gradients are sharded."
     )
+    weight_passes = formula(2 + Micro.reference_passes, "For which sharded weights are fetched, in a micro-batch.")
     moved_bytes = formula(
         when(
             State.stage < 2,
@@ -256,7 +257,7 @@ class Step(Throughput, only="training"):
             reducing_passes
             * (
                 sent_gradients_bytes
-                + when(State.stage == 3, 2 * sent_weights_bytes, least(sent_weights_bytes, updated_bytes))
+                + when(State.stage == 3, weight_passes * sent_weights_bytes, least(sent_weights_bytes, updated_bytes))
             ),
         ),
         "Gathered or scattered among the data-parallel GPUs in a step.",
@@ -265,7 +266,7 @@ class Step(Throughput, only="training"):
         Rank.stage_layers * when(State.stage < 2, 2.0, 3 * reducing_passes), "That move them.", "collectives"
     )
     streamed_bytes = formula(
-        when(State.offloads_weights, 2 * State.micro_batches * sent_weights_bytes),
+        when(State.offloads_weights, weight_passes * State.micro_batches * sent_weights_bytes),
         "Weights fetched from the host in a step.",
     )
     moved_expert_share = formula(
@@ -302,12 +303,17 @@ class Step(Throughput, only="training"):
         ),
         "The optimizer's step.",
     )
+    accumulating_s = formula(
+        when(State.offloads_optimizer & (State.stage >= 2), 2 * (State.micro_batches - 1))
+        * (State.stepped_parameters * Each.trained_bytes / (Gpu.host_link_gbs * 1e9)),
+        "Gradients that wait on the host come back and go out again with each further micro-batch.",
+    )
     passes_s = formula(
         (Split.slots * (Split.least_micro_s + Split.pp_s) + exposed_s) * (1 + Constant.straggling * Row.gpus.log(2)),
         "A step up to the optimizer. It waits for the slowest GPU.",
     )
     rollout_s = formula(0.0, "Generating the step's completions.")
-    step_s = formula(passes_s + optimizer_s + rollout_s, "One optimizer step.")
+    step_s = formula(passes_s + accumulating_s + optimizer_s + rollout_s, "One optimizer step.")
     step_tokens = formula(Activations.rank_tokens * State.micro_batches / Row.pp, "Consumed in a step, for each GPU.")
     estimated_tokens_per_s_per_gpu = redefine(step_tokens / (step_s * Yours.time_factor))
     step_time_ms = redefine(1e3 * step_tokens / Figure.tokens_per_s_per_gpu)
@@ -326,7 +332,7 @@ class Step(Throughput, only="training"):
         longest_of(
             compute=Split.slots * Micro.arithmetic_s,
             bandwidth=Split.slots * Micro.traffic_s + optimizer_s + rollout_s,
-            communication=Split.slots * (Split.group_s + Split.pp_s) + exposed_s,
+            communication=Split.slots * (Split.group_s + Split.pp_s) + exposed_s + accumulating_s,
             overhead=Split.slots * (Micro.compute_s - Micro.arithmetic_s - Micro.traffic_s),
         )
     )

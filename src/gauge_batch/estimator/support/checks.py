@@ -7,8 +7,10 @@ from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.formats import Native
+from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import figure, least, say, when
 from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Rules, Shape
+from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
 from gauge_batch.schema.scenario import Row
 
@@ -17,6 +19,7 @@ LEAST_EXPERT_GROUP = 32  # engines narrow the experts' groups as far as this, to
 VOCAB_PADDING = 64
 LARGEST_USUAL_BATCH_TOKENS = 2**24  # that of Llama 3.1 405B
 FEWEST_STEPS = 100
+USUAL_HOST_GIB = 256  # for each GPU; instances.csv has more for few of them
 
 
 def rule(broken: pl.Expr, meaning: str, sentence: str, *values: pl.Expr) -> pl.Expr:
@@ -47,6 +50,12 @@ class Scaled(Quantities):
 
 class Batch(Quantities, only="training"):
     global_tokens = formula(Activations.micro_tokens * State.micro_batches * Rank.dp, "In one optimizer step.")
+
+
+class Host(Quantities, only="training"):
+    least_host_bytes = formula(
+        Figure.host_memory_bytes / Constant.host_pinning_factor, "What offload takes, with no room for pinned copies."
+    )
 
 
 # fmt: off
@@ -171,6 +180,11 @@ class TrainingCaveats(Quantities, only="training"):
         "The nodes cannot each run as many processes.",
         "{} GPUs do not split evenly over nodes of {}, so give the last node a lower --nproc-per-node",
         Row.gpus, Gpu.gpus_per_node)
+    strains_host = rule(
+        Figure.host_memory_bytes > pl.coalesce(Gpu.fixed_host_gb * 1e9, USUAL_HOST_GIB * 2**30),
+        "Offload takes more host memory than is usual.",
+        "offload takes {} GiB of host memory for each GPU, which its server may not have",
+        (Figure.host_memory_bytes / 2**30).round())
     swells_batch = rule(
         Row.global_batch_size.is_null() & (Rank.dp > 1)
         & (Batch.global_tokens > least(LARGEST_USUAL_BATCH_TOKENS, Row.train_tokens / FEWEST_STEPS)),

@@ -7,6 +7,7 @@ from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.estimator.support.checks import (
     Caveats,
     DeviceChecks,
+    Host,
     LayoutChecks,
     ScenarioChecks,
     ServingChecks,
@@ -135,6 +136,9 @@ class TrainedLayout(Quantities, only="training"):
     uneven_rounds = rule((Row.virtual_stages > 1) & (State.micro_batches % Row.pp != 0),
                          "An interleaved schedule takes micro-batches in rounds.",
                          "virtual_stages={} needs a grad_accum that is a multiple of pp={}", Row.virtual_stages, Row.pp)
+    lacks_host = rule(Host.least_host_bytes > Gpu.fixed_host_gb * 1e9, "The host that is built in is too small.",
+                      "offload takes {} GB of host memory for each GPU, and {} has {} GB beside its own",
+                      (Host.least_host_bytes / 1e9).round(), Row.gpu, Gpu.fixed_host_gb)
     uneven_context = rule((Row.cp > 1) & (Row.sequence_length % (2 * Row.cp) != 0),
                           "The sequence does not split into two chunks a rank.",
                           "cp={} needs a sequence_length that is a multiple of twice that", Row.cp)

@@ -4,7 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.cache import Cache
-from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.engine import Defaults, Engine
 from gauge_batch.estimator.memory.extras import Adapters, Draft
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
@@ -67,7 +67,8 @@ _LAUNCHED = (
         Shape.layers, Shape.hidden, Shape.heads, Shape.kv_heads, Shape.head_width, Shape.vocab, Shape.gated, Shape.tied,
         Shape.dense_width, Shape.experts, Shape.experts_per_token, Shape.expert_width, Shape.checkpoint_format,
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
-        Cache.cached_tokens,
+        Cache.cached_tokens, Shape.sliding_kv_elements, Engine.keeps_windows, Framework.prefix_state_slots,
+        Gpu.generation, Gpu.capacity_bytes, Room.engine_room_bytes,
     ),
     "family", "traits",
 )  # fmt: skip
