@@ -57,8 +57,8 @@ class Plan:
     def conclude(self) -> None:
         """Works out all that the reports show, in two lanes, since the solver and much of Polars use one core."""
         tasks: list[Callable[[], object]] = [
-            lambda: (self.fleet and (self.fleet.challengers, self.fleet.trials), self.grid, self.cautions),
-            lambda: (self.picks, self.advice, self.curves, self.measured),
+            lambda: (self.fleet and (self.fleet.challengers, self.fleet.trials), self._of_fleet, self._of_rows),
+            lambda: (self.picks, self.grid, self._of_grid, self.advice, self.curves, self.measured),
             lambda: self.contenders,
             lambda: self.first_options,
         ]
@@ -196,11 +196,18 @@ class Plan:
         return self._of_rows + self._of_winners(self.ranking)
 
     @cached_property
+    def _of_fleet(self) -> list[str]:
+        return of_fleet(self.market, self.fleet) if self.fleet else []
+
+    @cached_property
+    def _of_grid(self) -> list[str]:
+        if not self.jobs["in_grid"].any():
+            return []
+        winners = self.ranking.filter(rank=1).join(self.jobs.filter("in_grid"), on="scenario", how="semi")
+        named = filter(None, [self.grid.top, *(rung.row for rung in self.grid.landmarks)])
+        rungs = [row["gpu_index"] for row in named]
+        return of_the_top(self.market, self._priced, self.grid) + self._of_winners(winners, rungs)
+
+    @property
     def cautions(self) -> list[str]:
-        found = self._of_rows + (of_fleet(self.market, self.fleet) if self.fleet else [])
-        if self.jobs["in_grid"].any():
-            winners = self.ranking.filter(rank=1).join(self.jobs.filter("in_grid"), on="scenario", how="semi")
-            named = filter(None, [self.grid.top, *(rung.row for rung in self.grid.landmarks)])
-            found += of_the_top(self.market, self._priced, self.grid)
-            found += self._of_winners(winners, [row["gpu_index"] for row in named])
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(self._of_rows + self._of_fleet + self._of_grid))
