@@ -110,8 +110,9 @@ class Ledger:
         lanes = self._peaks.filter("trains").group_by(by).agg(lane_gpus=(c.value * c.width).sum())
         runs = self._active.filter(c.trains, c.offer == ON_CAPACITY, c.turn.is_null()).join(lanes, on=by)
         sharing = runs.filter(((density() - 1e-9).ceil() * c.width).sum().over(by) > c.lane_gpus + 1e-3)
-        pairs = sharing.join(sharing.select(*by, other=c.job_key, wait_days=c.work), on=by)
-        return pairs.filter(c.other != c.job_key, c.wait_days + c.work > c.deadline_days)["job_key"].unique()
+        longest = sharing.sort(-c.work, "job_key")
+        wait_days = when(c.job_key == c.job_key.first(), c.work.shift(-1), c.work.first()).over(by)
+        return longest.filter(wait_days + c.work > c.deadline_days)["job_key"].unique()
 
     @property
     def overbooked(self) -> pl.Series:
