@@ -66,14 +66,12 @@ def of_hosts(market: Market, ranking: pl.DataFrame) -> list[str]:
     if offloading.is_empty():
         return []
     first = ranking.filter(rank=1).join(offloading, on="scenario").sort("scenario")
-    strained = market.evaluate(first, quantities(TrainingCaveats.strains_host, Figure.host_memory_bytes))
-    strained = strained.filter(TrainingCaveats.strains_host.cast(pl.Boolean)).unique(
-        "id", keep="first", maintain_order=True
-    )
+    hosts = market.evaluate(first, quantities(TrainingCaveats.strains_host, Figure.host_memory_bytes))
+    strained = hosts.filter(TrainingCaveats.strains_host.cast(pl.Boolean)).filter(c.id.is_first_distinct())
+    if strained.is_empty():
+        return []
     named = strained.select(say("{} ({} GiB)", c.id, (c.host_memory_bytes / 2**30).round())).to_series()
-    return [f"{some(named)}: offload takes this much host memory for each GPU; check that the server has it."] * bool(
-        len(named)
-    )
+    return [f"{some(named)}: offload takes this much host memory for each GPU; check that the server has it."]
 
 
 def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from gauge_batch.planner.fleet.fleet import Fleet
-from gauge_batch.planner.grid.ladder import Rung
+from gauge_batch.planner.grid.ladder import Rung, configuration
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import carried, fleet, words
 from gauge_batch.report.labels import Namer
-from gauge_batch.report.words import Row, usd
+from gauge_batch.report.words import usd
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.settings import RANK_BY
 from gauge_batch.schema.source import Source
@@ -32,10 +32,6 @@ def conclusion(plan: Plan) -> list[str]:
         which = f"the {count:,} jobs" if (count := plan.job_picks.height) > 1 else "the job"
         jobs[0] = f"For {which} with a demand, {jobs[0][0].lower()}{jobs[0][1:]}"
     return [grid[0], *jobs]
-
-
-def configuration(row: Row) -> str:
-    return f"{row['gpus']:,.0f} × {row['gpu']}"
 
 
 def _prices(rent_usd_per_hour: float | None, purchase_usd: float | None) -> str:

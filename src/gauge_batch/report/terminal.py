@@ -5,6 +5,7 @@ import textwrap
 import polars as pl
 
 from gauge_batch.planner.fleet.fleet import Fleet
+from gauge_batch.planner.grid.ladder import configuration
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import answer, carried, measured, words
 from gauge_batch.report.benchmark import benchmarks
@@ -164,7 +165,7 @@ def _configurations(table: pl.DataFrame) -> str:
     rows = (
         (
             words.whole(row["rank"]),
-            answer.configuration(row),
+            configuration(row),
             words.whole(row["nodes"]),
             f"{row['scenarios']:,} of {row['grid_scenarios']:,}",
             words.whole(row["tight_scenarios"]),

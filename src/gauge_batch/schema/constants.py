@@ -113,6 +113,7 @@ class Constant(Quantities, origin="constants.toml"):
     pipeline_busy_share = given(
         "Share of the time that a serving pipeline's stages work, since they seldom have equal shares."
     )
+    pipeline_bunched_share = given("Of the prompts that come in a step, those in a busy pipeline's fullest batch.")
     untimed_factor = given(
         "Widens the bands of offload, DPO, GRPO, an assumed acceptance, and serving over stages, pools or nodes."
     )

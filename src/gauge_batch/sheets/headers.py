@@ -42,6 +42,7 @@ class Headers:
         self.spellings = {squash(word): c.name for c in columns.values() for word in c.aliases}
         self.spellings |= {squash(name): name for name in columns}
         self.borrowed = {squash(word): c.name for c in columns.values() for word in c.borrowed}
+        self._names = self.borrowed | self.spellings
         self._rates = [c for c in columns.values() if "/" in c.measure and c.measure.startswith(("req", "run", "usd"))]
         self._known: dict[str, Meaning | None] = {}
 
@@ -60,19 +61,18 @@ class Headers:
         if name := self._qualified(bare, bracket):
             return Meaning(name, is_sure=False)
         for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
-            if name := self.spellings.get(key) or self.borrowed.get(key):
+            if name := self._names.get(key):
                 return Meaning(name, unit, key in self.spellings)
         return None
 
     def _qualified(self, bare: str, bracket: str) -> str | None:
         """Another column than its words outside the brackets name, as in `Precision (KV cache)`."""
-        known = {} if squash(bracket) in ("", "mixed", "total") else self.borrowed | self.spellings
-        if not (plain := known.get(squash(bare))):
+        if squash(bracket) in ("", "mixed", "total") or not (plain := self._names.get(squash(bare))):
             return None
-        half = known.get(squash(bracket))
+        half = self._names.get(squash(bracket))
         if plain == "sequence_length" and half in _TYPICAL:
             return half
-        both = (known.get(squash(f"{bracket} {word}")) for word in (bare, plain))
+        both = (self._names.get(squash(f"{bracket} {word}")) for word in (bare, plain))
         return next((name for name in both if name and name != plain), None)
 
     def _pieced(self, header: str) -> Meaning | None:
@@ -84,7 +84,7 @@ class Headers:
         for text in dict.fromkeys((header, _LEADS.sub("", header), _PERIOD.sub(r"\2 (\1)", header))):
             for word in reversed(list(_WORD.finditer(BRACKETS.sub(lambda found: " " * len(found[0]), text)))):
                 key, rest = squash(text[: word.end()]), text[word.end() :].strip(" _,:-")
-                name = self.spellings.get(key) or self.borrowed.get(key)
+                name = self._names.get(key)
                 if name and word[0].isalnum() and self.columns[name].measure and header_unit(self.columns[name], rest):
                     return Meaning(name, rest, False)
         for column in self._rates:

@@ -7,8 +7,10 @@ from gauge_batch.schema.offers import CURRENCY_WORDS
 from gauge_batch.schema.problems import CellError
 
 ANY_DOLLAR = "$"
+_SIGNS = CURRENCY_WORDS | dict.fromkeys(("$", "dollar", "dollars"), ANY_DOLLAR)
 _NEAR_A_DOLLAR = ("EUR", "GBP", "CHF")
-MOST_USD_PER_UNIT = {True: 1.2, False: 5}  # for the other currencies that we know, and for any at all
+MOST_KNOWN_USD = 1.2  # for one unit of the other currencies that we know
+MOST_USD = 5  # for one unit of any at all
 _RATE = re.compile(r"(?:1 ?)?([A-Za-z]{3}|[€£₹])(?:/?USD)?\s*[:=]?\s*\$?(\d+(?:[.,]\d+)?)(?: ?USD\b)?", re.IGNORECASE)
 
 
@@ -22,8 +24,7 @@ def currency_code(text: str) -> str:
 def _named(text: str) -> list[str]:
     """The codes, and `ANY_DOLLAR` for a word or a sign that does not say whose."""
     words = re.findall(r"(?:us|c|a)?\$|[€£₹]|[a-z]+", text.casefold())
-    known = CURRENCY_WORDS | dict.fromkeys(("$", "dollar", "dollars"), ANY_DOLLAR)
-    return list(filter(None, (known.get(word) or known.get(word.removeprefix("k")) for word in words)))
+    return list(filter(None, (_SIGNS.get(word) or _SIGNS.get(word.removeprefix("k")) for word in words)))
 
 
 def sign_in(*texts: str) -> str | None:
@@ -47,7 +48,7 @@ def standard_rates(text: str) -> str:
         rate = float(digits.replace(",", "."))
         if not rate or rates.setdefault(code := currency_code(name), rate) != rate or (code == "USD" and rate != 1):
             raise CellError(f"gives {name} a rate that cannot be right")
-        if code not in _NEAR_A_DOLLAR and rate > MOST_USD_PER_UNIT[code in CURRENCY_WORDS.values()]:
+        if code not in _NEAR_A_DOLLAR and rate > (MOST_KNOWN_USD if code in CURRENCY_WORDS.values() else MOST_USD):
             raise CellError(f"makes one {code} worth ${rate:g}; for {rate:g} to the dollar, write {1 / rate:.4g}")
     if _RATE.sub("", text).strip(" ,;\n"):
         raise CellError("is not a list of dollars for one unit, such as EUR 1.08, GBP 1.27")

@@ -148,9 +148,10 @@ def _changed(table: Table, text: str) -> Iterator[str]:
 def _changes_price(table: Table, name: str, text: str) -> bool:
     """By its currency, or by what it is for."""
     price, header = OFFER_COLUMNS["price"], table.headers[name]
-    named = {currency_in(each) for each in (header, *table.frame[name].drop_nulls().head(MOST_TEXTS))}
-    if currency_in(text) not in (None, "USD", *named) and "currency" not in table.positions:
-        return True
+    if (code := currency_in(text)) not in (None, "USD") and "currency" not in table.positions:
+        typed = header, *table.frame[name].drop_nulls().head(MOST_TEXTS)
+        if code not in map(currency_in, typed):
+            return True
     if not (unit := parse_unit(price, text)):
         return False
     stated = parse_unit(price, table.units[name])

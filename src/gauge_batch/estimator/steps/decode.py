@@ -14,8 +14,6 @@ from gauge_batch.schema.facts import Framework, Recipe, Shape
 from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 
-BUNCHED_SHARE = 0.65  # of a step's prompts, in the fullest batch of a busy pipeline; read off the tests' simulation
-
 
 class PerRequest(Quantities, only="decodes"):
     """What each request of an attention group adds to a step."""
@@ -79,11 +77,8 @@ class PerStep(Quantities, only="decodes"):
     head_token_s = formula(Served.rank_head_parameters * PerToken.parameter_s, "One token against the head.")
     busy_share = formula(when(Served.stages > 1, Constant.pipeline_busy_share, 1.0), "Of the time, that a stage works.")
     fixed_step_s = formula(PerToken.link_step_s + Ahead.drafting_fixed_s, "Collectives' latency, and drafting.")
-    request_chunks = formula(
-        Prefill.prompt_chunks * Ahead.yielded_tokens / Row.output_length,
-        "Of prompts in a step, for each request in flight.",
-        "chunks",
-    )
+    request_prompts = formula(Ahead.yielded_tokens / Row.output_length, "In a step, for each in flight.", "prompts")
+    request_chunks = formula(Prefill.prompt_chunks * request_prompts, "The chunks of those.", "chunks")
     overlapping_stages = formula(
         when(Framework.pipelines_overlap, Served.stages, 1.0), "That work on different requests at once.", "stages"
     )
@@ -92,7 +87,6 @@ class PerStep(Quantities, only="decodes"):
         * (Prefill.prefill_work_s / Prefill.prompt_chunks),
         "No batch overtakes another in a pipeline, so all wait this much more while a chunk of prompt is crossing it.",
     )
-    request_prompts = formula(Ahead.yielded_tokens / Row.output_length, "In a step, for each in flight.", "prompts")
 
 
 class Stepping(NamedTuple):
@@ -132,7 +126,8 @@ def stepping(name: str, requests: pl.Expr) -> Stepping:
         )
         new_prompts = formula((requests - 1).clip(0) * PerStep.request_prompts, "That come in a step.", "prompts")
         blocked_s = formula(
-            PerStep.blocking_s * least(most(new_prompts.log1p(), BUNCHED_SHARE * new_prompts), Prefill.chunk_prompts),
+            PerStep.blocking_s
+            * least(most(new_prompts.log1p(), Constant.pipeline_bunched_share * new_prompts), Prefill.chunk_prompts),
             "Behind the fullest batch of prompts in a pipeline. They bunch while all its batches are held up.",
         )
         step_s = formula((work_s + PerToken.floor_s) / PerStep.busy_share + blocked_s, "One decode step.")

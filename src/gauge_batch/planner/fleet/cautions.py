@@ -48,9 +48,8 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
     warn(
         lines.filter(term="spot")["gpu"], "Spot {} can be taken away at any time, and the cost allows nothing for that."
     )
-    for gpu, months in (
-        fleet.ledger.unspared.join(market.gpus, on="gpu_index").select("gpu", "months").sort("gpu").rows()
-    ):
+    unspared = fleet.ledger.unspared.join(market.gpus, on="gpu_index").sort("gpu")
+    for gpu, months in unspared.select("gpu", "months").rows():
         found.append(f"In {months} month{'s' * (months > 1)} there is no room for a spare node among your {gpu}.")
     warn(
         jobs.filter(c.job_key.is_in(fleet.ledger.paused_for.implode()))["job_name"],

@@ -58,6 +58,11 @@ def density(grown: pl.Expr = c.grown) -> pl.Expr:
     return most(busy(grown), least(c.work / c.deadline_days, 1.0))
 
 
+def own_lanes() -> pl.Expr:
+    """That a job's runs would take if they shared none."""
+    return (density() - 1e-9).ceil()
+
+
 def choices(ways: pl.DataFrame, offers: pl.DataFrame, settings: Settings) -> Choices:
     offers = undominated(offers.join(ways, on="gpu_index", how="semi"))
     shapes = ways.select("shape", *SHAPE).unique()

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from gauge_batch.planner.fleet.choices import ON_CAPACITY, busy, density, replicas
+from gauge_batch.planner.fleet.choices import ON_CAPACITY, busy, density, own_lanes, replicas
 from gauge_batch.planner.fleet.model import Solution
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
 from gauge_batch.planner.fleet.timeline import DAYS_PER_MONTH, discount
@@ -101,7 +101,7 @@ class Ledger:
     def unspared(self) -> pl.DataFrame:
         """The owned types that serve with no room for a spare, and in how many `months`."""
         months = self._owned.filter("unspared").join(self._months, on="period")
-        return months.group_by("gpu_index").agg(months=pl.len()).sort("gpu_index")
+        return months.group_by("gpu_index").agg(months=pl.len())
 
     @property
     def paused_for(self) -> pl.Series:
@@ -109,7 +109,7 @@ class Ledger:
         by = ["gpu_index", "period"]
         lanes = self._peaks.filter("trains").group_by(by).agg(lane_gpus=(c.value * c.width).sum())
         runs = self._active.filter(c.trains, c.offer == ON_CAPACITY, c.turn.is_null()).join(lanes, on=by)
-        sharing = runs.filter(((density() - 1e-9).ceil() * c.width).sum().over(by) > c.lane_gpus + 1e-3)
+        sharing = runs.filter((own_lanes() * c.width).sum().over(by) > c.lane_gpus + 1e-3)
         longest = sharing.sort(-c.work, "job_key")
         wait_days = when(c.job_key == c.job_key.first(), c.work.shift(-1), c.work.first()).over(by)
         return longest.filter(wait_days + c.work > c.deadline_days)["job_key"].unique()
@@ -119,7 +119,7 @@ class Ledger:
         """The jobs that take turns on one GPU type, and whose runs would not fit one after another."""
         by = ["turn", "gpu_index", "period"]
         runs = self._active.filter(c.trains, c.offer == ON_CAPACITY, c.turn.is_not_null())
-        room_gpus = ((density() - 1e-9).ceil() * c.width).max().over(by)
+        room_gpus = (own_lanes() * c.width).max().over(by)
         return runs.filter((busy(c.grown) * c.width).sum().over(by) > room_gpus + 1e-6)["job_key"].unique()
 
     @cached_property
@@ -158,11 +158,11 @@ class Ledger:
     def usd(self) -> float:
         return float(self.cash["usd"].sum())
 
-    @property
+    @cached_property
     def owned_usd(self) -> float:
         return float(self.cash.filter(term=OWNED)["usd"].sum())
 
-    @property
+    @cached_property
     def owed_usd(self) -> float:
         """On commitments, after the horizon."""
         beyond = when(c.term != "purchase", (c.start + c.months - 1 - c.end) * c.value * c.monthly_usd)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gauge_batch.planner.fleet.choices import ON_CAPACITY, Choices, density, replicas
+from gauge_batch.planner.fleet.choices import ON_CAPACITY, Choices, density, own_lanes, replicas
 from gauge_batch.planner.fleet.programme import Programme, constant, times
 from gauge_batch.planner.fleet.supply import OWNED, held, is_hourly
 from gauge_batch.planner.fleet.timeline import Timeline
@@ -114,7 +114,7 @@ class Model:
         slots = members.select("turn", "period", "shape", "trains").unique()
         slots = self._programme.variables(slots, ["turn", "period", "shape"], whole=1, untidiness=1)
         room = members.select("leg", "turn", "period", own=c.shape).join(self._choices.covers, on="own")
-        peak = when(c.trains, (density() - 1e-9).ceil(), replicas(pl.lit(1.0), c.most_grown))
+        peak = when(c.trains, own_lanes(), replicas(pl.lit(1.0), c.most_grown))
         self._programme.at_most_zero(
             ["leg", "period"], times(members, peak), times(room.join(slots, on=["turn", "period", "shape"]), -c.copies)
         )

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.planner.fleet.problem import FABRIC_GBS
-from gauge_batch.planner.grid.ladder import Grid
+from gauge_batch.planner.grid.ladder import Grid, configuration
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.outputs import FITS, Figure
@@ -19,11 +19,7 @@ def of_the_top(market: Market, priced: pl.DataFrame, grid: Grid) -> list[str]:
     if not (top := grid.top):
         return []
     said = (_of_network(market, grid, top), _of_pace(market, priced, grid, top))
-    return [f"{_named(top)} {sentence}" for sentence in said if sentence]
-
-
-def _named(row: dict[str, Any]) -> str:
-    return f"{row['gpus']:,.0f} × {row['gpu']}"
+    return [f"{configuration(top)} {sentence}" for sentence in said if sentence]
 
 
 def _of_network(market: Market, grid: Grid, top: dict[str, Any]) -> str:
@@ -33,11 +29,11 @@ def _of_network(market: Market, grid: Grid, top: dict[str, Any]) -> str:
     is_sound = (c.nodes == 1) | ~c.gpu_index.is_in(weak.implode())
     others = grid.configurations.filter(is_sound, c.scenarios >= top["scenarios"]).drop_nulls("price")
     said = f"splits a model over {top['nodes']:,.0f} servers on ordinary Ethernet."
-    if not (other := next(others.iter_rows(named=True), None)):
+    if others.is_empty():
         return said
-    return (
-        f"{said} The cheapest that does not is {_named(other)}, at {other['price'] / top['price']:.2f} times the price."
-    )
+    other = others.row(0, named=True)
+    times = other["price"] / top["price"]
+    return f"{said} The cheapest that does not is {configuration(other)}, at {times:.2f} times the price."
 
 
 def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, Any]) -> str:

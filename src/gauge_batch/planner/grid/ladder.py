@@ -1,6 +1,6 @@
 """The answer to a grid: the cheapest way to run so many of its scenarios, rung by rung."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -16,6 +16,10 @@ from gauge_batch.schema.expressions import c
 from gauge_batch.schema.frames import CONFIGURATION_TABLE, SCENARIOS
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import Labels
+
+
+def configuration(row: Mapping[str, Any]) -> str:
+    return f"{row['gpus']:,.0f} × {row['gpu']}"
 
 
 class Rung(NamedTuple):
