@@ -31,7 +31,7 @@ def scored(table):
     ("single_gpu", "device_used_bytes", 0.10, 0.25), ("dpo_traces", "peak_allocated_bytes", 0.01, 0.03),
     ("training_contests", "tokens_per_s_per_gpu", 0.12, 0.35), ("serving_contests", "tpot_ms", 0.20, 0.50),
     ("load", "max_requests_per_s", 0.20, 0.45), ("features", "tpot_ms", 0.20, 0.50),
-    ("features", "tokens_per_s_per_gpu", 0.20, 0.50),
+    ("features", "tokens_per_s_per_gpu", 0.20, 0.50), ("family_traces", "peak_allocated_bytes", 0.01, 0.05),
     ("serving_contests", "tokens_per_s_per_gpu", 0.20, 0.50), ("training_contests", "peak_allocated_bytes", 0.05, 0.15),
 ])  # fmt: skip
 def test_error_against_measurement(table, metric, median, p90):
@@ -53,6 +53,12 @@ def test_gpus_are_ranked_as_they_measure(table, metric, ratio, wrong, band):
     assert contests.mean(pairs, pl.col("wrong_winner")) <= wrong
     assert contests.quantile(pairs, pl.col("band"), 0.5) <= band
     assert contests.mean(pairs, pl.col("miss") <= pl.col("band")) >= 0.7
+
+
+def test_no_family_is_traced_far_above_its_estimate():
+    """A median hides one family, such as Llama 4 with every expert at work, or experts under adapters."""
+    short = {row["model"] for row in scored("family_traces") if row["error"] < -0.06}
+    assert short <= {"google/gemma-3n-E4B-it"}  # docs/accuracy.md states that miss
 
 
 def test_each_study_counts_equally_and_a_tie_has_no_wrong_winner():

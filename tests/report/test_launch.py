@@ -182,3 +182,24 @@ def test_grpo_and_recurrent_layers_name_what_their_estimates_rest_on():
     # 0.9 of the device, less 2.5 GB of weights in 150.
     assert "gpu_memory_utilization of 0.88 and a longest sequence of 1024" in grpo
     assert "flash-linear-attention" in hybrid and "flash-linear-attention" not in grpo
+
+
+def test_one_gpu_runs_without_ddp_unless_its_state_is_sharded():
+    one = TRAIN | {"gpus": 1}
+    found = launchers([one | {"zero": 0}, one | {"offload": "all"}, one | {"framework": "deepspeed"}])
+    assert found[0].startswith("CUDA_VISIBLE_DEVICES=0 python train.py ")
+    assert [line.split()[0] for line in found[1:]] == ["torchrun", "torchrun"]
+
+
+@pytest.mark.parametrize(("row", "flags"), [
+    ({"objective": "dpo"}, "--bf16 true --activation_checkpointing false --max_length 2048"),
+    ({"objective": "dpo", "loss": "fused", "mixed_precision": "pure", "checkpointing": "full"},
+     "--bf16 false --activation_checkpointing true --max_length 2048"),
+    ({"objective": "grpo", "precision": "float16"}, "--fp16 true --activation_checkpointing false"),
+    ({"model": "microsoft/phi-2", "loss": "fused"}, "--bf16 true --activation_checkpointing false --max_length 2048"),
+])  # fmt: skip
+def test_trl_is_told_what_it_would_otherwise_choose(row, flags):
+    run = TRAIN | {"gpu": "h200", "gpus": 1, "zero": 0, "sequence_length": 2048, "checkpointing": "none"}
+    (line,) = launchers([run | {"framework": "transformers"} | row])
+    command, _, remark = line.partition(" # ")
+    assert command.endswith(f"--gradient_accumulation_steps 1 {flags} --optim adamw_torch_fused") and "TRL" in remark

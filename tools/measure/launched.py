@@ -1,4 +1,4 @@
-"""Training as the planner's launcher line starts it: its flags go to the Trainer, or to TRL's for DPO."""
+"""Training as the planner's launcher line starts it: its flags go to the Trainer, or to TRL's where the line says so."""
 
 import os
 import shlex
@@ -7,9 +7,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import datasets
 import models
+import tokenizers
 import torch
 import transformers
+import trl
 from loops import now
 from rows import Figures, Row
 
@@ -40,7 +43,8 @@ def train(row: Row, configs: Path, repeats: int) -> Figures:
     flags += ["--output_dir", tempfile.mkdtemp(), "--save_strategy", "no", "--disable_tqdm", "true"]
     sequences, length = int(row["batch_size"]) * int(row["grad_accum"]), int(row["sequence_length"])
     pairs = row.get("objective") == "dpo"
-    trainer = (_preferences if pairs else _next_token)(row, configs, flags, sequences * (WARM_STEPS + repeats), length)
+    make = _preferences if pairs else _chunked if "SFTTrainer" in row["launcher"] else _next_token
+    trainer = make(row, configs, flags, sequences * (WARM_STEPS + repeats), length)
     trainer.add_callback(clock := Clock())
     models.loaded()
     trainer.train()
@@ -58,11 +62,21 @@ def _next_token(row: Row, configs: Path, flags: list[str], count: int, length: i
     return transformers.Trainer(model, arguments, train_dataset=data)
 
 
+def _tokenizer() -> Any:
+    """TRL asks for one, though the data is tokenised."""
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"end": 0}, "end"))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="end")
+
+
+def _chunked(row: Row, configs: Path, flags: list[str], count: int, length: int) -> Any:
+    (arguments,) = transformers.HfArgumentParser(trl.SFTConfig).parse_args_into_dataclasses(flags)
+    model = models.build(row, configs)
+    data = datasets.Dataset.from_dict({"input_ids": _tokens(model, count, length).numpy()})
+    return trl.SFTTrainer(model, arguments, train_dataset=data, processing_class=_tokenizer())
+
+
 def _preferences(row: Row, configs: Path, flags: list[str], count: int, length: int) -> Any:
     """The prompts are short, so that nearly every token is scored."""
-    import datasets
-    import tokenizers
-    import trl
 
     class Tokenised(trl.DPOTrainer):
         def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
@@ -73,6 +87,4 @@ def _preferences(row: Row, configs: Path, flags: list[str], count: int, length: 
     reference = models.base(row, configs) if row["method"] == "full" else None
     lengths = {"prompt_ids": 16, "chosen_ids": length - 16, "rejected_ids": length - 16}
     data = datasets.Dataset.from_dict({name: _tokens(model, count, n).numpy() for name, n in lengths.items()})
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"end": 0}, "end"))
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="end")
-    return Tokenised(model, reference, arguments, train_dataset=data, processing_class=tokenizer)
+    return Tokenised(model, reference, arguments, train_dataset=data, processing_class=_tokenizer())

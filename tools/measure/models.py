@@ -78,6 +78,10 @@ def build(row: Row, configs: Path) -> Any:
     if row.get("method") in ("lora", "qlora"):
         targets = LORA_TARGETS[row["lora_targets"]]
         lora = peft.LoraConfig(r=int(row["lora_rank"]), target_modules=targets, task_type="CAUSAL_LM")
+        # all-linear reaches the routed experts of some families only.
+        stacks = {".".join(name.split(".")[-2:]) for name, x in model.named_parameters() if x.ndim == 3}
+        if row["lora_targets"] == "all":
+            lora.target_parameters = sorted(name for name in stacks if name.startswith("experts.")) or None
         model = peft.get_peft_model(model, lora, autocast_adapter_dtype=row["mixed_precision"] != "pure")
     return model.train(row["mode"] == "training")
 

@@ -302,6 +302,7 @@ def _inventories(recipes: pl.DataFrame, models: Sequence[Architecture]) -> pl.Da
         targets=text(c.adapters, c.lora_targets, ""),
         attention=c.attention,
         fp8_inputs=((c.precision == "fp8") & c.fused_kernels & ~c.adapters).fill_null(False),
+        runs_transformers=c.runs_transformers,
     )
     distinct = usages.unique(maintain_order=True)
     found = [_inventory(models[shape], Usage(*usage)) for shape, *usage in distinct.rows()]

@@ -55,6 +55,7 @@ class Architecture:
     shared_gate: bool = False
     router_bias: bool = False
     latent_norm: bool = False
+    runs_every_expert: bool = False  # in transformers, which gives the unchosen ones a weight of zero
     # Latent attention.
     kv_rank: int = 0
     q_rank: int = 0

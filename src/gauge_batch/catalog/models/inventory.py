@@ -31,6 +31,7 @@ ACTIVATIONS = {
     "relu": Activation(0, 3, 2),
     "gelu": Activation(1, 3, 2),
     "gelu_unfused": Activation(4, 7, 4, 3, 6),
+    "xielu": Activation(4.5, 8, 5, 1, 1),
     "gelu_scripted": Activation(1, 7, 5, 0, 2),
 }
 
@@ -47,6 +48,7 @@ class Usage:
     adapters: str  # the targets, or nothing in full training
     attention: str
     fp8_inputs: bool = False  # linears keep their inputs in fp8, as Transformer Engine's do
+    runs_transformers: bool = False
 
     @property
     def trains(self) -> bool:
@@ -86,12 +88,17 @@ def inventory(model: Architecture, use: Usage) -> dict[str, float]:
             for linear in linears(model, x)
             if linear.role in roles
         ),
+        "expert_work_factor": model.experts / model.experts_per_token if _runs_every_expert(model, use) else 1,
         "down_parameters": ffn_weights[-1],
         "ffn_parameters": sum(ffn_weights),
         "ffn_forward_bytes": max(ffns[x].forward for x in layers),
         "mixer_forward_bytes": max(mixing[x].forward for x in layers),
         **_scores(model, use),
     }
+
+
+def _runs_every_expert(model: Architecture, use: Usage) -> bool:
+    return bool(model.runs_every_expert and use.runs_transformers and model.experts_per_token)
 
 
 def _norm_input_bytes(model: Architecture, use: Usage, given_bytes: int) -> int:
@@ -166,8 +173,10 @@ def _mlp(model: Architecture, use: Usage, down: Linear, element_bytes: int, cast
         kind = Activation(1 + model.gated, 3 + 2 * model.gated, 2 + model.gated)
     keeps_input = use.trains or use.adapters == "all" or not kind.saved
     saved = kind.saved + kind.autocast_saved * casts + (1 / element_bytes if use.fp8_inputs else keeps_input)
+    saved += casts and use.adapters == "all" and not kind.saved  # the adapter casts a copy of its own
     backward = kind.backward + kind.autocast_backward * casts
     forward = kind.forward + (model.fused_gate_up or down.copies > 1) * model.gated
+    forward += down.bias and down.copies > 1  # an expert's bias is gathered for each token
     return Part(*(element_bytes * width * tensors for tensors in (saved, backward, forward)))
 
 
@@ -178,15 +187,28 @@ def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
     e, h = use.compute_bytes, model.hidden
     dense = [x for x in matrices if x.role == "mlp" and x.split]
     entry = _entry(model, use, [x for x in matrices if x.role == "router"] + dense[:-1])
+    entry += (model.extra_norms + bool(model.layer_input_width)) * _norm(model, use, h, use.stream_bytes)
     part = _mlp(model, use, dense[-1], e, use.autocast) if dense else Part()
     if use.autocast and use.adapters == "all" and dense and model.gated:
         part = part._replace(backward=part.backward + e * (dense[-1].inputs + 4 * h))  # float32 round trips
-    stream = e * h * (4 + 2 * model.dropout)
+    # Every layer's own embedding waits beside the stream, as given and as projected.
+    stream = e * h * (4 + 2 * model.dropout) + 2 * e * model.layers * model.layer_input_width
+    stream += 3 * e * h * model.streams * (model.streams > 1)
     if layer.ffn == "D":
         return Part(entry + part.saved, entry + part.backward, stream + part.forward)
+    down = [x for x in matrices if x.role == "expert"][-1]
+    if _runs_every_expert(model, use):
+        # Each expert's copy of the token is kept as it is and weighted, and their outputs are summed at once.
+        each, copy = _mlp(model, use, down, e, use.autocast), use.stream_bytes * h
+        kept, n = copy + e * h * (use.trains or use.adapters == "all"), model.experts
+        return Part(
+            entry + part.saved + n * (kept + each.saved),
+            entry + part.saved + n * (kept + each.backward),
+            stream + n * (copy + each.forward),
+        )
     # Autocast leaves grouped products alone, so experts run in the type of the stream.
     size, k = e if use.fused else use.stream_bytes, model.experts_per_token
-    routed = _mlp(model, use, [x for x in matrices if x.role == "expert"][-1], size, False)
+    routed = _mlp(model, use, down, size, False)
     copy = size * k * (model.expert_latent or h)
     gathered = copy / size if use.fp8_inputs else copy * (use.trains or use.adapters == "all")
     routing = 4 * model.experts + 32 * k

@@ -24,8 +24,11 @@ class Passing(Quantities, only="autograd"):
         Buffers.standing_bytes + Buffers.gathered_bytes + Buffers.unsharded_bytes, "Buffers there in either pass."
     )
     layer_buffer_bytes = formula(
-        pass_buffer_bytes + Gradients.reducing_bytes + Buffers.dequantised_bytes,
-        "Buffers there in a layer's backward pass.",
+        pass_buffer_bytes
+        + Gradients.reducing_bytes
+        + Buffers.dequantised_bytes
+        + Buffers.merged_layer_bytes / (2 + Shape.gated),
+        "Buffers there in a layer's backward pass, where merged experts take a whole gradient.",
     )
     last_layer_buffer_bytes = formula(
         layer_buffer_bytes + Buffers.block_cast_bytes + when(Activations.recomputes_all, Buffers.layer_cast_bytes),

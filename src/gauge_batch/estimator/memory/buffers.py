@@ -67,11 +67,24 @@ class Buffers(Quantities, only="training"):
         "Autocast's copies of the weights and the adapters.",
     )
     head_cast_bytes = formula(when(casts, Rank.local_head_parameters * Format.compute_bytes), "Its copy of the head.")
-    block_cast_bytes = formula(
-        when(Activations.recomputes_all, 0.0, cast_bytes - head_cast_bytes),
-        "Its copies of the layers, which checkpointing drops.",
+    merged_layer_bytes = formula(
+        Trained.merged_parameters
+        / Shape.expert_layers.clip(1)
+        * when(Token.gathers_half, Format.compute_bytes, Weights.stored_bytes),
+        "One layer's experts with their adapters added in. No sharding divides this copy.",
     )
-    layer_cast_bytes = formula((cast_bytes - head_cast_bytes) / Rank.stage_layers, "Its copy of one layer.")
+    block_cast_bytes = formula(
+        when(
+            Activations.recomputes_all,
+            0.0,
+            (cast_bytes - head_cast_bytes)
+            + merged_layer_bytes * (Shape.expert_layers * Rank.stage_share) * Activations.in_flight_passes,
+        ),
+        "Autocast's and peft's copies of the layers, which checkpointing drops.",
+    )
+    layer_cast_bytes = formula(
+        (cast_bytes - head_cast_bytes) / Rank.stage_layers + merged_layer_bytes, "Their copies of one layer."
+    )
     dequantised_bytes = formula(
         when(Format.quantised, Shape.matrix_parameters * 2 * Format.compute_bytes * Shape.routed_share / Row.tp),
         "Scratch to expand one quantised matrix.",

@@ -32,6 +32,11 @@ class Trained(Figure, only="training"):
     local_adapter_parameters = formula(
         when(Recipe.adapters, trainable_parameters * Rank.stage_share / Row.tp), "This GPU's part of the adapters."
     )
+    adapts_experts = flag(Recipe.adapters & (Row.lora_targets == "all"), "Whether any routed experts get adapters.")
+    merged_parameters = formula(
+        when(adapts_experts & Framework.runs_transformers, Shape.expert_linear_parameters),
+        "Those of the experts, which peft copies whole to add their adapters in (tuners/lora/layer.py).",
+    )
     local_trained_parameters = formula(
         local_adapter_parameters + Rank.local_parameters * trained_share, "Those that train on this GPU."
     )

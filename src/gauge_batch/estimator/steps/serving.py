@@ -10,7 +10,7 @@ from gauge_batch.estimator.steps.rates import Rate
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import least, most, when
-from gauge_batch.schema.facts import Format, Shape
+from gauge_batch.schema.facts import Format, Shape, Tensors
 from gauge_batch.schema.quantity import Quantities, flag, formula, redefine, varies
 from gauge_batch.schema.scenario import Row
 
@@ -88,6 +88,7 @@ class PerToken(Quantities, only="decodes"):
     narrow_expert_share = formula(_narrow_share(Packed.expert_bits), "Of the experts, those in the format.")
     expert_token_s = formula(
         Rank.active_expert_parameters
+        * Tensors.expert_work_factor
         / Constant.expert_matmul_share
         * (1 + narrow_expert_share * (1 / format_factor - 1))
         * parameter_s,
@@ -149,5 +150,5 @@ class PerToken(Quantities, only="decodes"):
 
 def touched_share(tokens: pl.Expr) -> pl.Expr:
     """Of the experts. Routing is skewed, so a batch touches fewer than uniform draws would."""
-    share = Shape.routed_share
+    share = Shape.routed_share * Tensors.expert_work_factor
     return when((share > 0) & (share < 1), 1 - (1 - share) ** (tokens**Constant.routing_spread), share)

@@ -49,8 +49,17 @@ class Micro(Quantities, only="training"):
     forward_passes = formula(1 + redo_share + reference_passes, "Through the layers, for one micro-batch.")
     attention_passes = formula(1 + redo_attention_share + reference_passes, "Forward passes through attention.")
     expert_cost_factor = formula(
-        1 + Constant.narrow_expert_width / most(Rank.rank_expert_width, 1.0),
-        "How much their narrow matrices slow the experts.",
+        (1 + Constant.narrow_expert_width / most(Rank.rank_expert_width, 1.0)) * Tensors.expert_work_factor,
+        "How much their narrow matrices, and any that work unchosen, slow the experts.",
+    )
+    passed_adapter_parameters = formula(
+        Figure.trainable_parameters
+        * (
+            1
+            - when(Trained.adapts_experts, Shape.adapter_expert_width / Shape.adapter_all_width)
+            * when(Framework.runs_transformers, 1.0, 1 - Shape.routed_share)
+        ),
+        "In the adapters that one token passes: not those of other experts, nor those that are merged.",
     )
     block_flops = formula(
         stage_tokens
@@ -58,9 +67,10 @@ class Micro(Quantities, only="training"):
             2
             * (Rank.dense_parameters + Rank.active_expert_parameters * expert_cost_factor)
             * (forward_passes + 1 + Trained.trained_share)
-            + when(Recipe.adapters, 8 * Figure.trainable_parameters)
+            + when(Recipe.adapters, 8 * passed_adapter_parameters)
+            + 2 * Trained.merged_parameters * Shape.routed_share * expert_cost_factor
         ),
-        "The layers' matrix products.",
+        "The layers' matrix products. Merged experts take a gradient, as if they trained.",
     )
     head_flops = formula(
         Activations.rank_tokens
@@ -86,7 +96,7 @@ class Micro(Quantities, only="training"):
         * Constant.elementwise_passes
         + when(
             Recipe.adapters,
-            Figure.trainable_parameters / Row.lora_rank * Format.compute_bytes * Constant.adapter_passes,
+            passed_adapter_parameters / Row.lora_rank * Format.compute_bytes * Constant.adapter_passes,
         ),
         "Moved for one token in one pass, by element-wise kernels and adapters.",
     )
@@ -112,7 +122,8 @@ class Micro(Quantities, only="training"):
     traffic_bytes = formula(
         stage_tokens * (activation_traffic_bytes * (2 + forward_passes) + score_traffic_bytes)
         + Activations.rank_tokens * logit_traffic_bytes * head_share
-        + Rank.local_block_parameters * weight_traffic_bytes,
+        + Rank.local_block_parameters * weight_traffic_bytes
+        + Trained.merged_parameters * Rank.stage_share * Format.compute_bytes * (2 * forward_passes + 3),
         "All that crosses memory outside the arithmetic's shadow.",
     )
     index_flops = formula(

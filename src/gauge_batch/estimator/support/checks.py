@@ -3,12 +3,12 @@
 import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
-from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.memory.state import State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.constants import Constant
-from gauge_batch.schema.expressions import figure, least, say, when
+from gauge_batch.schema.expressions import figure, least, say, text, when
 from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
@@ -168,6 +168,15 @@ class TrainingCaveats(Quantities, only="training"):
     asks_zero_1 = check("zero_1", State.stage == 1, "The optimizer alone is sharded.", "zero=1 {}")
     asks_selective = check(
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
+    lacks_liger = check(
+        "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse this loss.", "loss fused {}")
+    chunks_anyway = check(
+        "chunked", (Row.loss == "standard") & (Row.objective != "sft"), "The library chunks this loss in any case.",
+        "{} is planned with whole logits; {}", Row.objective)
+    merges_experts = rule(
+        Trained.merged_parameters > 0, "Adapters are added into copies of the experts.",
+        "peft copies the experts to add their adapters in, and keeps {} copy; lora_targets attention avoids that",
+        text(Activations.recomputes_all, "one layer's", "every layer's"))
     pads_sequence = check(
         "padded_sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence must be padded.",
         "with tp={}, {}", Row.tp)
