@@ -57,8 +57,9 @@ def test_gpus_are_ranked_as_they_measure(table, metric, ratio, wrong, band):
 
 def test_no_family_is_traced_far_above_its_estimate():
     """A median hides one family, such as Llama 4 with every expert at work, or experts under adapters."""
-    short = {row["model"] for row in scored("family_traces") if row["error"] < -0.06}
-    assert short <= {"google/gemma-3n-E4B-it"}  # docs/accuracy.md states that miss
+    short = [row["id"] for row in scored("family_traces") if row["error"] < -0.06]
+    models = pl.read_csv(DATA / "measured/family_traces.csv").filter(pl.col("id").is_in(short))["model"]
+    assert set(models) <= {"google/gemma-3n-E4B-it"}  # docs/accuracy.md states that miss
 
 
 def test_each_study_counts_equally_and_a_tie_has_no_wrong_winner():

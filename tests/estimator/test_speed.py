@@ -90,3 +90,18 @@ def test_a_reference_pass_gathers_sharded_weights_once_more(estimate):
     run = TRAIN | {"model": "llama-3.1-70b", "method": "lora", "gpu": "l40s", "sequence_length": 64}
     plain, paired = estimate({}, {"objective": "dpo"}, **run)
     assert paired["step_time_ms"] / plain["step_time_ms"] == pytest.approx(3 / 2, rel=0.05)
+
+
+def test_transformers_runs_llama_4_through_every_expert(estimate):
+    scout = SERVE | {"model": "meta-llama/Llama-4-Scout-17B-16E-Instruct", "gpu": "b300", "sequence_length": 8704}
+    plain, engine = estimate({"framework": "transformers"}, {"framework": "vllm"}, **scout)
+    every_expert_ms = 1e3 * 8192 * 2 * (48 * 16 * 3 * 5120 * 8192) / 2.5e15
+    assert plain["ttft_ms"] > every_expert_ms > engine["ttft_ms"]
+
+
+def test_a_token_passes_only_the_adapters_of_its_own_experts(estimate):
+    """128 experts' adapters of rank 256 have 13 billion parameters, and a token's 8 a sixteenth of them."""
+    run = TRAIN | {"model": "qwen3-30b-a3b", "framework": "megatron", "gpu": "b300", "gpus": 1, "zero": 0}
+    narrow, wide = estimate({"lora_rank": 1}, {"lora_rank": 256}, **run, method="lora", batch_size=4, grad_accum=64)
+    all_adapters_s = 8 * 13e9 / 2.5e15
+    assert 0 < 1 / wide["tokens_per_s_per_gpu"] - 1 / narrow["tokens_per_s_per_gpu"] < all_adapters_s
