@@ -143,6 +143,11 @@ def test_refusals_and_misses_are_on_the_first_screen_and_are_not_green(opened, s
     )
 
 
+def test_what_speaks_against_the_headline_is_on_the_first_screen_and_said_once(opened, sheet):
+    page = opened(sheet({"model": "llama-3.1-70b", "gpu": "l4", "batch_size": "32, 64"}))
+    expect(page.get_by_text("slower than people read")).to_be_in_viewport()
+
+
 def test_markup_in_a_label_stays_text(opened, sheet):
     label = "</script><img src=x onerror=console.log(1)><!--<script>{{7*7}}"
     page = opened(sheet({"id": label, "model": "llama-3.2-1b", "batch_size": "1, 2, 3, 4"}))

@@ -206,7 +206,12 @@ class Plan:
         winners = self.ranking.filter(rank=1).join(self.jobs.filter("in_grid"), on="scenario", how="semi")
         named = filter(None, [self.grid.top, *(rung.row for rung in self.grid.landmarks)])
         rungs = [row["gpu_index"] for row in named]
-        return of_the_top(self.market, self._priced, self.grid) + self._of_winners(winners, rungs)
+        return self.top_cautions + self._of_winners(winners, rungs)
+
+    @cached_property
+    def top_cautions(self) -> list[str]:
+        """Those of `cautions` that speak against the grid's headline."""
+        return of_the_top(self.market, self._priced, self.grid) if self.jobs["in_grid"].any() else []
 
     @property
     def cautions(self) -> list[str]:

@@ -156,7 +156,7 @@ def _render(plan: Plan) -> str:
         advised=ADVISED_SCENARIOS,
         fixes=data.grouped(plan.advice.fixes, "base"),
         picks=picks.to_dicts(), drawn=drawn["scenario"].to_list(),
-        refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
+        top_cautions=plan.top_cautions, refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
         method=notices.method(plan.settings), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
         notes=notices.remarks(plan, NOTES_SHOWN), doubts=notices.doubts(source),
