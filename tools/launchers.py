@@ -35,6 +35,8 @@ TRAINED = [
     {"model": LLAMA, "gpus": 8, "offload": "optimizer, all", "loss": "standard, fused"},
     {"model": LLAMA, "gpus": 8, "precision": "float32, float16, fp8", "mixed_precision": "pure, master, autocast"},
     {"model": LLAMA, "gpus": 8, "method": "lora, qlora", "attention": "flash, eager"},
+    {"model": LLAMA, "gpus": "1, 8", "objective": "dpo, grpo", "method": "lora", "checkpointing": "none, full"},
+    {"model": "microsoft/phi-2", "gpus": 1, "loss": "fused", "mixed_precision": "pure, autocast"},
     {"model": LLAMA, "gpus": 32, "tp": 2, "pp": 4, "cp": "1, 2", "sequence_length": "1024, 1021"},
     {
         "model": LLAMA,
@@ -77,7 +79,7 @@ def lines(framework: str) -> list[dict]:
     return [row for row in found if not any(word in row["line"] for word in ("MY_CONFIG #", "ds.json", "no adapters"))]
 
 
-def parse(framework: str, flags: list[str], gpus: int) -> None:
+def parse(framework: str, flags: list[str], gpus: int, remark: str) -> None:
     if framework == "vllm":
         from vllm.entrypoints.common.cli_args import make_arg_parser, validate_parsed_serve_args
         from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -110,12 +112,16 @@ def parse(framework: str, flags: list[str], gpus: int) -> None:
         arguments.get_device_arch_version, torch.cuda.get_device_capability = lambda: 9, lambda: (9, 0)  # an H200
         arguments.validate_args(arguments.parse_args())
     else:
+        import trl
         from transformers import HfArgumentParser, TrainingArguments
 
-        parsed = vars(HfArgumentParser(TrainingArguments, allow_abbrev=False).parse_args(flags))
+        named = {"by DPO": trl.DPOConfig, "by GRPO": trl.GRPOConfig, "SFTTrainer": trl.SFTConfig}
+        kind = next((kind for words, kind in named.items() if words in remark), TrainingArguments)
+        parsed = vars(HfArgumentParser(kind, allow_abbrev=False).parse_args(flags))
         if config := parsed.pop("deepspeed"):  # which only DeepSpeed itself could check further
             json.loads(config)
-        TrainingArguments(**parsed | {"use_cpu": True, "use_liger_kernel": False})
+        parsed["per_device_train_batch_size"] *= gpus  # one process stands for all
+        kind(**parsed | {"use_cpu": True, "use_liger_kernel": False})
 
 
 def check(framework: str, rows: list[dict]) -> None:
@@ -126,7 +132,8 @@ def check(framework: str, rows: list[dict]) -> None:
         os.environ.clear()
         os.environ.update(before | dict(word.split("=", 1) for word in itertools.takewhile(lambda w: "=" in w, words)))
         try:
-            parse(framework, words[words.index(PROGRAMS[framework]) + 1 :], int(row["gpus"]))
+            flags = words[words.index(PROGRAMS[framework]) + 1 :]
+            parse(framework, flags, int(row["gpus"]), row["line"].partition(" # ")[2])
         except (Exception, SystemExit) as error:
             refused += 1
             print(f"REFUSED {error!r}\n  {row['line']}", file=sys.stderr)

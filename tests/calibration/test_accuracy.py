@@ -108,3 +108,8 @@ def test_validate_reports_the_error_of_a_users_runs(sheet):
 def test_validate_names_a_bad_metric(sheet):
     result = run("validate", sheet("model,metric,value", "gpt2,weight_bytes,1", "gpt2,parameters,1"))
     assert result.exit_code == 1 and "B2" in result.stderr and "weights_bytes" in result.stderr
+
+
+def test_memory_typed_in_gib_is_refused_and_not_taken_for_bytes(sheet):
+    result = run("validate", sheet("model,gpu,metric,value", "gpt2,l4,device_used_bytes,62.5", "gpt2,l4,fits,1"))
+    assert result.exit_code == 1 and "D2" in result.stderr and "too small for bytes" in result.stderr

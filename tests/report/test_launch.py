@@ -195,7 +195,8 @@ def test_one_gpu_runs_without_ddp_unless_its_state_is_sharded():
     ({"objective": "dpo"}, "--bf16 true --activation_checkpointing false --max_length 2048"),
     ({"objective": "dpo", "loss": "fused", "mixed_precision": "pure", "checkpointing": "full"},
      "--bf16 false --activation_checkpointing true --max_length 2048"),
-    ({"objective": "grpo", "precision": "float16"}, "--fp16 true --activation_checkpointing false"),
+    ({"objective": "grpo", "precision": "float16"},
+     "--fp16 true --activation_checkpointing false --generation_batch_size 16"),
     ({"model": "microsoft/phi-2", "loss": "fused"}, "--bf16 true --activation_checkpointing false --max_length 2048"),
 ])  # fmt: skip
 def test_trl_is_told_what_it_would_otherwise_choose(row, flags):

@@ -1,9 +1,10 @@
-"""Training as the planner's launcher line starts it: its flags go to the Trainer, or to TRL's where the line says so."""
+"""Training as a launcher line starts it: its flags go to the Trainer, or to TRL's where the line says so."""
 
 import os
 import shlex
 import statistics
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ class Clock(transformers.TrainerCallback):
     @property
     def step_s(self) -> float:
         timed = self.ends[WARM_STEPS - 1 :]
-        return statistics.median(end - start for start, end in zip(timed, timed[1:], strict=False))
+        return statistics.median(end - start for start, end in pairwise(timed))
 
 
 def train(row: Row, configs: Path, repeats: int) -> Figures:

@@ -10,6 +10,8 @@ from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.sheets.table import Table
 
 _OF_SPEED = ["tokens_per_s_per_gpu", "mfu", "step_time_ms", "tpot_ms", "ttft_ms"]
+_OF_THE_DEVICE = ["peak_allocated_bytes", "peak_reserved_bytes", "device_used_bytes"]
+LEAST_DEVICE_BYTES = 1e6  # a smaller figure was read off in MiB or GiB
 
 
 def _hint(text: str, known: dict[str, str]) -> str:
@@ -38,6 +40,11 @@ def measured_runs(table: Table, given: pl.DataFrame) -> pl.DataFrame:
         ("value", c.value.is_null(), "is blank"),
         ("value", (c.metric == "fits") & ~c.value.is_in([0.0, 1.0]), "must be 1 or 0 for fits"),
         ("value", c.metric.is_in(_OF_SPEED) & (c.value == 0), "is 0; for a run that failed, give metric fits"),
+        (
+            "value",
+            c.metric.is_in(_OF_THE_DEVICE) & (c.value < LEAST_DEVICE_BYTES),
+            "is too small for bytes; a GiB is 1,073,741,824 of them",
+        ),
     ):
         table.report("error", given.filter(broken)["row"].to_list(), name, message)
         given = given.with_columns(metric=pl.when(~broken.fill_null(False)).then("metric"))

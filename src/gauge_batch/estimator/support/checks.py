@@ -169,7 +169,7 @@ class TrainingCaveats(Quantities, only="training"):
     asks_selective = check(
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
     lacks_liger = check(
-        "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse this loss.", "loss fused {}")
+        "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse it.", "loss fused {}")
     chunks_anyway = check(
         "chunked", (Row.loss == "standard") & (Row.objective != "sft"), "The library chunks this loss in any case.",
         "{} is planned with whole logits; {}", Row.objective)
