@@ -61,7 +61,8 @@ CASES = {
         TRAIN | {"gpus": 4, "zero": 3, "grad_accum": 5, "checkpointing": "full", "loss": "fused"},
         "torchrun --nnodes 1 --nproc-per-node 4 train.py --per_device_train_batch_size 2 "
         "--gradient_accumulation_steps 5 --bf16 --optim adamw_torch_fused --use_liger_kernel --fsdp --fsdp_config "
-        """'{"activation_checkpointing": true, "cpu_offload": false, "reshard_after_forward": true}'""",
+        """'{"activation_checkpointing": true, "cpu_offload": false, "reshard_after_forward": true}' """
+        """--accelerator_config '{"gradient_accumulation_kwargs": {"sync_each_batch": true}}'""",
     ),
     "deepspeed": (
         TRAIN | {"gpus": 16, "zero": 2, "pp": 1, "checkpointing": "none", "precision": "float16"},
