@@ -297,3 +297,9 @@ def test_offload_needs_a_host_that_holds_it(estimate):
     assert any("host memory for each GPU" in said for said in planned([run | {"gpu": "h100", "gpus": 1}]).cautions)
     assert not any("host memory" in said for said in planned([run | {"gpu": "h100", "gpus": 16}]).cautions)
     assert planned([run], only_gpus="gh200").picks["gpus"].item() > 2
+
+
+def test_fsdp_keeps_its_shard_beside_the_weights_that_it_leaves_gathered(estimate):
+    run = {"model": "llama-3.1-8b", "method": "lora", "gpu": "h100", "gpus": 2, "sequence_length": 128}
+    copied, gathered = estimate({"zero": 0}, {"zero": 2}, **run)
+    assert gathered["peak_allocated_bytes"] - copied["peak_allocated_bytes"] == pytest.approx(16.06e9 / 2, rel=0.05)

@@ -49,3 +49,28 @@ def test_the_search_ranks_only_what_starts():
     }
     assert {"t4", "mi300x"} <= ranked["sglang"] and "v100-sxm-32gb" not in ranked["sglang"]
     assert "l4" in ranked["tensorrt-llm"] and ranked["tensorrt-llm"].isdisjoint({"t4", "mi300x"})
+
+
+EXPERTS_FP8 = {"model": "Qwen/Qwen3-30B-A3B-FP8"}
+GROUPED = EXPERTS_FP8 | {"gpus": 4, "tp": 2, "attention_dp": 2, "ep": 4, "lora_adapters": 2}
+
+
+@pytest.mark.parametrize(("row", "mended", "cause"), [
+    (EXPERTS_FP8 | {"framework": "sglang", "gpu": "a100-sxm-80gb"}, {"gpu": "l40s"}, "fp8 experts"),
+    ({"model": "nvidia/Llama-3.1-70B-Instruct-FP8", "framework": "sglang", "gpu": "mi300x"}, {"gpu": "mi355x"},
+     "Model Optimizer"),
+    ({"model": "gpt-oss-20b", "kv_precision": "fp8", "gpu": "a100-sxm-80gb"}, {"gpu": "h100"}, "fp8 cache"),
+    ({"model": "microsoft/Phi-3-mini-4k-instruct", "kv_precision": "fp8", "gpu": "a40"}, {"model": "qwen3-8b"},
+     "fp8 cache"),
+    ({"model": "tiiuae/falcon-7b", "lora_adapters": 2}, {"lora_adapters": 0}, "serves no adapters"),
+    (GROUPED, {"lora_targets": "attention"}, "no adapters on the experts"),
+    (GROUPED | {"framework": "sglang"}, {"tp": 4, "attention_dp": 1}, "attention_dp=2"),
+    ({"model": "gpt-oss-20b", "framework": "sglang", "lora_adapters": 2}, {"lora_targets": "qv"}, "mxfp4 experts"),
+    ({"model": "llama-3.1-8b", "framework": "sglang", "lora_adapters": 2, "draft_model": "llama-3.2-1b"},
+     {"draft_model": "eagle"}, "separate draft"),
+    (EXPERTS_FP8 | {"pp": 2, "draft_tokens": 3}, {"model": "qwen3-8b"}, "in a pipeline"),
+])  # fmt: skip
+def test_a_serving_feature_is_refused_only_where_the_engine_refuses_it(estimate, row, mended, cause):
+    refused, started = estimate(row, row | mended, gpu="h200")
+    assert refused["verdict"] == "unsupported" and cause in refused["reason"]
+    assert started["verdict"] == "fits"

@@ -37,7 +37,8 @@ CASES = {
         f"CUDA_DEVICE_MAX_CONNECTIONS=1 torchrun --nnodes 16 --nproc-per-node 8 {MEETING} pretrain_gpt.py "
         "--num-layers 32 --hidden-size 4096 --num-attention-heads 32 --group-query-attention --num-query-groups 8 "
         "--kv-channels 128 --ffn-hidden-size 14336 --swiglu --num-experts 8 --moe-router-topk 2 "
-        "--moe-ffn-hidden-size 14336 --moe-grouped-gemm --normalization RMSNorm --position-embedding-type rope "
+        "--moe-ffn-hidden-size 14336 --moe-grouped-gemm --moe-aux-loss-coeff 1e-2 --normalization RMSNorm "
+        "--position-embedding-type rope "
         "--disable-bias-linear --untie-embeddings-and-output-weights --vocab-size 32000 "
         "--max-position-embeddings 1024 --tensor-model-parallel-size 2 --pipeline-model-parallel-size 4 "
         "--context-parallel-size 2 --expert-model-parallel-size 8 --expert-tensor-parallel-size 1 "
@@ -205,3 +206,18 @@ def test_trl_is_told_what_it_would_otherwise_choose(row, flags):
     (line,) = launchers([run | {"framework": "transformers"} | row])
     command, _, remark = line.partition(" # ")
     assert command.endswith(f"--gradient_accumulation_steps 1 {flags} --optim adamw_torch_fused") and "TRL" in remark
+
+
+def test_engines_are_started_in_ways_that_they_take():
+    one = {"gpu": "h200", "gpus": 1, "batch_size": 4}
+    narrow, adapted, drafted, split = launchers(
+        [
+            one | {"model": "llama-3.1-70b", "framework": "sglang", "precision": "fp8"},
+            one | {"model": "qwen3-30b-a3b", "framework": "sglang", "lora_adapters": 2},
+            one | {"model": "google/gemma-3-27b-it", "draft_tokens": 3},
+            {"model": "Qwen/Qwen3.5-27B", "gpu": "h200", "prefill_gpus": 1, "decode_gpus": 1, "batch_size": 4},
+        ]
+    )
+    assert "--quantization" not in narrow and narrow.endswith("Name a checkpoint of this model in fp8.")
+    assert "--moe-runner-backend triton" in adapted and '"method": "eagle",' in drafted
+    assert [line.split()[0] for line in split.split("\n")] == ["VLLM_SSM_CONV_STATE_LAYOUT=DS"] * 2

@@ -25,6 +25,7 @@ class Case(NamedTuple):
     family: str
     stored_by: str  # the method of a checkpoint that is run as it is stored
     traits: str
+    features: str  # of serving: adapters, expert_adapters, added_head, adapters_and_draft
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from gauge_batch.schema.scenario import OWN_HEAD, RECIPE_NAMES, SCENARIO_COLUMNS
 DEFAULT_LORA_RANK = 16
 DEFAULT_DRAFT_TOKENS = 3
 DEFAULT_ACCEPTED_SHARE = 0.6  # of each drafted token; EAGLE-3 reaches about this on the random prompts of features.csv
+USUAL_HEAD_WIDTHS = (64, 128, 256, 512)
 PARALLEL_FRAMEWORK = "megatron"  # for training that names no framework and splits the model
 PARALLEL_NOTE = (
     f"planned with {PARALLEL_FRAMEWORK}, which here needs fewer GPUs than transformers or is clearly cheaper"
@@ -95,6 +96,8 @@ def _shape(model: Architecture) -> dict[str, object]:
         "latent": numbers["latent"],
         "sparse": numbers["selected_tokens"],
         "recurrent": numbers["state_elements"],
+        "sinks": model.attention_sinks,
+        "odd_heads": model.head_width not in USUAL_HEAD_WIDTHS,
         "tied": model.tied,
         "learned_positions": model.learned_positions,
         "blocks": model.scale_block,
@@ -112,7 +115,15 @@ def _shape(model: Architecture) -> dict[str, object]:
 
 def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
     """With what the frameworks' sources say of each."""
-    cases = recipes.with_columns(stored_by=text(c.own_format, c.checkpoint_method)).select(
+    is_separate = c.drafter_parameters.is_not_null()
+    features = joined(
+        text(c.holds_adapters, "adapters"),
+        text(c.holds_adapters & (c.lora_targets == "all") & (c.experts > 0), "expert_adapters"),
+        text(c.drafts & ~c.has_own_head & ~is_separate, "added_head"),
+        text(c.drafts & is_separate & c.holds_adapters, "adapters_and_draft"),
+        separator=" ",
+    )
+    cases = recipes.with_columns(stored_by=text(c.own_format, c.checkpoint_method), features=features).select(
         c(Case._fields).fill_null("")
     )
     distinct = cases.unique(maintain_order=True).with_row_index("case")

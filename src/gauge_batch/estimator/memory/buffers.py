@@ -26,7 +26,14 @@ class Buffers(Quantities, only="training"):
         * gathered_share,
         "The layer at work and the next one, beside the embeddings, which stay gathered.",
     )
-    gathered_bytes = formula(when(is_spread & (State.stage == 3), gather_bytes), "Weights gathered from their shards.")
+    doubled_share = formula(
+        when(shards_gradients & ~has_buckets, (gathered_share + State.shard_share - 1).clip(0)),
+        "Of the weights. At stage 2 FSDP keeps its shard beside the whole copy that it gathered.",
+    )
+    gathered_bytes = formula(
+        when(is_spread & (State.stage == 3), gather_bytes, doubled_share * State.whole_weights_bytes),
+        "Weights gathered from their shards.",
+    )
     unsharded_bytes = formula(
         when(
             State.stays_whole & shards_gradients,

@@ -113,6 +113,13 @@ class ServingChecks(Quantities, only="inference"):
         "the draft's vocabulary of {} is not the model's {}; {}", Drafter.vocab, Shape.vocab)
     drafts_pipeline = check(
         "draft_pipeline", Recipe.drafts & (Row.pp > 1), "A pipeline cannot take a draft.", "pp={}: {}", Row.pp)
+    groups_attention = check(
+        "attention_groups", Row.attention_dp > 1, "Attention cannot be data-parallel.",
+        "attention_dp={}: {}", Row.attention_dp)
+    scatters_tokens = check(
+        "scattered_tokens", (Row.tp > 1) & (Row.attention_dp > 1) & (Row.ep > 1),
+        "Each rank would send the experts its own part of a sequence.",
+        "tp={} with attention_dp={} and ep={}: {}", Row.tp, Row.attention_dp, Row.ep)
     splits_prefill_blocks = rule(
         Replica.is_split & (Row.prefill_tp > 1) & (Packed.dense_bits < 16) & (Scaled.block_width > 0)
         & (Scaled.scaled_width / Row.prefill_tp % Scaled.block_width != 0),
@@ -161,6 +168,7 @@ class Caveats(Quantities):
     on_small_chip = check(
         "small_chip", Gpu.feature_level.is_in([89.0, 120.0]), "The GPU is an Ada, or a Blackwell of its kind.",
         "on {}, {}", Row.gpu)
+    takes_older_head = check("older_head", Recipe.drafts, "The engine takes no EAGLE-3 head for this model.", "{}")
     asks_pipeline = check("asked_pipeline", Row.pp > 1, "There is a pipeline.", "pp={} {}", Row.pp)
 
 
