@@ -62,6 +62,11 @@ def test_no_family_is_traced_far_above_its_estimate():
     assert set(models) <= {"google/gemma-3n-E4B-it"}  # docs/accuracy.md states that miss
 
 
+def test_a_rank_of_a_sharded_job_holds_little_more_than_is_estimated():
+    """On these small models a tenth is half a GB."""
+    assert min(row["error"] for row in scored("rank_traces")) > -0.12
+
+
 def test_each_study_counts_equally_and_a_tie_has_no_wrong_winner():
     runs = pl.DataFrame(
         {"family": list("aaabb"), "value": [100, 105, 200, 10, 20], "error": [0.1, 0, 0, 0, -0.6], "rival_band": 0.3}

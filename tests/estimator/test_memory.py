@@ -303,3 +303,8 @@ def test_fsdp_keeps_its_shard_beside_the_weights_that_it_leaves_gathered(estimat
     run = {"model": "llama-3.1-8b", "method": "lora", "gpu": "h100", "gpus": 2, "sequence_length": 128}
     copied, gathered = estimate({"zero": 0}, {"zero": 2}, **run)
     assert gathered["peak_allocated_bytes"] - copied["peak_allocated_bytes"] == pytest.approx(16.06e9 / 2, rel=0.05)
+
+
+def test_adafactor_has_nothing_to_factor_in_deepspeeds_flat_partition(estimate):
+    row = estimate(model="llama-3.1-8b", optimizer="adafactor", framework="deepspeed", gpus=8, zero=2)
+    assert row["optimizer_bytes"] == pytest.approx((4 + 4) * 8.03e9 / 8, rel=0.001)

@@ -6,7 +6,7 @@ from unittest import mock
 
 import polars as pl
 import pytest
-from conftest import CHAT, SMALL, market, planned, quote
+from conftest import CHAT, SMALL, market, planned, quote, run
 
 from gauge_batch.planner.advice import fixes
 from gauge_batch.report.notices import remarks
@@ -178,3 +178,37 @@ def test_what_ifs_stop_at_their_limit_over_all_jobs(monkeypatch):
     found = planned([SMALL | {"requests_per_s": load} for load in (1, 2, 3)])
     assert sorted(set(found.advice.what_ifs["base"])) == [0, 1]
     assert "What-ifs stop at their limit, so 1 job got none; plan those on their own." in remarks(found, 5)
+
+
+PAIRS = {"id": "pairs", "model": "llama-3.3-70b", "method": "lora", "objective": "dpo", "gpu": "h100", "batch_size": 2}
+PAIRS |= {"sequence_length": 4096, "train_tokens": 2e8, "deadline_days": 2}
+ADAPTED = {"id": "experts", "model": "openai/gpt-oss-120b", "method": "lora", "gpu": "h200", "sequence_length": 4096}
+ADAPTED |= {"train_tokens": 2e9}
+
+
+@pytest.mark.parametrize(("row", "change", "cells"), [
+    (PAIRS, "batch_size 1, with more grad_accum", {"batch_size": 1, "grad_accum": 2}),
+    (ADAPTED, "framework megatron", {"framework": "megatron"}),
+])  # fmt: skip
+def test_a_harmless_change_that_betters_an_answer_is_a_warning_and_holds(row, change, cells):
+    found, changed = planned([row]), planned([row | cells])
+    was, now = (each.picks.row(0, named=True) for each in (found, changed))
+    saving = 1 - now["run_usd"] / was["run_usd"]
+    said = f"{row['id']}: with {change}, it fits on {now['total_gpus']:.0f} × {now['gpu']}, for {saving:.0%} less."
+    assert said in found.cautions and not [caution for caution in changed.cautions if ": with " in caution[:20]]
+
+
+def test_the_terminal_gives_the_first_fix_of_a_job_with_no_answer(sheet):
+    row = {"model": "llama-3.1-8b", "optimizer": "adamw", "gpu": "h100", "gpus": 1, "train_tokens": 1e9}
+    said = run("plan", sheet(row), "--no-report").stdout
+    assert "With offload optimizer, with framework deepspeed: 1 × h100-sxm-80gb." in said
+
+
+def test_notes_past_the_limit_are_not_dropped_in_silence():
+    found = planned(
+        [
+            {"model": "gpt2", "gpu": "l4", "sequence_length": 64} | x
+            for x in ({"lora_rank": 8}, {"precision": "fp8"}, {"deadline_days": 1})
+        ]
+    )
+    assert remarks(found, 1)[-1] == "More notes stand beside their scenarios." != remarks(found, 3)[-1]

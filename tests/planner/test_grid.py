@@ -276,3 +276,10 @@ def test_a_rung_is_warned_of_though_it_is_no_scenarios_best_value():
         {"gpu": "rtx-4090", "usd_per_hour": 0.4}], only_gpus="h200, rtx-4090")  # fmt: skip
     assert (found.picks["gpu"].item(), found.grid.top["gpu"]) == ("h200-sxm-141gb", "rtx-4090")
     assert any(said.startswith("rtx-4090: NVIDIA's GeForce") for said in found.cautions)
+
+
+def test_whole_logits_that_ask_for_the_top_rung_are_named():
+    row = {"model": "qwen3-8b", "optimizer": "adamw", "gpu": "h100", "batch_size": "1, 6", "sequence_length": 4096}
+    whole, fused = (planned([row | {"framework": "transformers", "loss": loss}]) for loss in (None, "fused"))
+    assert fused.grid.top["gpus"] < whole.grid.top["gpus"]
+    assert [any("with loss fused" in said for said in each.cautions) for each in (whole, fused)] == [True, False]

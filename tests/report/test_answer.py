@@ -103,3 +103,10 @@ def test_small_loads_keep_their_digits_in_a_label():
 def test_beside_a_grid_the_fleet_says_whom_it_is_for():
     grid, fleet, *_ = conclusion(planned([SMALL, SMALL | {"requests_per_s": 5}]))
     assert "with no stated demand" in grid and fleet.startswith("For the job with a demand, commit to ")
+
+
+def test_a_deadline_that_the_speeds_error_would_break_is_said_beside_the_fleet(sheet, plan):
+    row = {"model": "llama-3.1-8b", "method": "lora", "gpu": "h100", "gpus": 1, "train_tokens": 1e9}
+    days = plan(**row)[0]["days"]
+    near, far = (run("plan", sheet(row | {"deadline_days": days * x}), "--no-report").stdout for x in (1.03, 2))
+    assert "1 job would miss its deadline" in " ".join(near.split()) and "deadline" not in far

@@ -104,7 +104,7 @@ def test_what_an_estimate_assumed_is_a_flag_where_there_is_one():
     tuned = TRAIN | {"gpus": 8, "tp": 1, "pp": 1, "cp": 1}
     found = launchers(
         [
-            tuned | {"optimizer": "adamw_8bit", "allocator": "expandable_segments"},
+            tuned | {"optimizer": "adamw_8bit", "zero": 0, "allocator": "expandable_segments"},
             tuned | {"framework": "megatron", "precision": "fp8", "offload": "optimizer"},
             tuned | {"framework": "deepspeed", "offload": "all", "zero": 3},
             {"model": "nvidia/Llama-3.1-70B-Instruct-FP8", "gpu": "h200", "kv_precision": "bfloat16"},
@@ -221,3 +221,10 @@ def test_engines_are_started_in_ways_that_they_take():
     assert "--quantization" not in narrow and narrow.endswith("Name a checkpoint of this model in fp8.")
     assert "--moe-runner-backend triton" in adapted and '"method": "eagle",' in drafted
     assert [line.split()[0] for line in split.split("\n")] == ["VLLM_SSM_CONV_STATE_LAYOUT=DS"] * 2
+
+
+def test_fsdp_gets_only_optimizers_that_step_its_shards():
+    sharded = TRAIN | {"gpus": 4, "zero": 3, "framework": "transformers"}
+    narrow, *others = launchers([sharded | {"optimizer": name} for name in ("adamw_8bit", "adafactor", "lion")])
+    assert "--optim adamw_torch_8bit" in narrow
+    assert all("--optim" not in line and "its own fails under FSDP" in line for line in others)

@@ -63,3 +63,11 @@ def test_a_changed_ladder_leads_though_no_winner_changed(sheet):
         )
     head, was, now, last = run("diff", "old/s.xlsx", "new/s.xlsx").stdout.splitlines()
     assert head == "The conclusion changed" and "l4, at $0.50" in was and "l4, at $0.70" in now and "No change" in last
+
+
+def test_a_value_swapped_in_a_list_is_named_though_the_rows_first_scenario_is_unchanged(sheet):
+    old, new = (sheet({"model": "llama-3.2-1b", "gpu": "l4", "batch_size": sizes}) for sizes in ("1, 2", "1, 4"))
+    for path in (old, new):
+        run("plan", path)
+    said = run("diff", *(f"reports/{path.stem}.xlsx" for path in (old, new))).stdout
+    assert "(batch_size=4): added" in said and "(batch_size=2): removed" in said and "No change" not in said

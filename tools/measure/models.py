@@ -54,6 +54,7 @@ def _quantised(row: Row, config: Any, options: dict[str, Any]) -> Any:
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=row["mode"] == "training",
         bnb_4bit_compute_dtype=options["dtype"],
+        bnb_4bit_quant_storage=options["dtype"] if "quant_storage" in row.get("launcher", "") else None,
     )
     if outline.config.tie_word_embeddings:
         del state["lm_head.weight"]

@@ -9,12 +9,13 @@ import polars as pl
 
 from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.advice.cautions import may_be_bettered, of_what_ifs
 from gauge_batch.planner.advice.fixes import Advice, advise
 from gauge_batch.planner.cautions import cautions, of_batches, of_hosts, of_the_rows, of_throughputs, of_withheld
 from gauge_batch.planner.fleet.cautions import of_fleet
 from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.problem import problem
-from gauge_batch.planner.grid.cautions import of_the_top
+from gauge_batch.planner.grid.cautions import of_logits, of_the_top
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.carried import carried, curves
 from gauge_batch.planner.jobs.cases import jobs_of, not_on_owned
@@ -206,7 +207,7 @@ class Plan:
         winners = self.ranking.filter(rank=1).join(self.jobs.filter("in_grid"), on="scenario", how="semi")
         named = filter(None, [self.grid.top, *(rung.row for rung in self.grid.landmarks)])
         rungs = [row["gpu_index"] for row in named]
-        return self.top_cautions + self._of_winners(winners, rungs)
+        return self.top_cautions + of_logits(self.market, self._priced, self.grid) + self._of_winners(winners, rungs)
 
     @cached_property
     def top_cautions(self) -> list[str]:
@@ -215,4 +216,6 @@ class Plan:
 
     @property
     def cautions(self) -> list[str]:
-        return list(dict.fromkeys(self._of_rows + self._of_fleet + self._of_grid))
+        # A reader who wants no files need not wait for the advice, unless it may have such a warning.
+        bettered = of_what_ifs(self.advice.what_ifs, self.picks) if may_be_bettered(self.job_picks) else []
+        return list(dict.fromkeys(self._of_rows + bettered + self._of_fleet + self._of_grid))

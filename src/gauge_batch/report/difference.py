@@ -41,7 +41,7 @@ def describe(
     first_other = changed["main"].sum()
     for n, row in enumerate(changed.iter_rows(named=True)):
         if n == first_other:
-            lines.append("Other scenarios, each against itself:")
+            lines.append("Other scenarios:")
         winner = ", with a new winner" if row["change"] == "changed" and row["old_gpu"] != row["new_gpu"] else ""
         lines.append(f"{words.name(row)}: {row['change']}{winner}")
         lines += [
@@ -51,12 +51,11 @@ def describe(
         ]
         if row["change"] == "changed":
             lines.append(f"  why  {row['causes'] or 'no input of this job or its GPUs differs'}")
-    same = changes.filter(change="unchanged").height
-    lines.append(
-        f"{words.count(same, 'id')} unchanged."
-        if lines
-        else f"No change in winner, nodes or cost for {words.count(same, 'id')}."
-    )
+    same = changes.filter(~pl.col("id").is_in(changed["id"].implode())).height
+    if not lines:
+        lines.append(f"No change in winner, nodes or cost for {words.count(same, 'id')}.")
+    elif same:
+        lines.append(f"{words.count(same, 'id')} unchanged.")
     lines[:0] = _of_fleet(fleet, fleet_causes)
     if conclusions:
         lines[:0] = ["The conclusion changed", f"  was  {conclusions[0]}", f"  now  {conclusions[1]}"]

@@ -195,12 +195,19 @@ def _outcome(trial: Trial) -> str:
     return f"{_OUTCOMES[trial.kind]} {percent(abs(trial.change))} {direction}"
 
 
+def _late(trial: Trial) -> str:
+    whose = "its deadline" if trial.late_jobs == 1 else "their deadlines"
+    return f"{count(trial.late_jobs, 'job')} would miss {whose} on the planned GPUs"
+
+
 def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
     def verdict(trial: Trial) -> str:
         if trial.regret is None:
             return "Runs out of instances."
-        late = f" {_capital(count(trial.late_jobs, 'run'))} would be late on the planned GPUs." * bool(trial.late_jobs)
-        return ("Holds." if trial.holds else f"Costs {percent(trial.regret)} more than the best fleet then.") + late
+        if trial.holds:
+            return f"The cost holds, but {_late(trial)}." if trial.late_jobs else "Holds."
+        late = f" {_capital(_late(trial))}." * bool(trial.late_jobs)
+        return f"Costs {percent(trial.regret)} more than the best fleet then.{late}"
 
     return [
         (_capital(_outcome(trial)), words.MISSING, words.MISSING, verdict(trial))
@@ -211,6 +218,11 @@ def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
 
 
 def survival(fleet: Fleet) -> str:
+    late = [f"If {_outcome(trial)}, {_late(trial)}." for trial in fleet.trials if trial.late_jobs]
+    return " ".join([_of_cost(fleet), *late])
+
+
+def _of_cost(fleet: Fleet) -> str:
     if not fleet.trials:
         return ""
     holds = f"The choice stays within {percent(HOLDS_WITHIN)} of the best"

@@ -64,7 +64,7 @@ def _grid(plan: Plan, namer: Namer) -> list[str]:
         parts += [plain(header, rungs, range(1, 6), wrap_last=44) + keys, _types(plan)]
     if picks.height <= LINES_SHOWN:
         parts.append(_picks(namer.on(picks.filter("answered"))))
-    return [*parts, _unanswered(namer.on(picks.filter(~c.answered)))]
+    return [*parts, _unanswered(plan, namer.on(picks.filter(~c.answered)))]
 
 
 def _types(plan: Plan) -> str:
@@ -96,7 +96,7 @@ def _jobs(plan: Plan, found: Fleet, namer: Namer) -> list[str]:
 
 
 def left_out(plan: Plan) -> list[str]:
-    return _unanswered(Namer(plan).on_jobs(plan.left_out)).splitlines() if plan.left_out.height else []
+    return _unanswered(plan, Namer(plan).on_jobs(plan.left_out)).splitlines() if plan.left_out.height else []
 
 
 def _closest(plan: Plan, found: Fleet, jobs: pl.DataFrame) -> str:
@@ -144,10 +144,23 @@ def _picks(picks: pl.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _unanswered(picks: pl.DataFrame) -> str:
+def _first_fixes(plan: Plan) -> dict[int, str]:
+    if (fixes := plan.advice.fixes).is_empty():
+        return {}
+    return {
+        row["base"]: f" With {row['change']}"
+        + f" ({row['effect']})" * bool(row["effect"])
+        + f": {words.hardware(row)}{', tight' * (row['verdict'] == 'tight')}."
+        for row in fixes.filter(c.target.is_null(), c.base.is_first_distinct()).iter_rows(named=True)
+    }
+
+
+def _unanswered(plan: Plan, picks: pl.DataFrame) -> str:
+    fixes = _first_fixes(plan) if picks.height else {}
     lines = [
         printable(
             f"No answer for {row['label']}: {(row['gpu'] + ': ') * (row['status'] != 'no offer')}{row['reason']}."
+            + fixes.get(row["scenario"], "")
         )
         for row in picks.head(LINES_SHOWN).iter_rows(named=True)
     ]

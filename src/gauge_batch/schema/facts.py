@@ -211,6 +211,7 @@ class Framework(Quantities, origin="frameworks.toml"):
     gradient_buffer = given("Whether gradients accumulate in one permanent float32 buffer.", FLAG)
     float16_gradient_buffer = given("Whether in float16 that buffer is 16-bit, beside a float32 shard.", FLAG)
     reduce_bucket_elements = given("DeepSpeed's reduction bucket; 0 for DDP's buckets or FSDP's units.")
+    live_parameters = given("The most that ZeRO-3 leaves gathered for reuse; 0 if it leaves none.")
     wide_embedding_state = given("Whether an 8-bit optimizer keeps float32 state for embeddings.", FLAG)
     sharded_adapters_hold_inputs = given("Whether its hooks on frozen shards keep each layer's input.", FLAG)
     standard_logit_bytes = given("Alive for each logit with the standard loss.")

@@ -57,7 +57,7 @@ FIRST_FLEET_FORMAT = 3
 
 
 class Difference(NamedTuple):
-    jobs: pl.DataFrame  # one row for each id, and one for each of its other variants that changed
+    jobs: pl.DataFrame  # one row for each id, and one for each of its other variants that changed, came or went
     conclusions: tuple[str, str] | None  # if they changed
     fleet: pl.DataFrame
     fleet_causes: list[str]
@@ -241,6 +241,9 @@ def compare(old_path: Path, new_path: Path) -> Difference:
     pairs = [(old_leads.get(name), new_leads.get(name)) for name in new_leads | old_leads]
     leads = set(pairs)
     pairs += [(key, key) for key in new.picks if key in old.picks and (key, key) not in leads]
+    led = {key for pair in leads for key in pair}
+    pairs += [(None, key) for key in new.picks if key not in old.picks and key not in led and key[0] in old_leads]
+    pairs += [(key, None) for key in old.picks if key not in new.picks and key not in led and key[0] in new_leads]
     rows = []
     for old_key, new_key in pairs:
         before, after = _side(old, old_key), _side(new, new_key)

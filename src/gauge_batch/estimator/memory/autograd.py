@@ -45,6 +45,13 @@ class Passing(Quantities, only="autograd"):
         when(Buffers.head_cast_bytes > 0, Buffers.head_cast_bytes * Trained.trained_share),
         "The head's gradient in 16 bits, before autocast widens it.",
     )
+    wide_head_bytes = formula(
+        when(
+            (Row.loss == "fused") & (Framework.fused_logit_bytes == 0) & ~Buffers.casts,
+            4 * Rank.local_head_parameters * Trained.trained_share,
+        ),
+        "The head's gradient in float32, as a chunked loss adds it up (TRL's kernels/chunked_logprob.py).",
+    )
     reference_pass_bytes = formula(0.0, "Activations alive while a reference model scores the micro-batch.")
     reference_buffer_bytes = formula(0.0, "The copies of weights that are alive then.")
     engine_bytes = formula(0.0, "What an engine on the same GPUs needs to generate.")
@@ -95,7 +102,7 @@ class TrainingMoments(Quantities, only="autograd"):
         "backward through the head",
         Gradients.held_bytes + Gradients.head_gradient_bytes,
         Activations.to_head_bytes + when(Passing.narrow_head_bytes == 0, Passing.logit_copy_bytes),
-        Passing.pass_buffer_bytes + Buffers.block_cast_bytes + Passing.narrow_head_bytes,
+        Passing.pass_buffer_bytes + Buffers.block_cast_bytes + Passing.narrow_head_bytes + Passing.wide_head_bytes,
     )
     last_mlp_bytes = moment(
         "backward through the last MLP",

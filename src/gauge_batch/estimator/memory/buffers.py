@@ -23,15 +23,20 @@ class Buffers(Quantities, only="training"):
     gathered_share = formula(least(Format.compute_bytes / Weights.stored_bytes, 1.0), "Of a weight's stored bytes.")
     gather_bytes = formula(
         (2 * Weights.block_weights_bytes * layer_share + Rank.local_outer_parameters * Weights.stored_bytes)
-        * gathered_share,
-        "The layer at work and the next one, beside the embeddings, which stay gathered.",
+        * gathered_share
+        + when(State.reference_bytes > 0, Rank.local_head_parameters * Format.compute_bytes),
+        "The layer at work and the next one, beside the embeddings and any reference's head, which stay gathered.",
     )
     doubled_share = formula(
         when(shards_gradients & ~has_buckets, (gathered_share + State.shard_share - 1).clip(0)),
         "Of the weights. At stage 2 FSDP keeps its shard beside the whole copy that it gathered.",
     )
+    live_bytes = formula(
+        State.whole_weights_bytes * gathered_share * least(Framework.live_parameters / Rank.local_parameters, 1.0),
+        "What DeepSpeed leaves gathered because it will soon be used again.",
+    )
     gathered_bytes = formula(
-        when(is_spread & (State.stage == 3), gather_bytes, doubled_share * State.whole_weights_bytes),
+        when(is_spread & (State.stage == 3), most(gather_bytes, live_bytes), doubled_share * State.whole_weights_bytes),
         "Weights gathered from their shards.",
     )
     unsharded_bytes = formula(
@@ -44,9 +49,17 @@ class Buffers(Quantities, only="training"):
     )
     copy_bytes = formula(
         when((State.stage < 2) & ~has_buckets & ~Framework.gradient_buffer, State.whole_gradients_bytes)
-        + least(Framework.reduce_bucket_elements, Trained.local_trained_parameters) * Format.compute_bytes
         + Trained.local_trained_parameters * Constant.gradient_copy_bytes,
-        "Copies of the gradients for their reduction: DDP's buckets, or DeepSpeed's.",
+        "Copies of the gradients for their reduction, such as DDP's buckets.",
+    )
+    bucket_bytes = formula(
+        when(
+            State.stage >= 2,
+            Framework.reduce_bucket_elements,
+            when(State.shard_ranks > 1, least(Framework.reduce_bucket_elements, Trained.local_trained_parameters)),
+        )
+        * Format.compute_bytes,
+        "DeepSpeed's bucket. From stage 2 it is made whole, however little trains and however few the GPUs.",
     )
     fixed_buffer_bytes = formula(
         when(
@@ -59,7 +72,8 @@ class Buffers(Quantities, only="training"):
         "16-bit gradients on their way to a float32 buffer, and fp8 weights with their transposes.",
     )
     standing_bytes = formula(
-        fixed_buffer_bytes + when(State.shard_ranks > 1, copy_bytes), "Buffers that are there at every moment."
+        fixed_buffer_bytes + bucket_bytes + when(State.shard_ranks > 1, copy_bytes),
+        "Buffers that are there at every moment.",
     )
     casts = flag(
         (Weights.stored_bytes > Format.compute_bytes) & ~Token.gathers_half,
@@ -97,7 +111,11 @@ class Buffers(Quantities, only="training"):
         "Scratch to expand one quantised matrix.",
     )
     largest_stepped_parameters = formula(
-        when(Recipe.adapters, 0.0, least(Shape.tensor_parameters / Row.tp, State.stepped_parameters)),
+        when(
+            Each.is_flat,
+            State.stepped_parameters,
+            when(Recipe.adapters, 0.0, least(Shape.tensor_parameters / Row.tp, State.stepped_parameters)),
+        ),
         "In the largest tensor that this GPU updates.",
     )
     widened_parameters = formula(
@@ -116,7 +134,10 @@ class Buffers(Quantities, only="training"):
             State.offloads_optimizer,
             0.0,
             State.stepped_parameters * when(Each.master_bytes > 0, 4.0, Each.trained_bytes) * Optimizer.step_copies
-            + when(Optimizer.factored, largest_stepped_parameters * when(Each.trained_bytes < 4, 16.0, 8.0))
+            + when(
+                Optimizer.factored,
+                largest_stepped_parameters * when(Each.trained_bytes + Each.master_bytes < 4, 16.0, 8.0),
+            )
             + when(Optimizer.matrices_only, 3 * 2 * Shape.matrix_parameters * Trained.trained_share / Row.tp)
             + 4 * widened_parameters,
         ),

@@ -70,6 +70,10 @@ class Each(Weights, only="training"):
     wide_state_share = formula(
         when(Framework.wide_embedding_state, embedding_share), "Share for which an 8-bit optimizer keeps float32 state."
     )
+    is_flat = flag(
+        (Framework.reduce_bucket_elements > 0) & (has_master | (Row.zero > 0)),
+        "Whether the optimizer sees one long vector, as in DeepSpeed, and so has no rows and columns to factor.",
+    )
     state_per_parameter_bytes = formula(
         master_bytes
         + moment_bytes * (Optimizer.moments + when(Optimizer.matrices_only, embedding_share))
@@ -79,7 +83,8 @@ class Each(Weights, only="training"):
         )
         + when(
             Optimizer.factored,
-            4 * when(Recipe.adapters, 1 / Row.lora_rank, Shape.factored_elements / Shape.parameters),
+            4
+            * when(is_flat, 1.0, when(Recipe.adapters, 1 / Row.lora_rank, Shape.factored_elements / Shape.parameters)),
         ),
         "Optimizer state for one trained parameter, its master copy included.",
     )

@@ -174,6 +174,9 @@ class Caveats(Quantities):
 
 class TrainingCaveats(Quantities, only="training"):
     asks_zero_1 = check("zero_1", State.stage == 1, "The optimizer alone is sharded.", "zero=1 {}")
+    shards_optimizer = check(
+        "sharded_optimizer", State.stage >= 2, "The optimizer cannot step FSDP's shards.",
+        "{} at zero={} {}", Row.optimizer, State.stage)
     asks_selective = check(
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
     lacks_liger = check(

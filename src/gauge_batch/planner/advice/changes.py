@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from gauge_batch.schema.expressions import c, when
+from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
 
 HARMLESS, HARDWARE, ASSUMED, QUALITY, JOB = range(5)
 ANY_GPU = "any GPU"  # the last resort for a row that pinned one
 EFFECTS = ("", "other hardware", "rests on an assumption", "may alter quality", "alters the job")
 
+FUSED_LOSS, LEAST_BATCH = "loss fused", "batch_size 1, with more grad_accum"
+IN_PARALLEL = f"framework {PARALLEL_FRAMEWORK}"
 DROP_LIMITS = "drop the time limits"
 DRAFT_CELLS: dict[str, Any] = {"draft_tokens": 3, "acceptance_length": 2.0}
 A_DRAFT = "speculative decoding, if a draft head of 3 tokens yields 2 a step"
@@ -25,6 +28,11 @@ def could_draft() -> pl.Expr:
     )
 
 
+def could_spread_experts() -> pl.Expr:
+    """The search tries that framework for adapters only where nothing else runs."""
+    return c.now_adapters & (c.now_experts > 0) & (c.now_framework == "transformers")
+
+
 class Change(NamedTuple):
     """`applies` and `label` read the scenario's first option as `now_<column>`; `cells` are the sheet's."""
 
@@ -32,6 +40,10 @@ class Change(NamedTuple):
     effect: int
     applies: pl.Expr
     cells: dict[str, object]
+
+
+def as_cell(value: object, dtype: pl.DataType) -> pl.Expr:
+    return (value if isinstance(value, pl.Expr) else pl.lit(value)).cast(dtype)
 
 
 def _to(name: str, value: pl.Expr) -> pl.Expr:
@@ -67,7 +79,7 @@ def changes() -> list[Change]:
             {"allocator": "expandable_segments"},
         ),
         Change("attention flash", HARMLESS, c.now_attention != "flash", {"attention": "flash"}),
-        Change("loss fused", HARMLESS, tunable & (c.now_loss == "standard"), {"loss": "fused"}),
+        Change(FUSED_LOSS, HARMLESS, tunable & (c.now_loss == "standard"), {"loss": "fused"}),
         Change("checkpointing full", HARMLESS, training & (c.checkpointing != "full"), {"checkpointing": "full"}),
         Change(
             "leave the layout to the search",
@@ -82,7 +94,7 @@ def changes() -> list[Change]:
             {"gpu_memory_utilization": 0.95},
         ),
         Change(
-            "batch_size 1, with more grad_accum",
+            LEAST_BATCH,
             HARMLESS,
             training & (c.batch_size > 1),
             {"batch_size": 1, "grad_accum": when(c.global_batch_size.is_null(), c.now_grad_accum * c.batch_size, None)},
@@ -101,6 +113,7 @@ def changes() -> list[Change]:
             {"offload": "optimizer", "framework": "deepspeed"},
         ),
         Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
+        Change(IN_PARALLEL, HARMLESS, could_spread_experts(), {"framework": PARALLEL_FRAMEWORK}),
         Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
         Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
         Change(A_DRAFT, ASSUMED, could_draft(), DRAFT_CELLS),

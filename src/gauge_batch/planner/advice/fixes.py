@@ -5,7 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
-from gauge_batch.planner.advice.changes import ANY_GPU, DROP_LIMITS, EFFECTS, changes, read_of_the_pick
+from gauge_batch.planner.advice.changes import ANY_GPU, DROP_LIMITS, EFFECTS, as_cell, changes, read_of_the_pick
 from gauge_batch.planner.advice.what_ifs import what_if_rows, worth_asking
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
@@ -29,7 +29,7 @@ class Advice:
 def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
     if not not_on_owned and picks.select((c.passes & ~c.has_demand).all()).item():
         return Advice(pl.DataFrame(), pl.DataFrame())
-    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days", "stretch_factor"})
+    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days", "stretch_factor", "swells_batch"})
     now = picks.select(
         "scenario", "job_key", "counted", "contends", "in_grid", "answered", "passes", c(read).name.prefix("now_")
     )
@@ -134,8 +134,7 @@ def _changed(bases: pl.DataFrame, sets: pl.DataFrame) -> pl.DataFrame:
     cells: dict[str, pl.Expr] = {}
     for on, change in zip(taken, options, strict=True):
         for name, value in change.cells.items():
-            new = (value if isinstance(value, pl.Expr) else pl.lit(value)).cast(varied.schema[name])
-            cells[name] = when(on, new, cells.get(name, c(name)))
+            cells[name] = when(on, as_cell(value, varied.schema[name]), cells.get(name, c(name)))
     # A throughput was measured without the change. In serving, its distance from the estimate carries over.
     alters = [on for on, change in zip(taken, options, strict=True) if change.label is not DROP_LIMITS]
     outdated = c.measured_tokens_per_s_per_gpu.is_not_null() & pl.any_horizontal(alters)

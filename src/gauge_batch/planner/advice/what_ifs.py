@@ -2,7 +2,17 @@
 
 import polars as pl
 
-from gauge_batch.planner.advice.changes import A_DRAFT, ASSUMED, DRAFT_CELLS, could_draft
+from gauge_batch.planner.advice.changes import (
+    A_DRAFT,
+    ASSUMED,
+    DRAFT_CELLS,
+    FUSED_LOSS,
+    IN_PARALLEL,
+    LEAST_BATCH,
+    as_cell,
+    changes,
+    could_draft,
+)
 from gauge_batch.schema.expressions import c, text
 
 WHAT_IF_SCENARIOS = 60  # of the first jobs
@@ -26,6 +36,24 @@ def worth_asking(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     first = rows.filter(pl.len().over("job_key") <= WHAT_IF_SCENARIOS).with_row_index("place")
     first = first.filter(c.place.max().over("job_key") < WHAT_IF_SCENARIOS).drop("place")
     return first, rows["job_key"].n_unique() - first["job_key"].n_unique()
+
+
+def is_shaky(prefix: str = "") -> pl.Expr:
+    """Whether an option may not fit, or fits only on so many GPUs that it would not train well."""
+    return (c(f"{prefix}verdict") == "tight") | c(f"{prefix}swells_batch").cast(pl.Boolean).fill_null(False)
+
+
+def _harmless(runs: pl.DataFrame) -> list[pl.DataFrame]:
+    """Changes that leave a run as it is, where its answer is shaky or may be far too dear."""
+    asked = {FUSED_LOSS: is_shaky("now_"), LEAST_BATCH: is_shaky("now_"), IN_PARALLEL: c.framework.is_null()}
+    return [
+        runs.filter(change.applies, asked[change.label]).with_columns(
+            **{name: as_cell(value, runs.schema[name]) for name, value in change.cells.items()},
+            change=pl.lit(change.label),
+        )
+        for change in changes()
+        if isinstance(change.label, str) and change.label in asked
+    ]
 
 
 def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
@@ -55,6 +83,7 @@ def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
             rows.filter(c.counted_days.is_not_null()).with_columns(
                 deadline_days=c.counted_days / 2, change=pl.lit("finish in half the time")
             ),
+            *_harmless(rows.filter(c.counted_days.is_not_null(), c.measured_tokens_per_s_per_gpu.is_null())),
         ],
         how="vertical_relaxed",
     ).with_columns(mask=pl.lit(None, pl.Int64))

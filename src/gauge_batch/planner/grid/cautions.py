@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.planner.fleet.problem import FABRIC_GBS
 from gauge_batch.planner.grid.ladder import Grid, configuration
 from gauge_batch.planner.ranking.market import Market
@@ -13,6 +14,7 @@ from gauge_batch.schema.quantity import names
 from gauge_batch.schema.scenario import Row
 
 READING_TPOT_MS = 200  # five tokens a second is about as fast as people read
+LOGITS_SHARE = 0.2  # of the memory, from which they may decide the count
 
 
 def of_the_top(market: Market, priced: pl.DataFrame, grid: Grid) -> list[str]:
@@ -49,3 +51,24 @@ def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, An
     which = f"{len(slow):,} scenarios" if len(slow) > 1 else "1 scenario"
     pace = f"{'up to ' * (len(slow) > 1)}{slow[-1]:,.0f} ms a token"
     return f"serves {which} slower than people read, at {pace}. If that matters, state max_tpot_ms."
+
+
+def of_logits(market: Market, priced: pl.DataFrame, grid: Grid) -> list[str]:
+    """Where a default that costs nothing to change may be what asks for the top rung."""
+    runs = [kind.recipes["recipe"] for kind in market.work.kinds if kind.training]
+    if not (top := grid.top) or top["gpus"] == 1 or not runs:
+        return []
+    own = priced.filter(c.gpu_index == top["gpu_index"], c.gpus <= top["gpus"], c.verdict_code == FITS, c.passes)
+    own = own.filter(c.scenario.is_in(grid.members.implode()), c.recipe.is_in(pl.concat(runs).implode()))
+    deciding = own.filter(c.gpus.min().over("scenario") == top["gpus"])
+    if deciding.is_empty():
+        return []
+    sized = market.evaluate(deciding, names(Activations.logits_bytes, Figure.needed_bytes, Row.loss))
+    shares = sized.filter(c.loss == "standard").group_by("scenario").agg(share=(c.logits_bytes / c.needed_bytes).min())
+    if not len(large := shares.filter(c.share >= LOGITS_SHARE)["share"].sort()):
+        return []
+    which = f"{len(large):,} scenarios that need" if len(large) > 1 else "1 scenario that needs"
+    return [
+        f"In {which} all of {configuration(top)}, whole logits take {'up to ' * (len(large) > 1)}{large[-1]:.0%} "
+        "of the memory; with loss fused, less hardware may do."
+    ]

@@ -61,6 +61,7 @@ _WORKING = names(
     Draft.draft_dense_bytes, Draft.draft_expert_bytes, Adapters.rank_adapter_bytes, Adapters.held_rank,
     Saturation.saturation_requests_per_s, Admission.admitted_requests, Queue.first_percentile, Queue.later_percentile,
     Loop.stretch_factor, SizedService.least_ttft_ms, SizedService.least_tpot_ms, SizedRun.goodput_share,
+    TrainingCaveats.swells_batch,
 )  # fmt: skip
 _LAUNCHED = (
     *names(

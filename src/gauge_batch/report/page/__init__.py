@@ -23,7 +23,7 @@ from gauge_batch.schema.version import __version__
 
 JOBS_SHOWN = 100
 PROBLEMS_SHOWN = 100
-NOTES_SHOWN = 5
+NOTES_SHOWN = 8
 JOBS_DRAWN = 10  # in full, before any is opened
 GRID_DRAWN = 3
 SCRIPTS = ("elements", "tables", "charts", "scenario", "heat", "explorer")

@@ -12,7 +12,7 @@ from gauge_batch.report.workbook.book import Book, Field
 from gauge_batch.schema.source import FLEET_SHEET, MEASURED_SHEET, MODELS_SHEET, UNDERSTOOD_SHEET
 
 MOST_SHOWN = 10
-NOTES_SHOWN = 5
+NOTES_SHOWN = 8
 _FOR_PROGRAMS = (UNDERSTOOD_SHEET, MODELS_SHEET, FLEET_SHEET, "Costs")
 _FIRST_HIDDEN = {
     "Ranking": "each scenario's other options",
