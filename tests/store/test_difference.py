@@ -43,7 +43,7 @@ def test_diff_sets_an_ids_own_line_apart_from_its_other_scenarios(sheet):
     told = [line for line in run("diff", "old/s.xlsx", "new/s.xlsx").stdout.splitlines() if line[0] != " "]
     assert told[1:4] == [
         "a (batch_size=32): changed",
-        "Other scenarios, each against itself:",
+        "Other scenarios:",
         "a (batch_size=1): changed",
     ]
 
@@ -66,7 +66,7 @@ def test_a_changed_ladder_leads_though_no_winner_changed(sheet):
 
 
 def test_a_value_swapped_in_a_list_is_named_though_the_rows_first_scenario_is_unchanged(sheet):
-    old, new = (sheet({"model": "llama-3.2-1b", "gpu": "l4", "batch_size": sizes}) for sizes in ("1, 2", "1, 4"))
+    old, new = (sheet({"model": "llama-3.2-1b", "gpu": "l4", "batch_size": sizes}) for sizes in ("8, 2", "8, 4"))
     for path in (old, new):
         run("plan", path)
     said = run("diff", *(f"reports/{path.stem}.xlsx" for path in (old, new))).stdout
