@@ -62,9 +62,11 @@ def test_no_family_is_traced_far_above_its_estimate():
     assert set(models) <= {"google/gemma-3n-E4B-it"}  # docs/accuracy.md states that miss
 
 
-def test_a_rank_of_a_sharded_job_holds_little_more_than_is_estimated():
-    """On these small models a tenth is half a GB."""
-    assert min(row["error"] for row in scored("rank_traces")) > -0.12
+def test_a_rank_of_a_sharded_job_stays_under_the_top_of_its_band():
+    runs = pl.read_csv(DATA / "measured/rank_traces.csv")
+    found = gauge_batch.estimate(runs)
+    outside_bytes = found["device_used_bytes"] - found["peak_reserved_bytes"]  # which a trace has none of
+    assert runs.filter(runs["value"] + outside_bytes > found["needed_high_bytes"])["id"].to_list() == []
 
 
 def test_each_study_counts_equally_and_a_tie_has_no_wrong_winner():

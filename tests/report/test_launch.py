@@ -228,3 +228,13 @@ def test_fsdp_gets_only_optimizers_that_step_its_shards():
     narrow, *others = launchers([sharded | {"optimizer": name} for name in ("adamw_8bit", "adafactor", "lion")])
     assert "--optim adamw_torch_8bit" in narrow
     assert all("--optim" not in line and "its own fails under FSDP" in line for line in others)
+
+
+def test_deepspeed_is_told_each_mixed_precision_in_its_config_and_the_flag_agrees():
+    run = TRAIN | {"gpus": 2, "zero": 0, "framework": "deepspeed"}
+    pure, cast = (
+        shlex.split(x, comments=True) for x in launchers([run | {"mixed_precision": x} for x in ("pure", "autocast")])
+    )
+    narrow, wide = (json.loads(words[-1]) for words in (pure, cast))
+    assert "--bf16" in pure and narrow["bf16"]["bf16_optimizer_states"] and narrow["zero_optimization"]["stage"] == 1
+    assert "--bf16" not in cast and wide["bf16"] == {"enabled": False} and wide["torch_autocast"]["enabled"]

@@ -12,7 +12,7 @@ class Token(Quantities, only="training"):
     """One token's tensors, in the precision in which the layers run."""
 
     gathers_half = flag(
-        (State.stage >= 2) & (Weights.stored_bytes > Format.compute_bytes),
+        (State.stage >= 2) & (Weights.stored_bytes > Format.compute_bytes) & (Framework.reduce_bucket_elements == 0),
         "Whether float32 shards are gathered in 16 bits, so that the layers run without casts.",
     )
     used_stream_bytes = formula(

@@ -208,6 +208,7 @@ class Autograd(Device, only="training autograd"):
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
         + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
+        + when(State.stage == 2, Buffers.bucket_bytes * (1 + Buffers.casts))  # DeepSpeed's copies of it, as traced
         + when(Row.tp > Gpu.link_domain, Constant.stranded_share * held_gathers_bytes)
         + when(
             Framework.balances_stages & (Row.pp > 1),

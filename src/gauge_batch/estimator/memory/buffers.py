@@ -20,7 +20,9 @@ class Buffers(Quantities, only="training"):
     local_layer_parameters = formula(Rank.local_block_parameters * layer_share, "This GPU's part of the largest layer.")
     is_spread = flag((State.shard_ranks > 1) | State.offloads_weights, "Whether state can be elsewhere than here.")
     shards_gradients = flag(is_spread & (State.stage >= 2), "Whether gradients are reduced layer by layer.")
-    gathered_share = formula(least(Format.compute_bytes / Weights.stored_bytes, 1.0), "Of a weight's stored bytes.")
+    gathered_share = formula(
+        when(has_buckets, 1.0, least(Format.compute_bytes / Weights.stored_bytes, 1.0)), "Of a weight's stored bytes."
+    )
     gather_bytes = formula(
         (2 * Weights.block_weights_bytes * layer_share + Rank.local_outer_parameters * Weights.stored_bytes)
         * gathered_share
@@ -58,7 +60,7 @@ class Buffers(Quantities, only="training"):
             Framework.reduce_bucket_elements,
             when(State.shard_ranks > 1, least(Framework.reduce_bucket_elements, Trained.local_trained_parameters)),
         )
-        * Format.compute_bytes,
+        * Weights.stored_bytes,
         "DeepSpeed's bucket. From stage 2 it is made whole, however little trains and however few the GPUs.",
     )
     fixed_buffer_bytes = formula(
@@ -71,8 +73,14 @@ class Buffers(Quantities, only="training"):
         + when((Row.precision == "fp8") & (State.stage < 3) & ~Recipe.stores_fp8, 2 * Rank.local_block_parameters),
         "16-bit gradients on their way to a float32 buffer, and fp8 weights with their transposes.",
     )
+    flat_copy_bytes = formula(
+        when(
+            Each.is_flat & ~Each.has_master & ~State.offloads_optimizer, State.stepped_parameters * Each.trained_bytes
+        ),
+        "DeepSpeed steps a copy of its part of the weights, even where that is no wider than they are.",
+    )
     standing_bytes = formula(
-        fixed_buffer_bytes + bucket_bytes + when(State.shard_ranks > 1, copy_bytes),
+        fixed_buffer_bytes + flat_copy_bytes + bucket_bytes + when(State.shard_ranks > 1, copy_bytes),
         "Buffers that are there at every moment.",
     )
     casts = flag(
@@ -136,7 +144,7 @@ class Buffers(Quantities, only="training"):
             State.stepped_parameters * when(Each.master_bytes > 0, 4.0, Each.trained_bytes) * Optimizer.step_copies
             + when(
                 Optimizer.factored,
-                largest_stepped_parameters * when(Each.trained_bytes + Each.master_bytes < 4, 16.0, 8.0),
+                largest_stepped_parameters * when(most(Each.trained_bytes, Each.master_bytes) < 4, 16.0, 8.0),
             )
             + when(Optimizer.matrices_only, 3 * 2 * Shape.matrix_parameters * Trained.trained_share / Row.tp)
             + 4 * widened_parameters,
@@ -154,7 +162,7 @@ class Gradients(Quantities, only="training"):
         when(
             Framework.gradient_buffer,
             0.0,
-            when(Buffers.shards_gradients, Format.compute_bytes, Each.trained_bytes) * Trained.trained_share,
+            when(Token.gathers_half, Format.compute_bytes, Each.trained_bytes) * Trained.trained_share,
         ),
         "One weight's gradient as the backward pass makes it.",
     )

@@ -62,6 +62,10 @@ class Each(Weights, only="training"):
         when(Framework.gradient_buffer & has_master & ~half_buffer, 4.0, trained_bytes), "One weight's gradient."
     )
     moment_bytes = formula(when(pure, Format.compute_bytes, 4.0), "One element of an optimizer's moment.")
+    is_flat = flag(
+        (Framework.reduce_bucket_elements > 0) & ((stored_bytes < 4) | (Row.zero > 0)),
+        "Whether the optimizer steps one long vector, as in DeepSpeed, and so has no rows and columns to factor.",
+    )
     master_bytes = formula(when(has_master, 4.0) + when(half_buffer, 4.0), "The optimizer's float32 copies.")
     embedding_share = formula(
         when(Recipe.adapters, 0.0, 1 - Shape.block_parameters / Shape.parameters),
@@ -69,10 +73,6 @@ class Each(Weights, only="training"):
     )
     wide_state_share = formula(
         when(Framework.wide_embedding_state, embedding_share), "Share for which an 8-bit optimizer keeps float32 state."
-    )
-    is_flat = flag(
-        (Framework.reduce_bucket_elements > 0) & (has_master | (Row.zero > 0)),
-        "Whether the optimizer sees one long vector, as in DeepSpeed, and so has no rows and columns to factor.",
     )
     state_per_parameter_bytes = formula(
         master_bytes
