@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 KEPT = "as bundled when this plan was first written"
 AS_INFERENCE = "the sheet has no sign of training, so it is planned as inference; add an optimizer to plan training"
 DOUBTS_SHOWN = 5
+NOTES_SHOWN = 8
 
 
 def price_basis(gpu: Row) -> tuple[str, str]:
@@ -54,7 +55,7 @@ def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
     return [AS_INFERENCE] * (is_unsaid and settled.select((c.mode == "inference").all()).collect().item())
 
 
-def remarks(plan: "Plan", most: int) -> list[str]:
+def remarks(plan: "Plan", most: int = NOTES_SHOWN) -> list[str]:
     """The notes on the scenarios and on the advice, as sentences."""
     assumed = [f"{said[0].upper()}{said[1:]}." for said in assumed_mode(plan.market.work.given, plan.scenarios)]
     noted = [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, most + 1)]

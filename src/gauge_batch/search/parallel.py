@@ -11,6 +11,7 @@ from gauge_batch.search.bar import Bar
 from gauge_batch.search.ordering import tier
 
 SMALL_RUN_GPUS = 8
+SMALL_RUN_SHARE = 2 / 3
 
 
 def clearly_cheaper(usual_gpus: pl.Expr) -> pl.Expr:
@@ -18,7 +19,7 @@ def clearly_cheaper(usual_gpus: pl.Expr) -> pl.Expr:
 
     Nothing beats an option on one GPU, where there is nothing to split. 0.8 is about the error band on speed.
     """
-    return when(usual_gpus > SMALL_RUN_GPUS, 0.8, when(usual_gpus > 1, 2 / 3))
+    return when(usual_gpus > SMALL_RUN_GPUS, 0.8, when(usual_gpus > 1, SMALL_RUN_SHARE))
 
 
 def worth_trying(twins: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:

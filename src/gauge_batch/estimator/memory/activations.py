@@ -1,6 +1,6 @@
 """What one micro-batch keeps alive in training. Sequence parallelism divides every activation by tp."""
 
-from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.memory.state import Each, State
 from gauge_batch.estimator.memory.weights import Rank, Weights
 from gauge_batch.schema.expressions import least, when
 from gauge_batch.schema.facts import Format, Framework, Recipe, Shape, Tensors
@@ -12,7 +12,7 @@ class Token(Quantities, only="training"):
     """One token's tensors, in the precision in which the layers run."""
 
     gathers_half = flag(
-        (State.stage >= 2) & (Weights.stored_bytes > Format.compute_bytes) & (Framework.reduce_bucket_elements == 0),
+        (State.stage >= 2) & (Weights.stored_bytes > Format.compute_bytes) & ~Each.has_buckets,
         "Whether float32 shards are gathered in 16 bits, so that the layers run without casts.",
     )
     used_stream_bytes = formula(

@@ -12,7 +12,6 @@ from gauge_batch.schema.scenario import Row
 
 
 class Buffers(Quantities, only="training"):
-    has_buckets = flag(Framework.reduce_bucket_elements > 0, "Whether gradients are reduced in DeepSpeed's way.")
     layer_share = formula(
         Shape.layer_parameters / Shape.block_parameters / Rank.weight_share,
         "The largest layer's share of this GPU's layers.",
@@ -21,7 +20,8 @@ class Buffers(Quantities, only="training"):
     is_spread = flag((State.shard_ranks > 1) | State.offloads_weights, "Whether state can be elsewhere than here.")
     shards_gradients = flag(is_spread & (State.stage >= 2), "Whether gradients are reduced layer by layer.")
     gathered_share = formula(
-        when(has_buckets, 1.0, least(Format.compute_bytes / Weights.stored_bytes, 1.0)), "Of a weight's stored bytes."
+        when(Each.has_buckets, 1.0, least(Format.compute_bytes / Weights.stored_bytes, 1.0)),
+        "Of a weight's stored bytes.",
     )
     gather_bytes = formula(
         (2 * Weights.block_weights_bytes * layer_share + Rank.local_outer_parameters * Weights.stored_bytes)
@@ -30,7 +30,7 @@ class Buffers(Quantities, only="training"):
         "The layer at work and the next one, beside the embeddings and any reference's head, which stay gathered.",
     )
     doubled_share = formula(
-        when(shards_gradients & ~has_buckets, (gathered_share + State.shard_share - 1).clip(0)),
+        when(shards_gradients & ~Each.has_buckets, (gathered_share + State.shard_share - 1).clip(0)),
         "Of the weights. At stage 2 FSDP keeps its shard beside the whole copy that it gathered.",
     )
     live_bytes = formula(
@@ -50,7 +50,7 @@ class Buffers(Quantities, only="training"):
         "The rest of a stage's weights, and of its gradients in float32, where those stay whole.",
     )
     copy_bytes = formula(
-        when((State.stage < 2) & ~has_buckets & ~Framework.gradient_buffer, State.whole_gradients_bytes)
+        when((State.stage < 2) & ~Each.has_buckets & ~Framework.gradient_buffer, State.whole_gradients_bytes)
         + Trained.local_trained_parameters * Constant.gradient_copy_bytes,
         "Copies of the gradients for their reduction, such as DDP's buckets.",
     )
@@ -128,7 +128,7 @@ class Buffers(Quantities, only="training"):
     )
     widened_parameters = formula(
         when(
-            has_buckets & (Each.master_bytes > 0),
+            Each.has_buckets & (Each.master_bytes > 0),
             when(
                 State.stage == 3,
                 least(State.stepped_parameters, Constant.step_group_parameters),
@@ -173,7 +173,7 @@ class Gradients(Quantities, only="training"):
     )
     reducing_bytes = formula(
         when(
-            Buffers.shards_gradients & ~Buffers.has_buckets,
+            Buffers.shards_gradients & ~Each.has_buckets,
             Buffers.local_layer_parameters
             * Trained.trained_share
             * (Format.compute_bytes + Each.gradient_element_bytes),

@@ -62,8 +62,9 @@ class Each(Weights, only="training"):
         when(Framework.gradient_buffer & has_master & ~half_buffer, 4.0, trained_bytes), "One weight's gradient."
     )
     moment_bytes = formula(when(pure, Format.compute_bytes, 4.0), "One element of an optimizer's moment.")
+    has_buckets = flag(Framework.reduce_bucket_elements > 0, "Whether gradients are reduced in DeepSpeed's way.")
     is_flat = flag(
-        (Framework.reduce_bucket_elements > 0) & ((stored_bytes < 4) | (Row.zero > 0)),
+        has_buckets & ((stored_bytes < 4) | (Row.zero > 0)),
         "Whether the optimizer steps one long vector, as in DeepSpeed, and so has no rows and columns to factor.",
     )
     master_bytes = formula(when(has_master, 4.0) + when(half_buffer, 4.0), "The optimizer's float32 copies.")

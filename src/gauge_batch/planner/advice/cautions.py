@@ -6,8 +6,7 @@ from gauge_batch.planner.advice.changes import FUSED_LOSS, IN_PARALLEL, LEAST_BA
 from gauge_batch.planner.advice.what_ifs import is_shaky
 from gauge_batch.planner.cautions import NAMES_SHOWN
 from gauge_batch.schema.expressions import c, say, text
-
-TOLD_SAVING = 1 / 3  # what the search asks of a framework that is more work to adopt
+from gauge_batch.search.parallel import SMALL_RUN_SHARE
 
 
 def may_be_bettered(picks: pl.DataFrame) -> bool:
@@ -20,7 +19,7 @@ def of_what_ifs(what_ifs: pl.DataFrame, picks: pl.DataFrame) -> list[str]:
     now = picks.select("job_name", base=c.scenario, was_cost=c.cost, was_shaky=is_shaky())
     rows = what_ifs.filter(c.change.is_in([FUSED_LOSS, LEAST_BATCH, IN_PARALLEL]), c.rank.is_not_null(), ~is_shaky())
     rows = rows.select("base", "change", "cost", "total_gpus", "gpu").join(now, on="base")
-    rows = rows.with_columns(saving=1 - c.cost / c.was_cost).filter(c.was_shaky | (c.saving >= TOLD_SAVING))
+    rows = rows.with_columns(saving=1 - c.cost / c.was_cost).filter(c.was_shaky | (c.saving >= 1 - SMALL_RUN_SHARE))
     best = rows.sort("base", c.change == IN_PARALLEL, "cost").unique("base", keep="first", maintain_order=True)
     percent = (100 * c.saving.abs()).round()
     cost = text(percent == 0, "at the same cost", say("for {}% {}", percent, text(c.saving > 0, "less", "more")))

@@ -38,12 +38,18 @@ def _of_network(market: Market, grid: Grid, top: dict[str, Any]) -> str:
     return f"{said} The cheapest that does not is {configuration(other)}, at {times:.2f} times the price."
 
 
-def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, Any]) -> str:
-    services = [kind.recipes["recipe"] for kind in market.work.kinds if not kind.training]
-    if not services:
-        return ""
+def _run_on(top: dict[str, Any], market: Market, priced: pl.DataFrame, grid: Grid, training: bool) -> pl.DataFrame:
+    """The options by which that configuration runs the grid's scenarios of one mode."""
+    recipes = [kind.recipes["recipe"] for kind in market.work.kinds if kind.training == training]
+    if not recipes:
+        return priced.clear()
     own = priced.filter(c.gpu_index == top["gpu_index"], c.gpus <= top["gpus"], c.verdict_code == FITS, c.passes)
-    own = own.filter(c.scenario.is_in(grid.members.implode()), c.recipe.is_in(pl.concat(services).implode()))
+    return own.filter(c.scenario.is_in(grid.members.implode()), c.recipe.is_in(pl.concat(recipes).implode()))
+
+
+def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, Any]) -> str:
+    if (own := _run_on(top, market, priced, grid, training=False)).is_empty():
+        return ""
     timed = market.evaluate(own, names(Figure.tpot_ms, Row.max_tpot_ms, Row.output_length))
     paces = timed.filter(c.max_tpot_ms.is_null(), c.output_length > 1).group_by("scenario").agg(c.tpot_ms.min())
     if not len(slow := paces.filter(c.tpot_ms > READING_TPOT_MS)["tpot_ms"].sort()):
@@ -55,11 +61,9 @@ def _of_pace(market: Market, priced: pl.DataFrame, grid: Grid, top: dict[str, An
 
 def of_logits(market: Market, priced: pl.DataFrame, grid: Grid) -> list[str]:
     """Where a default that costs nothing to change may be what asks for the top rung."""
-    runs = [kind.recipes["recipe"] for kind in market.work.kinds if kind.training]
-    if not (top := grid.top) or top["gpus"] == 1 or not runs:
+    if not (top := grid.top) or top["gpus"] == 1:
         return []
-    own = priced.filter(c.gpu_index == top["gpu_index"], c.gpus <= top["gpus"], c.verdict_code == FITS, c.passes)
-    own = own.filter(c.scenario.is_in(grid.members.implode()), c.recipe.is_in(pl.concat(runs).implode()))
+    own = _run_on(top, market, priced, grid, training=True)
     deciding = own.filter(c.gpus.min().over("scenario") == top["gpus"])
     if deciding.is_empty():
         return []

@@ -23,7 +23,6 @@ from gauge_batch.schema.version import __version__
 
 JOBS_SHOWN = 100
 PROBLEMS_SHOWN = 100
-NOTES_SHOWN = 8
 JOBS_DRAWN = 10  # in full, before any is opened
 GRID_DRAWN = 3
 SCRIPTS = ("elements", "tables", "charts", "scenario", "heat", "explorer")
@@ -159,6 +158,6 @@ def _render(plan: Plan) -> str:
         top_cautions=plan.top_cautions, refusal=answer.refusal(source), problems=source.problems[:PROBLEMS_SHOWN],
         method=notices.method(plan.settings), settings=notices.settings_rows(plan.settings),
         prices=[(gpu, *notices.price_basis(gpu)) for gpu in priced.to_dicts()],
-        notes=notices.remarks(plan, NOTES_SHOWN), doubts=notices.doubts(source),
+        notes=notices.remarks(plan), doubts=notices.doubts(source),
         price_date=plan.gpus["rent_date"].max(), **of_scenarios(plan, namer, picks),
     )  # fmt: skip

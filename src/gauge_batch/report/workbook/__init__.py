@@ -12,7 +12,6 @@ from gauge_batch.report.workbook.book import Book, Field
 from gauge_batch.schema.source import FLEET_SHEET, MEASURED_SHEET, MODELS_SHEET, UNDERSTOOD_SHEET
 
 MOST_SHOWN = 10
-NOTES_SHOWN = 8
 _FOR_PROGRAMS = (UNDERSTOOD_SHEET, MODELS_SHEET, FLEET_SHEET, "Costs")
 _FIRST_HIDDEN = {
     "Ranking": "each scenario's other options",
@@ -66,6 +65,6 @@ def _write(plan: Plan, file: BinaryIO) -> None:
     for sheet in book.book.worksheets():
         if sheet not in shown:
             sheet.hide()
-    limits += remarks(plan, NOTES_SHOWN)
+    limits += remarks(plan)
     summary.write_summary(book, plan, namer, limits + plan.cautions)
     book.close()
