@@ -227,7 +227,8 @@ def test_fsdp_gets_only_optimizers_that_step_its_shards():
     sharded = TRAIN | {"gpus": 4, "zero": 3, "framework": "transformers"}
     narrow, *others = launchers([sharded | {"optimizer": name} for name in ("adamw_8bit", "adafactor", "lion")])
     assert "--optim adamw_torch_8bit" in narrow
-    assert all("--optim" not in line and "its own fails under FSDP" in line for line in others)
+    for line, name in zip(others, ("Adafactor", "Lion"), strict=True):
+        assert "--optim" not in line and f"timm.optim.{name}," in line
 
 
 def test_deepspeed_is_told_each_mixed_precision_in_its_config_and_the_flag_agrees():

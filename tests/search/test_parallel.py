@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from conftest import planned
+from conftest import planned, run
 
 LARGE = {"model": "llama-3.1-70b", "optimizer": "adamw", "batch_size": 8, "sequence_length": 8192}
 
@@ -60,3 +60,11 @@ def test_a_saving_that_is_too_small_to_be_offered_is_told():
     (told,) = (int(caution.split("%")[0][-2:]) / 100 for caution in free.cautions if "megatron" in caution)
     assert saving - 0.03 < told <= round(saving, 2)  # unasked, only its usual layouts are tried
     assert not any("megatron" in caution for caution in named.cautions)
+
+
+def test_a_jobs_notes_are_those_of_the_framework_that_wins_it(sheet):
+    job = {"model": "gpt-oss-120b", "optimizer": "adamw", "sequence_length": 4096, "train_tokens": 2e9}
+    path = sheet(job | {"id": "free"}, job | {"id": "held", "framework": "transformers"})
+    told = run("plan", path, "--gpu", "h200", "--no-report").stderr.splitlines()
+    free, held = (next(line for line in told if line.startswith(f"note: {name}:")) for name in ("free", "held"))
+    assert "planned with megatron" in free and "SDPA" not in free and "SDPA" in held

@@ -142,7 +142,7 @@ def plan(
         cautions = planned.cautions if concludes else planned.ranking_cautions
         if table == "fleet":
             cautions = [*cautions, *terminal.left_out(planned)]
-    tell([*_notes(loaded.scenarios, planned.scenarios), *(f"warning: {caution}" for caution in cautions)])
+    tell([*_notes(loaded.scenarios, planned.noted), *(f"warning: {caution}" for caution in cautions)])
     if paths:
         with phase("Writing the workbook and the report"):
             write_reports(planned, *paths)

@@ -94,6 +94,14 @@ class Plan:
         return jobs_of(self.market, self.ranking)
 
     @cached_property
+    def noted(self) -> pl.LazyFrame:
+        """The scenarios with their notes. A job's are those of the framework that wins it."""
+        work, jobs = self.market.work, self.jobs.filter(~c.in_grid)
+        won = self.ranking.filter(work.is_parallel(), rank=1).join(jobs, on="scenario", how="semi")
+        notes = work.described(won.select("scenario", "recipe")).select("scenario", "notes")
+        return self.scenarios.update(notes, on="scenario")
+
+    @cached_property
     def grid(self) -> Grid:
         return grid_of(self.market, self._priced, self.jobs)
 

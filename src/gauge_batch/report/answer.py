@@ -16,7 +16,7 @@ PER_TOKEN = "what its work costs, against the best GPU for each scenario that it
 MEGATRON = "training software that splits a model over GPUs, and takes more work to adopt."
 EVIDENCE_WORDS = {
     "yours": "your measurement",
-    "measured": "measured runs",
+    "measured": "runs on this GPU",
     "related": "runs on similar GPUs",
     "spec": "the data sheet alone",
 }

@@ -58,7 +58,7 @@ def assumed_mode(given: pl.DataFrame, settled: pl.LazyFrame) -> list[str]:
 def remarks(plan: "Plan", most: int = NOTES_SHOWN) -> list[str]:
     """The notes on the scenarios and on the advice, as sentences."""
     assumed = [f"{said[0].upper()}{said[1:]}." for said in assumed_mode(plan.market.work.given, plan.scenarios)]
-    noted = [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.scenarios, most + 1)]
+    noted = [f"In {count(many, 'scenario')}, {note}." for note, _, _, many in notes(plan.noted, most + 1)]
     noted[most:] = ["More notes stand beside their scenarios."] * (len(noted) > most)
     if unasked := plan.advice.jobs_without_what_ifs:
         noted.append(f"What-ifs stop at their limit, so {count(unasked, 'job')} got none; plan those on their own.")
