@@ -76,6 +76,18 @@ def test_served_adapters_count_in_the_weights(estimate):
     assert adapted["kv_capacity_tokens"] < plain["kv_capacity_tokens"]
 
 
+@pytest.mark.parametrize(("engine", "targets", "sides"), [
+    ("vllm", "qv", 32 * (8192 + 2 * 5120)),  # the keys' room comes with them
+    ("sglang", "all", 41_943_040 / 16 + 2 * (4096 + 128_256)),
+    ("tensorrt-llm", "qv", 32 * 3 * 8192),
+    ("tensorrt-llm", "all", 32 * 7 * (4096 + 14_336)),
+])  # fmt: skip
+def test_an_engine_keeps_more_room_than_its_adapters_fill(estimate, engine, targets, sides):
+    adapters = {"lora_adapters": 10, "lora_rank": 16, "lora_targets": targets}
+    plain, adapted = estimate({}, adapters, **CHAT | {"framework": engine})
+    assert adapted["weights_bytes"] - plain["weights_bytes"] == 10 * 16 * sides * 2
+
+
 def test_the_features_need_an_engine(estimate):
     for row in estimate({"draft_tokens": 2}, {"cached_prompt_share": 0.5}, **CHAT, framework="transformers"):
         assert row["verdict"] == "unsupported" and "vllm" in row["reason"]

@@ -52,6 +52,7 @@ def test_the_search_ranks_only_what_starts():
 
 
 EXPERTS_FP8 = {"model": "Qwen/Qwen3-30B-A3B-FP8"}
+TENSORRT = {"model": "llama-3.1-8b", "framework": "tensorrt-llm"}
 GROUPED = EXPERTS_FP8 | {"gpus": 4, "tp": 2, "attention_dp": 2, "ep": 4, "lora_adapters": 2}
 
 
@@ -69,8 +70,31 @@ GROUPED = EXPERTS_FP8 | {"gpus": 4, "tp": 2, "attention_dp": 2, "ep": 4, "lora_a
     ({"model": "llama-3.1-8b", "framework": "sglang", "lora_adapters": 2, "draft_model": "llama-3.2-1b"},
      {"draft_model": "eagle"}, "separate draft"),
     (EXPERTS_FP8 | {"pp": 2, "draft_tokens": 3}, {"model": "qwen3-8b"}, "in a pipeline"),
+    (TENSORRT | {"model": "gemma-2-9b"}, {"model": "qwen3-8b"}, "no gemma2 models"),
+    (TENSORRT | {"model": "Qwen/Qwen2.5-7B-Instruct-AWQ"}, {"framework": "vllm"}, "made by awq"),
+    (TENSORRT | {"kv_precision": "nvfp4"}, {"gpu": "b200"}, "nvfp4 cache"),
+    (TENSORRT | {"pp": 2, "draft_tokens": 3}, {"pp": 1}, "no draft in a pipeline"),
+    (TENSORRT | {"model": "google/gemma-4-31B-it", "gpus": 2, "prefill_gpus": 1}, {"model": "qwen3-8b"}, "pools"),
 ])  # fmt: skip
 def test_a_serving_feature_is_refused_only_where_the_engine_refuses_it(estimate, row, mended, cause):
     refused, started = estimate(row, row | mended, gpu="h200")
     assert refused["verdict"] == "unsupported" and cause in refused["reason"]
     assert started["verdict"] == "fits"
+
+
+SMALL_RUN = {"model": "llama-3.2-1b", "optimizer": "adamw", "sequence_length": 1024, "framework": "megatron"}
+
+
+def test_megatron_is_planned_with_stored_scores_where_it_has_no_fused_attention(estimate):
+    volta = SMALL_RUN | {"gpu": "v100-sxm-32gb", "precision": "float16"}
+    fused, eager = estimate(volta, volta | {"attention": "eager"})
+    assert fused["verdict"] == "unsupported" and "use attention eager" in fused["reason"] and eager["verdict"] == "fits"
+    blank, stated = estimate({}, {"attention": "eager"}, **SMALL_RUN, gpu="h100", precision="float32")
+    assert blank["needed_bytes"] == stated["needed_bytes"] and "eager attention is planned" in blank["notes"]
+
+
+def test_the_band_covers_a_second_copy_of_frozen_fp8_weights(estimate):
+    row = SMALL_RUN | {"model": "llama-3.1-70b", "precision": "fp8", "method": "lora", "checkpointing": "full"}
+    stock, tuned = estimate({}, {"tuning": "tuned"}, **row, gpu="h200")
+    assert (stock["verdict"], tuned["verdict"]) == ("tight", "fits")  # MLPerf has run the second
+    assert stock["needed_high_bytes"] - tuned["needed_high_bytes"] == pytest.approx(68.45e9, rel=0.01)

@@ -239,3 +239,20 @@ def test_deepspeed_is_told_each_mixed_precision_in_its_config_and_the_flag_agree
     narrow, wide = (json.loads(words[-1]) for words in (pure, cast))
     assert "--bf16" in pure and narrow["bf16"]["bf16_optimizer_states"] and narrow["zero_optimization"]["stage"] == 1
     assert "--bf16" not in cast and wide["bf16"] == {"enabled": False} and wide["torch_autocast"]["enabled"]
+
+
+def test_a_line_avoids_the_attention_that_would_fail_or_keep_every_score():
+    row = {"model": "llama-3.2-1b", "framework": "transformers", "precision": "float16", "gpus": 1}
+    changes = [{"gpu": "t4"}, {"gpu": "mi300x", "precision": "float32"}, {"gpu": "l4"}, {"model": "gemma-2-2b"}]
+    turing, wide, ada, capped = launchers([row | {"gpu": "h100"} | change for change in changes])
+    assert "PyTorch 2.14" in turing and "Repeat the KV heads" in wide and "every score" not in ada
+    assert 'attn_implementation="flex_attention"' in capped
+
+
+def test_a_line_has_the_settings_without_which_far_more_is_held():
+    served = {"model": "llama-3.1-8b", "framework": "tensorrt-llm", "gpu": "h100", "gpus": 1, "lora_adapters": 4}
+    sharded = TRAIN | {"framework": "megatron", "precision": "fp8", "gpus": 8, "zero": 3}
+    adapted, gathered = launchers([served | {"lora_targets": "qv"}, sharded])
+    config = json.loads(shlex.split(adapted)[1])["lora_config"]
+    assert config["lora_target_modules"] == ["attn_q", "attn_k", "attn_v"] and config["max_cpu_loras"] == 4
+    assert "--fp8-param-gather" in gathered

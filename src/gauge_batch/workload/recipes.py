@@ -94,6 +94,7 @@ def _shape(model: Architecture) -> dict[str, object]:
         "biased": model.mlp_bias,
         "rms_norm": model.norm.startswith("rms"),
         "latent": numbers["latent"],
+        "grouped": numbers["kv_heads"] < numbers["heads"] and not numbers["latent"],
         "sparse": numbers["selected_tokens"],
         "recurrent": numbers["state_elements"],
         "sinks": model.attention_sinks,

@@ -195,6 +195,10 @@ class Autograd(Device, only="training autograd"):
         * (Row.sequence_length + 2 * Shape.heads * Shape.head_width),
         "What SDPA keeps in those layers and FlashAttention does not: a mask, and keys and values for every head.",
     )
+    transposed_bytes = formula(
+        when(Recipe.stores_fp8 & ~Recipe.is_tuned, Rank.local_block_parameters * State.weights_kept_share),
+        "Transposes of frozen fp8 weights, which Transformer Engine may keep (its module/base.py).",
+    )
     spared_bytes = redefine(
         when(
             Recipe.is_tuned,
@@ -208,6 +212,7 @@ class Autograd(Device, only="training autograd"):
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
         + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
+        + transposed_bytes
         + when(State.stage == 2, Buffers.bucket_bytes * (1 + Buffers.casts))  # DeepSpeed's copies of it, as traced
         + when(Row.tp > Gpu.link_domain, Constant.stranded_share * held_gathers_bytes)
         + when(

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gauge_batch.estimator.memory.weights import Rank, Weights
-from gauge_batch.schema.expressions import least, most, when
+from gauge_batch.schema.expressions import Value, least, most, when
 from gauge_batch.schema.facts import Drafter, Format, Framework, Recipe, Shape
 from gauge_batch.schema.quantity import Quantities, flag, formula
 from gauge_batch.schema.scenario import Row
@@ -48,7 +48,7 @@ class Draft(Quantities, only="inference"):
     )
 
 
-def _for_targets(qv: pl.Expr, attention: pl.Expr, every: pl.Expr) -> pl.Expr:
+def _for_targets(qv: Value, attention: Value, every: Value) -> pl.Expr:
     return when(Row.lora_targets == "qv", qv, when(Row.lora_targets == "attention", attention, every))
 
 
@@ -73,9 +73,33 @@ class Adapters(Quantities, only="inference"):
         - adapted_expert_width,
         "Those that tp splits.",
     )
+    unused_adapter_width = formula(
+        _for_targets(
+            Shape.attention_layers * Shape.hidden
+            + (Shape.kv_elements + Shape.sliding_kv_elements) / 2 / Rank.kv_shards,
+            0.0,
+            when(Framework.adapts_tables, 2 * Shape.hidden + Shape.vocab * (1 + 1 / Row.tp)),
+        ),
+        "Room that an engine keeps beside the targets: for the keys, which it packs with them, or for the tables.",
+    )
+    padded_adapter_width = formula(
+        Shape.layers
+        * _for_targets(3.0, 4.0, 4 + when(Shape.dense_width > 0, 2 + Shape.gated))
+        * (
+            Shape.hidden
+            + most(Shape.heads * Shape.head_width, when(Row.lora_targets == "all", Shape.dense_width)) / Row.tp
+        ),
+        "One rank's sides, if each adapted matrix were the widest.",
+    )
+    rank_adapter_width = formula(
+        most(
+            adapted_whole_width + adapted_split_width / Row.tp + unused_adapter_width,
+            when(Framework.pads_adapter_width, padded_adapter_width),
+        )
+        + adapted_expert_width / Row.ep,
+        "What one rank holds of an adapter of rank 1.",
+    )
     rank_adapter_bytes = formula(
-        (Row.lora_adapters * held_rank * Format.compute_bytes).fill_null(0.0)
-        * (adapted_whole_width + adapted_split_width / Row.tp + adapted_expert_width / Row.ep)
-        * Rank.stage_share,
+        (Row.lora_adapters * held_rank * Format.compute_bytes).fill_null(0.0) * rank_adapter_width * Rank.stage_share,
         "This GPU's part of the served adapters.",
     )

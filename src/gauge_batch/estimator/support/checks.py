@@ -120,6 +120,9 @@ class ServingChecks(Quantities, only="inference"):
         "scattered_tokens", (Row.tp > 1) & (Row.attention_dp > 1) & (Row.ep > 1),
         "Each rank would send the experts its own part of a sequence.",
         "tp={} with attention_dp={} and ep={}: {}", Row.tp, Row.attention_dp, Row.ep)
+    has_pools = check(
+        "pools", Replica.is_split, "Prefill cannot have a pool of its own.",
+        "prefill_gpus={} makes separate pools; {}", Row.prefill_gpus)
     splits_prefill_blocks = rule(
         Replica.is_split & (Row.prefill_tp > 1) & (Packed.dense_bits < 16) & (Scaled.block_width > 0)
         & (Scaled.scaled_width / Row.prefill_tp % Scaled.block_width != 0),
@@ -168,6 +171,9 @@ class Caveats(Quantities):
     on_small_chip = check(
         "small_chip", Gpu.feature_level.is_in([89.0, 120.0]), "The GPU is an Ada, or a Blackwell of its kind.",
         "on {}, {}", Row.gpu)
+    lacks_grouped_kernel = check(
+        "grouped_kernel", (Native.is_nvidia & (Gpu.feature_level < 80)) | (Row.precision == "float32"),
+        "FlashAttention does not run.", "on {} in {}, {}", Row.gpu, Row.precision)
     takes_older_head = check("older_head", Recipe.drafts, "The engine takes no EAGLE-3 head for this model.", "{}")
     asks_pipeline = check("asked_pipeline", Row.pp > 1, "There is a pipeline.", "pp={} {}", Row.pp)
 

@@ -16,6 +16,7 @@ from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.rollout import Room
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import Batch, Caveats, TrainingCaveats
+from gauge_batch.estimator.support.formats import Native
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import NodeDown, Owning, PerGpu
 from gauge_batch.planner.ranking.judging import Cost, Doubt, Why
@@ -70,6 +71,7 @@ _LAUNCHED = (
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
         Cache.cached_tokens, Shape.sliding_kv_elements, Engine.keeps_windows, Framework.prefix_state_slots,
         Gpu.generation, Gpu.capacity_bytes, Room.engine_room_bytes, TrainingCaveats.lacks_liger,
+        Caveats.lacks_grouped_kernel, Native.is_nvidia,
         Caveats.takes_older_head,
     ),
     "family", "traits",
