@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import random
 import statistics
 
@@ -169,3 +170,23 @@ def test_a_close_call_prints_its_benchmark_and_a_sheet_that_can_be_read_back(she
     runs = sheet(*(line.replace("YOUR_FIGURE", "5000") for line in lines))
     again = run(*call, "--measured", runs, "--format", "csv")
     assert again.exit_code == 0 and {option["evidence"] for option in rows_of(again)} == {"yours"}
+    assert "Benchmark both" not in run(*call, "--measured", runs).stdout
+
+
+def test_a_run_with_one_figure_too_good_to_be_true_corrects_nothing(sheet, tmp_path):
+    (own,) = gauge_batch.estimate(frame([SERVE | {"output_length": 101}])).to_dicts()
+    ttft_ms, tpot_ms = own["ttft_ms"] / 10, own["tpot_ms"] / 2  # as with a warm prefix cache
+    result = {
+        "completed": 1, "total_input_tokens": 1947, "total_output_tokens": 101, "max_concurrency": 16,
+        "request_throughput": 16e3 / (ttft_ms + 100 * tpot_ms), "mean_ttft_ms": ttft_ms, "mean_tpot_ms": tpot_ms,
+    }  # fmt: skip
+    (tmp_path / "run.json").write_text(json.dumps(result))
+    call = ("estimate", sheet(SERVE), "--format", "csv")
+    corrected = run(*call, "--measured", sheet(SERVE | {"result": "run.json"}))
+    assert corrected.stdout == run(*call).stdout and "corrects nothing" in corrected.stderr
+
+
+def test_a_whole_servers_throughput_is_doubted(sheet):
+    pair = SERVE | {"gpus": 2, "tp": 2}
+    doubled, near = (run("estimate", sheet(pair), "--measured", sheet(*slower([pair], share=x))) for x in (2, 1.3))
+    assert "for one GPU" in doubled.stderr and "for one GPU" not in near.stderr

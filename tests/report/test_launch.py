@@ -256,3 +256,9 @@ def test_a_line_has_the_settings_without_which_far_more_is_held():
     config = json.loads(shlex.split(adapted)[1])["lora_config"]
     assert config["lora_target_modules"] == ["attn_q", "attn_k", "attn_v"] and config["max_cpu_loras"] == 4
     assert "--fp8-param-gather" in gathered
+
+
+def test_sglang_has_room_for_the_tokens_that_a_head_drafts():
+    row = {"model": "llama-3.1-8b", "framework": "sglang", "gpu": "h100", "gpus": 1, "draft_tokens": 3}
+    short, whole = launchers([row | {"sequence_length": length} for length in (2300, 131_072)])
+    assert "--context-length 2304 " in short and "--context-length 131072 " in whole

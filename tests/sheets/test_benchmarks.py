@@ -116,3 +116,52 @@ def test_a_result_of_another_model_is_refused_and_its_row_is_kept(read):
 def test_a_run_with_a_draft_brings_its_acceptance(read):
     drafted = {"spec_decode_acceptance_length": 2.4, "spec_decode_num_drafts": 100, "spec_decode_draft_tokens": 400}
     assert read(VLLM | drafted).scenarios.select("draft_tokens", "acceptance_length").unique().rows() == [(4, 2.4)]
+
+
+@pytest.mark.parametrize(("document", "cells", "told"), [
+    (VLLM | {"tp": "4"}, {"tp": 2}, "with tp 4, not the row's 2"),
+    (SGLANG | {"server_info": {"model_path": MODEL, "dp_size": 2}}, {"gpus": 1}, "with gpus 2"),
+    (VLLM | {"tokenizer_id": f"{MODEL}-FP8"}, {"model": MODEL, "precision": "bf16"}, "in fp8"),
+    (VLLM | {"ramp_up_strategy": "linear"}, {}, "rising rate"),
+    (AIPERF | {"request_count": {"avg": 80}, "error_request_count": {"avg": 20}}, {}, "20 failed"),
+    ({"benchmarks": [ITEM | {"args": STRATEGY, "request_totals": {"successful": 80, "errored": 20}}]}, {}, "20 failed"),
+])  # fmt: skip
+def test_a_file_that_contradicts_its_row_or_did_not_run_steadily_is_refused(read, document, cells, told):
+    loaded = read(document, **cells)
+    assert loaded.scenarios.is_empty() and told in str(loaded.source.errors[0])
+
+
+def test_what_the_file_measured_is_not_lost_to_the_row(read):
+    named = read(VLLM | {"tokenizer_id": f"{MODEL}-FP8", "tp": "2", "dp": "2"}, model=MODEL)
+    assert named.scenarios.select("precision", "gpus", "batch_size").row(0) == ("fp8", 4, 4)
+    drafted = read(VLLM | {"spec_decode_acceptance_length": 1.3}, draft_tokens=3, acceptance_length=2.8)
+    assert set(drafted.scenarios["acceptance_length"]) == {1.3} and "acceptance" in str(drafted.source.problems[0])
+
+
+def test_requests_past_the_rows_batch_are_a_queue_and_no_larger_batch(read):
+    loaded = read(VLLM | {"max_concurrency": 12, "mean_ttft_ms": 1500}, batch_size=6)
+    assert set(loaded.scenarios["batch_size"]) == {6} and "ttft_ms" not in figures(loaded)
+
+
+def test_the_load_is_found_where_newer_genai_perf_keeps_it(read):
+    config = {"model_names": [MODEL], "perf_analyzer": {"stimulus": {"concurrency": 8}}}
+    assert figures(read(AVERAGES | {"input_config": config})) == WHOLE
+
+
+@pytest.mark.parametrize(("metric", "typed", "value"), [
+    ("device_used_bytes", "45 GiB", 45 * 2**30), ("peak_allocated_bytes", "500MB", 5e8), ("tpot_ms", "0.02 s", 20),
+    ("mfu", "38%", 0.38), ("tokens_per_s_per_gpu", "7k tokens/s", 7000), ("max_requests_per_s", "90 rpm", 1.5),
+])  # fmt: skip
+def test_a_typed_figure_may_have_a_unit_of_its_metric(sheet, metric, typed, value):
+    loaded = load(sheet({"model": MODEL, "gpu": "h100", "metric": metric, "value": typed}), measured=True)
+    assert figures(loaded) == {metric: pytest.approx(value)}
+
+
+@pytest.mark.parametrize(("cells", "told"), [
+    ({"metric": "tpot_ms", "value": "20 GiB"}, "unit"), ({"metric": "mfu", "value": 38}, "over 1"),
+    ({"metric": "p99_ttft_ms"}, "give the mean"), ({"metric": "ttft_ms", "latency_percentile": 99}, "is a mean"),
+    ({"metric": "tpot_ms", "requests_per_s": 2}, "loaded_tpot_ms"),
+])  # fmt: skip
+def test_a_typed_figure_that_is_not_its_metric_is_refused(sheet, cells, told):
+    loaded = load(sheet({"model": MODEL, "gpu": "h100", "value": 20} | cells), measured=True)
+    assert loaded.scenarios.is_empty() and told in str(*loaded.source.errors)

@@ -217,6 +217,7 @@ def test_a_visible_tab_wins_and_every_other_that_could_matter_is_named():
         ([["Precision: fp8"]], "gives precision"),
         ([["horizon_months", 24]], "name the tab Settings"),
         ([["Item", "Qty", "Unit price"], ["XE9680 8x H100", 2, 250_000]], "looks like prices"),
+        ([["gpu", "result"], ["H100", "run.json"]], "name the tab Measured"),
         ([["Item", "Monthly"], ["8x H100", 15_000]], "looks like prices"),
     ],
 )

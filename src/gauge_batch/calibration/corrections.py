@@ -32,6 +32,7 @@ TIMES = ("step_time_ms", "tpot_ms", "ttft_ms", "loaded_tpot_ms")
 SERVING = ((1.0, 0.8), (0.8, 2.5))
 # The search bounds a training layout's work at every count, so one factor must hold for them all.
 PLACED = ("batch_size", "gpus")
+_ONE_RUN = ("row", "gpu", "gpus", "batch_size", "sequence_length", "output_length")
 _OF_LOAD = names(Loaded.offered_requests_per_s, Saturation.saturation_requests_per_s)
 
 
@@ -71,10 +72,13 @@ def compared(runs: Inputs) -> pl.DataFrame:
         .log()
     )
     # A figure that is too good to be true would shrink an order, so it is set aside sooner than one that is too bad.
-    is_known &= miss.is_between(-math.log(FAR_OFF), math.log(ABSURD), "none")
+    # What misled it, such as a wrong count or a warm cache, misleads the other figures of its run too.
+    is_speed = c.metric.is_in([*RATES, *TIMES])
+    is_suspect = (is_speed & is_known & (miss <= -math.log(FAR_OFF))).any().over(_ONE_RUN)
+    is_known &= ~is_suspect & (miss < math.log(ABSURD))
     for_memory = when(c.metric == "fits", (c.value == 0) & (c.estimate == 1), _memory_excess() > 1)
     return rows.with_columns(
-        miss=miss, used_for=text(c.metric.is_in([*RATES, *TIMES]) & is_known, "speed", text(for_memory, "memory"))
+        miss=miss, is_suspect=is_suspect, used_for=text(is_speed & is_known, "speed", text(for_memory, "memory"))
     )
 
 

@@ -14,7 +14,8 @@ from gauge_batch.schema.outputs import NO
 from gauge_batch.search.search import search
 from gauge_batch.workload.workload import Workload
 
-_JUDGED = ("verdict_code", "miss", "resident_bytes", "capacity_bytes")
+WHOLE_SERVER_SHARE = 0.8
+_JUDGED = ("verdict_code", "miss", "is_suspect", "resident_bytes", "capacity_bytes")
 _LAID = ("recipe", "tp", "pp", "cp", "ep", "zero", "checkpointing")
 _SHOWN = ("id", "row", "model", "gpu", "gpus", "batch_size", "sequence_length", "metric", "value", "used_for")
 
@@ -38,10 +39,17 @@ def doubts(runs: pl.DataFrame) -> list[str]:
     far = (c.miss.abs() >= math.log(FAR_OFF)) & c.miss.is_finite() & (c.resident_bytes < c.capacity_bytes)
     kinds = {
         "corrects nothing: it needs a gpu, and the gpus and layout that held the model": (
-            is_speed & c.used_for.is_null() & ~far.fill_null(False)
+            is_speed & c.used_for.is_null() & ~far.fill_null(False) & ~c.is_suspect
         ),
         f"is over {FAR_OFF} times as fast as its estimate, and corrects nothing; check its mode and placement, and "
-        "that a throughput is for one GPU and counts no prompt tokens in serving": is_speed & far & (c.miss < 0),
+        "that a throughput is for one GPU and counts no prompt tokens in serving": is_speed & c.is_suspect,
+        "is about as many times as fast as its estimate as it has GPUs, and is used as it is; check that its "
+        "throughput is for one GPU": (
+            (c.metric == "tokens_per_s_per_gpu")
+            & (c.used_for == "speed")
+            & (c.gpus > 1)
+            & (c.value / c.estimate > WHOLE_SERVER_SHARE * c.gpus)
+        ),
         f"is over {FAR_OFF} times as slow as its estimate, and is used as it is; check its placement and unit": (
             is_speed & far & (c.used_for == "speed")
         ),

@@ -8,7 +8,7 @@ import polars as pl
 
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import launch, tables, words
-from gauge_batch.schema.expressions import c, say, text
+from gauge_batch.schema.expressions import c, say, text, when
 from gauge_batch.schema.scenario import RECIPE_NAMES, SEARCHED_NAMES, SHAPE_NAMES
 
 MOST_CONTESTS = 100
@@ -70,6 +70,8 @@ def _sheet(plan: Plan, sides: pl.DataFrame) -> str:
     }
     own = [name for name in (*SHAPE_NAMES, *RECIPE_NAMES, *_SIZES) if name not in placed]
     rows = typed.select(own).with_columns(c.model.replace("custom", None)).hstack(placed).with_columns(**figure)
+    # The random prompts of SGLang's benchmark share no prefix.
+    rows = rows.with_columns(when(c.framework != "sglang", c.cached_prompt_share, None))
     idle = ("cp", "ep", "pp", "virtual_stages", "attention_dp")
     needed = [x.name for x in rows if x.null_count() < len(x) and not (x.name in idle and (x == 1).all())]
     tables.write(rows.select(needed), "csv", content := io.BytesIO())

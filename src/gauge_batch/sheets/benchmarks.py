@@ -9,6 +9,7 @@ from gauge_batch.schema.problems import CellError
 
 FULL_SHARE = 0.9  # of its slots, or of its offered load, that a steady run reaches
 QUEUED = 1.25  # requests in flight, over those that are decoding
+SLACK = 0.05  # by which the means of a run may overstate the requests in it
 OVERCOUNT = 1.5  # GenAI-Perf 24.11 and 24.12 counted streamed output several times
 MOST_FAILED_SHARE = 0.1
 Json = Mapping[str, Any]
@@ -74,12 +75,20 @@ def _positive(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and 0 < value < math.inf else None
 
 
+def _check_failures(failed: float | None, completed: float | None) -> None:
+    if failed and completed and failed > MOST_FAILED_SHARE * (failed + completed):
+        raise CellError(f"has {failed:,.0f} failed requests beside {completed:,.0f} completed; run it again")
+
+
 def _of_bench_serve(result: Json) -> Run:
     """vLLM's and SGLang's share their keys."""
-    if (failed := result.get("failed") or 0) > MOST_FAILED_SHARE * (failed + result["completed"]):
-        raise CellError(f"has {failed:,} failed requests beside {result['completed']:,} completed; run it again")
+    _check_failures(result.get("failed"), result["completed"])
+    if result.get("ramp_up_strategy"):
+        raise CellError("has a rising rate, and so no steady figure; run it with --max-concurrency")
     # `--metadata` puts what the user knows of the placement at the top.
     cells = {name: result.get(name) for name in ("gpu", "gpus", "tp", "pp", "ep", "framework", "precision")}
+    if (copies := int(result.get("dp") or 1)) > 1 and not cells["gpus"]:
+        cells["gpus"] = copies * int(cells["tp"] or 1) * int(cells["pp"] or 1)
     cells["model"] = result.get("tokenizer_id") or result.get("model_id")
     cells["acceptance_length"] = _positive(result.get("accept_length") or result.get("spec_decode_acceptance_length"))
     if result.get("spec_decode_num_drafts"):
@@ -112,6 +121,8 @@ def _of_guidellm(item: Json, model: str | None) -> Run:
     def mean(name: str) -> Any:
         return item["metrics"][name]["successful"]["mean"]
 
+    totals = item["metrics"].get("request_totals") or item.get("request_totals") or {}
+    _check_failures(totals.get("errored"), totals.get("successful"))
     strategy = (item.get("config") or item["args"])["strategy"]
     streams = {"synchronous": 1, "concurrent": strategy.get("streams") or strategy.get("max_concurrency")}
     return Run(
@@ -130,11 +141,13 @@ def _of_aiperf(result: Json) -> Run:
     def mean(name: str) -> Any:
         return (result.get(name) or {}).get("avg")
 
+    _check_failures(mean("error_request_count"), mean("request_count"))
     config = result["input_config"]
     phases = [phase for phase in config.get("phases", ()) if not phase.get("exclude_from_results")]
-    load = (phases or [config.get("loadgen", config)])[-1]
+    load = (phases or [config.get("loadgen") or config.get("perf_analyzer", {}).get("stimulus") or config])[-1]
     tokenizer = config.get("tokenizer")
-    names = config.get("model") or [item["name"] for item in config.get("models", {}).get("items", ())]
+    names = config.get("model") or config.get("model_names")
+    names = names or [item["name"] for item in config.get("models", {}).get("items", ())]
     run = Run(
         float(mean("input_sequence_length")),
         float(mean("output_sequence_length")),
@@ -153,8 +166,8 @@ def _of_aiperf(result: Json) -> Run:
     return run
 
 
-def reading(run: Run) -> Reading:
-    """Requests in flight follow from the rate and the time that each takes (Little's law)."""
+def reading(run: Run, slots: float | None) -> Reading:
+    """Requests in flight follow from the rate and the time that each takes (Little's law). `slots` are the row's."""
     decoding = run.requests_per_s * (run.tpot_ms or 0) * (run.output_tokens - 1) / 1e3
     in_flight = decoding + run.requests_per_s * (run.ttft_ms or 0) / 1e3
     throughput = {"tokens_per_s_per_gpu": run.requests_per_s * run.output_tokens}
@@ -162,6 +175,9 @@ def reading(run: Run) -> Reading:
     if run.concurrency and not run.offered_per_s:
         if not (run.tpot_ms and run.ttft_ms):  # as without streaming
             return Reading(run.concurrency, throughput, "has no time for each token, so its throughput alone counts")
+        if slots and decoding / slots <= 1 + SLACK < in_flight / slots and slots < QUEUED * decoding:
+            remark = "was sent more requests than the row's batch_size and decoded no more, so its first tokens are"
+            return Reading(slots, throughput | tpot, f"{remark} taken to have queued")
         if in_flight >= FULL_SHARE * run.concurrency:
             return Reading(run.concurrency, throughput | tpot | {"ttft_ms": run.ttft_ms}, "")
         remark = "was too short to keep its slots full, so it counts at its mean concurrency, and not its first tokens"

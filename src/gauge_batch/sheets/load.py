@@ -26,7 +26,7 @@ from gauge_batch.sheets.facts import SETTING_TABLE, in_dollars, read_catalog, re
 from gauge_batch.sheets.files import naming, open_content, read_bytes
 from gauge_batch.sheets.grid import Grid, from_frame
 from gauge_batch.sheets.layout import known_columns
-from gauge_batch.sheets.measured import measured_runs
+from gauge_batch.sheets.measured import convert_values, measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
 from gauge_batch.sheets.offers import holds_offers, read_offers
 from gauge_batch.sheets.plausible import MOST_BARE_SHARE, as_a_share
@@ -163,6 +163,7 @@ def _read(
         columns, keys = (RUN_COLUMNS, RUN_KEYS) if measured else (SCENARIO_COLUMNS, KEYS)
         table = read_table(grid, columns, keys, finders_of(finder, spellings), turn=True)
         had_rows = table.frame.height > 0
+        convert_values(table)
         read_results(table, folder, spellings)
         scenarios = read_scenarios(table, finder, spellings, limits, may_be_empty=had_rows)
         frame = measured_runs(table, scenarios.frame) if measured else scenarios.frame

@@ -22,7 +22,7 @@ OTHER_LENGTH = 0.1  # a stated figure further than this from the file's is menti
 
 
 def read_results(table: Table, folder: Path | None, gpus: Mapping[str, str]) -> None:
-    """The row's own cells win, but for the lengths and the concurrency, which are as measured."""
+    """The row says what the file does not. The lengths, the concurrency and a draft's yield are as measured."""
     if "result" not in table.positions:
         return
     rows: list[Cells] = []
@@ -63,8 +63,8 @@ def _count(table: Table, cells: Cells, name: str) -> int | None:
     return next(map(int, _values(table, cells, name)), None)
 
 
-def _hold_to_row(row: Cells, run: Run, gpus: Mapping[str, str]) -> None:
-    """A file of another model or GPU than its row's is more likely a mix-up than a label to be overruled."""
+def _hold_to_row(table: Table, row: Cells, run: Run, gpus: Mapping[str, str]) -> None:
+    """A file that contradicts its row is more likely a mix-up than a label to be overruled."""
     models = [find_preset(shown(str(each.get("model") or ""))) for each in (row, run.cells)]
     if all(models) and len({(each.spec["hidden"], each.spec["layers"]) for each in models if each}) > 1:
         raise CellError(f"is a run of {run.cells['model']}, not of the row's model")
@@ -73,13 +73,29 @@ def _hold_to_row(row: Cells, run: Run, gpus: Mapping[str, str]) -> None:
             named = {gpu_with_count(shown(str(x["gpu"])), gpus).partition(COUNT_MARK)[0] for x in (row, run.cells)}
             if len(named) > 1:
                 raise InputError(f"is a run on {run.cells['gpu']}, not on the row's gpu")
+    for name in ("gpus", "tp", "pp"):
+        own, stated = (_count(table, each, name) for each in (run.cells, row))
+        # A file may describe one of several servers behind a router.
+        if own and stated and (stated % own if name == "gpus" else stated != own):
+            raise CellError(f"is a run with {name} {own}, not the row's {stated}")
+    own_format, formats = _format(table, run), _values(table, row, "precision")
+    if own_format and formats and formats[0] in ("float32", "bfloat16", "float16") and formats[0] != own_format:
+        raise CellError(f"is a run in {own_format}, not in the row's {formats[0]}")
+
+
+def _format(table: Table, run: Run) -> str | None:
+    """Of the weights, where the file or its checkpoint's name tells."""
+    preset = find_preset(shown(str(run.cells.get("model") or "")))
+    return next(iter(_values(table, run.cells, "precision")), preset.spec.get("quantised") if preset else None)
 
 
 def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remarks: dict[str, None]) -> Iterator[Cells]:
     cells: Cells = row | {name: as_text(value) for name, value in run.cells.items() if value and not row.get(name)}
     if not cells.get("gpu"):
         raise CellError("does not say which GPU it ran on; give gpu, and gpus if there were several")
-    _hold_to_row(row, run, gpus)
+    _hold_to_row(table, row, run, gpus)
+    if row.get("model") and not cells.get("precision") and (own_format := _format(table, run)):
+        cells["precision"] = own_format
     own, stated = (_values(table, each, "framework") for each in (run.cells, cells))
     if own and own != stated:
         remarks[f"also holds runs of {own[0]}, which are passed over; leave framework blank to take them"] = None
@@ -91,15 +107,16 @@ def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remark
     is_split = bool(prefill or decode)
     if tp is None and count > others and not is_split:
         tp, remarks[f"is taken for one server with tp {count // others}"] = count // others, None
-    read = reading(run)
+    copies = 1 if is_split else count / ((tp or 1) * others)
+    read = reading(run, (_count(table, cells, "batch_size") or 0) * copies)
     output = max(round(run.output_tokens), 1)
-    measured = {
-        "batch_size": max(round(read.in_flight * (1 if is_split else (tp or 1) * others / count)), 1),
+    measured = {name: run.cells[name] for name in ("draft_tokens", "acceptance_length") if run.cells.get(name)} | {
+        "batch_size": max(round(read.in_flight / copies), 1),
         "sequence_length": max(round(run.prompt_tokens), 1) + output,
         "output_length": output,
     }
     for name, value in measured.items():
-        if (typed := _count(table, cells, name)) and abs(value / typed - 1) > OTHER_LENGTH:
+        if any(typed and abs(value / typed - 1) > OTHER_LENGTH for typed in _values(table, cells, name)[:1]):
             remarks[f"ran with another {name} than the row's, and its own is taken"] = None
     remarks |= dict.fromkeys((run.remark, read.remark))
     cells |= {name: as_text(value) for name, value in (measured | {"gpus": count, "tp": tp}).items()}

@@ -113,6 +113,16 @@ def _doubt(grid: Grid) -> str:
     return ""
 
 
+def _of_runs(grid: Grid, has_our_name: bool) -> str:
+    """What a tab that holds runs on some GPU lacks."""
+    columns = _named_columns(grid, RUN_COLUMNS, RUN_KEYS)
+    if "gpu" not in columns:
+        return ""
+    if has_our_name:
+        return "give each figure a row of its own, with metric and value"
+    return f"name the tab {MEASURED_SHEET} to use it" * ("result" in columns or {"metric", "value"} <= columns)
+
+
 def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named: bool) -> list[Problem]:
     """`used` are the tabs that were read beside the `chosen` one."""
     problems = [
@@ -132,6 +142,8 @@ def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named:
             problems.append(
                 Problem("warning", f"looks like prices, and is not read; name the tab {wanted} to use it", name)
             )
+        elif needs := _of_runs(grid, name == book.find(MEASURED_SHEET)):
+            problems.append(Problem("warning", f"looks like measured runs, and is not read; {needs}", name))
         elif scenario:
             others.append(name + ", hidden" * (name in book.hidden))
         elif doubt := _doubt(grid):

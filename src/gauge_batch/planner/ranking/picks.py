@@ -19,7 +19,7 @@ _BESIDE = ("gpu", "gpus", "total_gpus", "layout", "is_parallel", "verdict", "usd
 class Picks(NamedTuple):
     first: pl.DataFrame  # one row for each scenario
     smallest: pl.DataFrame  # the smallest bills that are not the pick
-    contests: pl.DataFrame  # both options of each close call, under its `pick`
+    contests: pl.DataFrame  # both options of each close call that a benchmark could settle, under its `pick`
 
 
 def with_roles(ranking: pl.DataFrame, gpus: pl.DataFrame) -> pl.DataFrame:
@@ -66,7 +66,7 @@ def picks(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> Picks:
     for beside in (jobs.drop("job"), runner_up, smallest):
         first = first.join(beside, on="scenario", how="left", maintain_order="left")
     first = _with_doubts(first, market.settings)
-    close = first.filter("too_close").select(pick=c.scenario)
+    close = first.filter(c.too_close, ~c.both_tested).select(pick=c.scenario)
     sides = pl.concat([close.with_columns(scenario=c.pick, place=pl.lit(1, pl.Int64)), rivals.join(close, on="pick")])
     contests = sides.join(details, on=option, maintain_order="left").sort("pick", maintain_order=True)
     return Picks(first, both.filter(c.place > 1), contests)
@@ -77,6 +77,7 @@ def _with_doubts(first: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     bill_usd = pl.coalesce((c.purchase_usd, rent_usd) if settings.buys else (rent_usd, c.purchase_usd))
     could_win = (c.runner_up_cost >= c.cost) & (settings.rank_by != "speed")
     return with_chances(first, bill_usd).with_columns(
+        both_tested=c.evidence.eq_missing("yours") & c.runner_up_evidence.eq_missing("yours"),
         runner_up_gap=c.runner_up_cost / c.cost - 1,
         runner_up_price_to_win=when(could_win, c.runner_up_price * c.cost / c.runner_up_cost, None),
         runs_in_budget=(pl.lit(settings.budget_usd, pl.Float64) / c.run_usd).floor(),

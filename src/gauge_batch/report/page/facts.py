@@ -86,7 +86,9 @@ def _of_answer(pick: Row, smallest: Row | None, settings: Settings) -> Iterator[
         yield "How sure", "Speed is your own measurement."
     if pick["runner_up_gpu"]:
         yield "Runner-up", _runner_up(pick, settings)
-    if pick["too_close"]:
+    if pick["too_close"] and pick["both_tested"]:
+        yield "Too close to call", "Your runs on both leave it open, so choose on price and terms."
+    elif pick["too_close"]:
         loss = f"Choosing without a test is expected to lose about {words.round_usd(pick['at_stake_usd'], 2)}"
         period = "" if pick["run_usd"] or settings.buys else " a year"
         yield "Too close to call", f"{loss}{period}. Benchmark both, and plan again with --measured."
