@@ -62,3 +62,15 @@ def test_most_jobs_of_a_plain_sheet_are_not_too_close():
     rows = [{"model": model, "requests_per_s": load} for model in models for load in (1, 10, 100)]
     rows += [{"model": model, "method": "lora", "train_tokens": size} for model in models for size in ("100M", "5B")]
     assert 0 < planned(rows).job_picks["too_close"].mean() < 0.5
+
+
+def test_a_latency_limit_magnifies_an_error_as_a_slower_gpu_shows():
+    row = LOAD | {"batch_size": 64, "requests_per_s": 500, "max_tpot_ms": 40}
+    free, held = (pick(row | {"max_tpot_ms": limit}, 1.2) for limit in (None, 40))
+    assert free["slower_leverage"] == 1 and 0.5 < held["chance"] < free["chance"]
+    slowness = math.exp(math.sqrt(2) * held["rival_band"])
+    slower = quote("Alpha", 1, bandwidth_gbs=2000 / slowness, bf16_tflops=400 / slowness)
+    left = market([row], [slower]).picks["max_requests_per_s"][0] / held["max_requests_per_s"]
+    # Overheads do not slow with the data sheet, so that GPU loses a little less.
+    foreseen, in_proportion = slowness ** -held["slower_leverage"], 1 / slowness
+    assert foreseen <= left < in_proportion and left / foreseen < in_proportion / left

@@ -110,3 +110,13 @@ def test_a_deadline_that_the_speeds_error_would_break_is_said_beside_the_fleet(s
     days = plan(**row)[0]["days"]
     near, far = (run("plan", sheet(row | {"deadline_days": days * x}), "--no-report").stdout for x in (1.03, 2))
     assert "1 job would miss its deadline" in " ".join(near.split()) and "deadline" not in far
+
+
+def test_the_terminal_says_what_a_slower_gpu_would_cost_and_which_limit_it_would_break(sheet, estimate):
+    row = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 1, "requests_per_s": 50}
+    lone_ms = estimate(**row)["tpot_ms"]
+    near, far = (
+        " ".join(run("plan", sheet(row | {"max_tpot_ms": lone_ms * x}), "--no-report").stdout.split()) for x in (1.2, 3)
+    )
+    assert "1 job would miss its latency limit at any load" in near and "latency limit" not in far
+    assert re.search(r"The total rises to \$[\d.,]+M? if these GPUs are \d+% slower", near)

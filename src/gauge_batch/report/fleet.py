@@ -8,6 +8,7 @@ from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.fleet.ledger import Ledger
 from gauge_batch.planner.fleet.review import HOLDS_WITHIN, Rival, Trial, acquired, winning_change
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
+from gauge_batch.planner.ranking.rivals import WORTH_TESTING_USD
 from gauge_batch.report import words
 from gauge_batch.report.words import Row, count, percent, round_usd, whole
 from gauge_batch.schema.expressions import c
@@ -195,9 +196,13 @@ def _outcome(trial: Trial) -> str:
     return f"{_OUTCOMES[trial.kind]} {percent(abs(trial.change))} {direction}"
 
 
-def _late(trial: Trial) -> str:
-    whose = "its deadline" if trial.late_jobs == 1 else "their deadlines"
-    return f"{count(trial.late_jobs, 'job')} would miss {whose} on the planned GPUs"
+def _missed(trial: Trial) -> str:
+    def told(jobs: int, one: str, several: str) -> list[str]:
+        return [f"{count(jobs, 'job')} would miss {one if jobs == 1 else several}"] * bool(jobs)
+
+    late = told(trial.late_jobs, "its deadline on the planned GPUs", "their deadlines on the planned GPUs")
+    slow = told(trial.slow_jobs, "its latency limit at any load", "their latency limits at any load")
+    return ", and ".join(late + [f"{said}, in the planned layout" for said in slow])
 
 
 def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
@@ -205,8 +210,8 @@ def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
         if trial.regret is None:
             return "Runs out of instances."
         if trial.holds:
-            return f"The cost holds, but {_late(trial)}." if trial.late_jobs else "Holds."
-        late = f" {_capital(_late(trial))}." * bool(trial.late_jobs)
+            return f"The cost holds, but {_missed(trial)}." if _missed(trial) else "Holds."
+        late = f" {_capital(_missed(trial))}." if _missed(trial) else ""
         return f"Costs {percent(trial.regret)} more than the best fleet then.{late}"
 
     return [
@@ -218,8 +223,16 @@ def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
 
 
 def survival(fleet: Fleet) -> str:
-    late = [f"If {_outcome(trial)}, {_late(trial)}." for trial in fleet.trials if trial.late_jobs]
-    return " ".join([_of_cost(fleet), *late])
+    late = [f"If {_outcome(trial)}, {_missed(trial)}." for trial in fleet.trials if _missed(trial)]
+    return " ".join([*_overrun(fleet), _of_cost(fleet), *late])
+
+
+def _overrun(fleet: Fleet) -> list[str]:
+    """A choice that stays the best may still break a budget."""
+    dearest = max((x for x in fleet.trials if x.regret is not None), key=lambda x: x.usd, default=None)
+    if not dearest or dearest.usd - fleet.usd < max(HOLDS_WITHIN * fleet.usd, WORTH_TESTING_USD):
+        return []
+    return [f"The total rises to {round_usd(dearest.usd)} if {_outcome(dearest)}."]
 
 
 def _of_cost(fleet: Fleet) -> str:

@@ -59,7 +59,7 @@ def _values(table: Table, cells: Mapping[str, Any], name: str) -> list[Any]:
     return parse_cell(str(cells[name]), table.columns[name], style) if cells.get(name) else []
 
 
-def _count(table: Table, cells: Cells, name: str) -> int | None:
+def _count(table: Table, cells: Mapping[str, Any], name: str) -> int | None:
     return next(map(int, _values(table, cells, name)), None)
 
 

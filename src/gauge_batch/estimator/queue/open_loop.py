@@ -210,6 +210,11 @@ def _load_at(curve: Curve, limit_ms: pl.Expr) -> pl.Expr:
     )
 
 
+def load_within(ttft_ms: pl.Expr, tpot_ms: pl.Expr) -> pl.Expr:
+    """`max_requests_per_s` under other limits than the row's."""
+    return least(Saturation.saturation_requests_per_s, _load_at(FIRST_CURVE, ttft_ms), _load_at(LATER_CURVE, tpot_ms))
+
+
 def _latency_at(curve: Curve, load: pl.Expr) -> pl.Expr:
     """Null from saturation on."""
     return pl.coalesce(

@@ -1,6 +1,5 @@
 """What a buyer asks of a fleet: what the other ways cost, what might beat it, and whether it survives being wrong."""
 
-import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -43,7 +42,8 @@ class Trial(NamedTuple):
     change: float
     usd: float
     regret: float | None  # over the best fleet for that outcome; None if the offers then run out
-    late_jobs: int
+    late_jobs: int = 0
+    slow_jobs: int = 0  # that miss a latency limit even with no load
 
     @property
     def holds(self) -> bool:
@@ -158,18 +158,17 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
         )
 
     own = problem.ways.filter(c.way.is_in(taken))
-    slowness = when(on_its_gpus, (math.sqrt(2) * c.rival_band.fill_null(0.0)).exp(), 1.0)
-    speed_change = own.select(1 / slowness.max() - 1).item()
+    error = when(on_its_gpus, c.tried_error)
+    slowed_work = c.work * (error * c.slower_leverage).exp()
+    speed_change = own.select((-error.max()).exp() - 1).item()
     outcomes = [("load", change, loaded(change)) for change in (-LOAD_ERROR, LOAD_ERROR) if not own["once"].all()]
     if plan.solution.holds.height and problem.offers.filter(is_hourly()).height:
         outcomes.append(("hourly_rent", -RENT_FALL, priced(is_hourly(), -RENT_FALL)))
     if lines.height:
         outcomes.append(("prices", PRICE_RISE, priced(in_plan, PRICE_RISE)))
     if speed_change < -0.01:
-        outcomes.append(
-            ("speed", speed_change, replace(problem, ways=problem.ways.with_columns(work=c.work * slowness)))
-        )
-    late_jobs = own.filter(c.work * slowness > c.allowed_days).height
+        outcomes.append(("speed", speed_change, replace(problem, ways=problem.ways.with_columns(work=slowed_work))))
+    missing = [own.filter(x)["job_key"].n_unique() for x in (slowed_work > c.allowed_days, c.breaks_limits)]
     as_planned = kept(problem)
     # On the coarse timeline the plan may seem a little worse than the best, which no outcome should be blamed for.
     handicap_usd = max(as_planned.usd - best.usd, 0.0)
@@ -190,6 +189,6 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
             max(stuck.usd - changed.rough(also=plan.lines["gpu_index"].to_list()).usd - handicap_usd, 0.0) * scale
         )
         regret = lost_usd / max(usd - lost_usd, 1e-9) if stuck.jobs >= as_planned.jobs else None
-        return Trial(kind, change, usd, regret, late_jobs * (kind == "speed"))
+        return Trial(kind, change, usd, regret, *missing * (kind == "speed"))
 
     return _each(tried, outcomes)

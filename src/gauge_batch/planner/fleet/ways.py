@@ -4,6 +4,7 @@ import polars as pl
 
 from gauge_batch.planner.fleet.supply import SHAPE, is_hourly
 from gauge_batch.planner.fleet.timeline import DAYS_PER_MONTH
+from gauge_batch.planner.ranking.leverage import Leverage
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, least, when
 from gauge_batch.schema.facts import Gpu
@@ -16,8 +17,9 @@ from gauge_batch.search.sizing import Scored, SizedService
 
 WORTH_MORE_GPUS = 0.98  # a wider way must do the work in this share of a narrower one's GPU time
 _FIGURES = names(
-    Size.days, SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Trust.evidence, Trust.rival_band,
-    Gpu.gpus_per_node, Gpu.network_gbs, Scored.meets_targets,
+    Size.days, SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Trust.evidence,
+    Gpu.gpus_per_node, Gpu.network_gbs, Scored.meets_targets, Leverage.tried_error, Leverage.slower_leverage,
+    Leverage.breaks_limits,
 )  # fmt: skip
 _OF_OPTION = [*PLACEMENTS.columns, "verdict_code", "total_gpus", "time_score", "score", "mtok_gpu_hours"]
 

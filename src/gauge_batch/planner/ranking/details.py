@@ -20,6 +20,7 @@ from gauge_batch.estimator.support.formats import Native
 from gauge_batch.estimator.support.verdict import Judged
 from gauge_batch.planner.ranking.costs import NodeDown, Owning, PerGpu
 from gauge_batch.planner.ranking.judging import Cost, Doubt, Why
+from gauge_batch.planner.ranking.leverage import Leverage
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import c, joined, say, text
@@ -62,7 +63,7 @@ _WORKING = names(
     Draft.draft_dense_bytes, Draft.draft_expert_bytes, Adapters.rank_adapter_bytes, Adapters.held_rank,
     Saturation.saturation_requests_per_s, Admission.admitted_requests, Queue.first_percentile, Queue.later_percentile,
     Loop.stretch_factor, SizedService.least_ttft_ms, SizedService.least_tpot_ms, SizedRun.goodput_share,
-    TrainingCaveats.swells_batch,
+    TrainingCaveats.swells_batch, Leverage.slower_leverage, Leverage.faster_leverage,
 )  # fmt: skip
 _LAUNCHED = (
     *names(

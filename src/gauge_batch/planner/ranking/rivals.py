@@ -12,12 +12,12 @@ WORTH_TESTING_USD = 500  # that choosing wrongly is expected to lose: about what
 BAND_DEVIATIONS = NormalDist().inv_cdf(0.9)  # a band holds four times in five
 # Equally likely errors. Whole replicas make a cost a staircase, which has no closed form.
 _ERRORS = [NormalDist().inv_cdf((n + 0.5) / 24) / BAND_DEVIATIONS for n in range(24)]
-OF_EACH = ("cost", "rival_band", "exact_replicas", "replicas", "follows_speed")
+OF_EACH = ("cost", "rival_band", "exact_replicas", "replicas", "follows_speed", "slower_leverage", "faster_leverage")
 
 
 def _true_cost(prefix: str, error: pl.Expr) -> pl.Expr:
-    cost, band, exact_replicas, replicas, follows_speed = (c(prefix + name) for name in OF_EACH)
-    slowness = (band * error).exp()
+    cost, band, exact_replicas, replicas, follows_speed, slower, faster = (c(prefix + name) for name in OF_EACH)
+    slowness = (band * error * when(error > 0, slower, faster)).exp()
     steps = replicas_for(exact_replicas * slowness, pl.lit(1.0)) / replicas
     return cost * when(exact_replicas.is_not_null(), steps, when(follows_speed, slowness, 1.0))
 
