@@ -43,10 +43,18 @@ class Rule:
     attention: str = ""
 
     def holds(self, case: Case) -> bool:
-        def meets(name: str, words: str) -> bool:
-            return not set(words.split()).isdisjoint(getattr(case, name).split())
+        met = (_meets(words, getattr(case, name)) for name, words in self.when.items())
+        return all(met) and not any(_meets(words, getattr(case, name)) for name, words in self.unless.items())
 
-        return all(meets(*pair) for pair in self.when.items()) and not any(meets(*pair) for pair in self.unless.items())
+
+@cache
+def _meets(wanted: str, given: str) -> bool:
+    return not set(wanted.split()).isdisjoint(given.split())
+
+
+@cache
+def _rules_of(framework: str) -> list[Rule]:
+    return [rule for rule in rules() if _meets(rule.when.get("framework", framework), framework)]
 
 
 @cache
@@ -60,7 +68,7 @@ def applied(case: Case) -> dict[str, str | float | None]:
     found: dict[str, str | float | None] = {f"{rule.check}_rule": None for rule in rules() if rule.check}
     found |= {"refusal": None, "attention": case.attention} | {f"{maker}_refusal": None for maker in MAKERS}
     levels, notes = dict.fromkeys(MAKERS, 0.0), []
-    for rule in (rule for rule in rules() if rule.holds(case)):
+    for rule in (rule for rule in _rules_of(case.framework) if rule.holds(case)):
         words = rule.says.format(**case._asdict())
         for maker, level in rule.least.items():
             if level > levels[maker]:
