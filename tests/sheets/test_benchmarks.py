@@ -151,6 +151,7 @@ def test_the_load_is_found_where_newer_genai_perf_keeps_it(read):
 @pytest.mark.parametrize(("metric", "typed", "value"), [
     ("device_used_bytes", "45 GiB", 45 * 2**30), ("peak_allocated_bytes", "500MB", 5e8), ("tpot_ms", "0.02 s", 20),
     ("mfu", "38%", 0.38), ("tokens_per_s_per_gpu", "7k tokens/s", 7000), ("max_requests_per_s", "90 rpm", 1.5),
+    ("fits", "OOM", 0), ("fits", "Yes", 1),
 ])  # fmt: skip
 def test_a_typed_figure_may_have_a_unit_of_its_metric(sheet, metric, typed, value):
     loaded = load(sheet({"model": MODEL, "gpu": "h100", "metric": metric, "value": typed}), measured=True)

@@ -25,6 +25,7 @@ def priced(sheet):
     ["gpu,price,currency", "h100,2.5,eur"],
     ["gpu,gpus,Price per GPU-hour (EUR)", "h100,8,2.5"],
     ["gpu,gpus,Monthly price,Cur.", "h100,8,14600,EUR"],
+    ["GPU,H100,A100", "GPUs,8,8", "Price (EUR),20,30"],
     [',,"Per GPU, EUR"', "gpu,gpus,price", "h100,8,2.5"],
 ])  # fmt: skip
 def test_a_price_in_euros_is_converted_or_refused(priced, offers):
@@ -116,3 +117,10 @@ def test_a_named_provider_brings_its_own_prices_and_a_misspelt_one_is_refused(sh
 
     assert {line["provider"] for line in rows_of(call("Lambda"))} == {"lambda"}
     assert call("lamda").exit_code == 2 and "Did you mean lambda?" in call("lamda").stderr
+
+
+def test_quotes_side_by_side_are_read_as_in_rows_and_a_fault_is_named_by_its_own_cell(priced):
+    across = ["Item,Quote A,Quote B,Quote C", "Supplier,Ay,Bee,Cee", "GPU,H100,H100,H100", "GPUs,8,8,8"]
+    result = priced([*across, "Price,24,20,soon"])
+    assert rows_of(result) == rows_of(priced(["provider,gpu,gpus,price", "Ay,h100,8,24", "Bee,h100,8,20"]))
+    assert "D5: price" in result.stderr and "warning" not in result.stderr

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gauge_batch.schema.column import nearest, squash
+from gauge_batch.schema.column import Column, nearest, squash
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.frames import METRICS
 from gauge_batch.schema.problems import CellError, InputError
@@ -19,6 +19,7 @@ from gauge_batch.sheets.table import Table
 
 _KNOWN = {squash(name): name for name in METRICS}
 _MEASURES = {"tokens/s a GPU": "tokens/s/gpu", "ratio": "fraction"}
+_OUTCOMES = {"yes": 1, "true": 1, "no": 0, "false": 0, "oom": 0}
 _OF_SPEED = ["tokens_per_s_per_gpu", "mfu", "step_time_ms", "tpot_ms", "ttft_ms"]
 _OF_THE_DEVICE = ["peak_allocated_bytes", "peak_reserved_bytes", "device_used_bytes"]
 LEAST_DEVICE_BYTES = 1e6  # a smaller figure was read off in MiB or GiB
@@ -30,6 +31,13 @@ def _hint(text: str) -> str:
     return f"Did you mean {near}?" if (near := nearest(text, _KNOWN)) else f"Those of speed are {', '.join(_OF_SPEED)}"
 
 
+def _value_of(metric: str, column: Column) -> Column:
+    if metric == "fits":
+        return replace(column, named=_OUTCOMES)
+    unit = DECLARED[metric][0].unit
+    return replace(column, measure=_MEASURES.get(unit, unit))
+
+
 def convert_values(table: Table) -> None:
     """A value with a unit goes into its metric's own. One that its metric cannot take is left to be refused."""
     if not {"metric", "value"} <= set(table.positions):
@@ -37,11 +45,9 @@ def convert_values(table: Table) -> None:
     pairs = table.frame.select("metric", "value").drop_nulls().filter(c.value.str.contains(r"[a-df-zA-DF-Z%]")).unique()
     converted = []
     for metric, text in pairs.rows():
-        if (name := _KNOWN.get(squash(metric))) in DECLARED:
-            unit = DECLARED[name][0].unit
-            column = replace(table.columns["value"], measure=_MEASURES.get(unit, unit))
+        if name := _KNOWN.get(squash(metric)):
             with suppress(CellError):
-                figures = parse_cell(text, column, Style(table.decimal, "", False))
+                figures = parse_cell(text, _value_of(name, table.columns["value"]), Style(table.decimal, "", False))
                 converted += [(metric, text, as_text(figure)) for figure in figures]
     found = pl.DataFrame(converted, dict.fromkeys(("metric", "value", "converted"), pl.String), orient="row")
     rows = table.frame.join(found, on=["metric", "value"], how="left", maintain_order="left")

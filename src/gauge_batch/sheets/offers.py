@@ -36,12 +36,12 @@ class OwnOffers(NamedTuple):
 
 
 def holds_offers(grid: Grid) -> bool:
-    return has_table(grid, OFFER_COLUMNS, ("gpu",)) and has_table(grid, OFFER_COLUMNS, ("price",))
+    return all(has_table(grid, OFFER_COLUMNS, (key,), turn=True) for key in ("gpu", "price"))
 
 
 def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Settings) -> OwnOffers | None:
     """`provider` is what the file's place says, for a catalogue that names none. None, if there are no rows."""
-    table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",)), gpu_spellings(gpus)
+    table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",), turn=True), gpu_spellings(gpus)
     if "price" not in table.positions:
         raise InputError("has no column named price, for one instance; give each term a row of its own")
     if table.frame.is_empty():

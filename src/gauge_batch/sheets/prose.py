@@ -29,6 +29,7 @@ _NAMEABLE = {
     "term": (),
 }  # fmt: skip
 _EVERYDAY = {"bfloat16", "bf16", "full", "transformers", "textbook", "ondemand", "q4"}  # or else what a blank means
+_A_QUOTE = re.compile(r"(?i)quote [a-z]")  # Quote B is not in billions
 _AN_ID = re.compile(r"\S*[\d/]\S*")  # such as a model's, on a row of its own
 
 
@@ -134,7 +135,7 @@ def _lacked(table: Table, text: str) -> Iterator[str]:
 
 def _changed(table: Table, text: str) -> Iterator[str]:
     """The columns whose figures a unit in the text would change."""
-    units = [*units_in(text), text.lstrip("*# ")]
+    units = [] if _A_QUOTE.fullmatch(text) else [*units_in(text), text.lstrip("*# ")]
     applied = [unit for unit in units if any(unit and unit in own for own in table.units.values())]
     for unit in (unit for unit in units if not any(unit in whole for whole in applied)):
         for name, own in table.units.items():

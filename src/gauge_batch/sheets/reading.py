@@ -34,7 +34,8 @@ def read_table(
         table.report("note", rows, "", message)
     table.report("note", [block.header_row for block in found[1:]], "", "is another header, for the rows below it")
     if grid.turned:
-        table.problems.append(Problem("note", "the scenarios are read from its columns, one in each", grid.name))
+        what = "scenarios" if "model" in keys else "offers"
+        table.problems.append(Problem("note", f"the {what} are read from its columns, one in each", grid.name))
     table.decimal = _decimal_mark(table, grid.delimiter)
     return table
 

@@ -197,25 +197,28 @@ def _ffn(model: Architecture, use: Usage, layer: Layer) -> Part:
     if layer.ffn == "D":
         return Part(entry + part.saved, entry + part.backward, stream + part.forward)
     down = [x for x in matrices if x.role == "expert"][-1]
-    if _runs_every_expert(model, use):
-        # Each expert's copy of the token is kept as it is and weighted, and their outputs are summed at once.
-        each, copy = _mlp(model, use, down, e, use.autocast), use.stream_bytes * h
-        kept, n = copy + e * h * (use.trains or use.adapters == "all"), model.experts
-        return Part(
-            entry + part.saved + n * (kept + each.saved),
-            entry + part.saved + n * (kept + each.backward),
-            stream + n * (copy + each.forward),
-        )
+    experts = (_every_expert if _runs_every_expert(model, use) else _routed_experts)(model, use, down)
+    return Part(entry + part.saved + experts.saved, entry + part.saved + experts.backward, stream + experts.forward)
+
+
+def _every_expert(model: Architecture, use: Usage, down: Linear) -> Part:
+    """Each expert's copy of the token is kept as it is and weighted, and their outputs are summed at once."""
+    each, copy = _mlp(model, use, down, use.compute_bytes, use.autocast), use.stream_bytes * model.hidden
+    kept, n = copy + use.compute_bytes * model.hidden * (use.trains or use.adapters == "all"), model.experts
+    return Part(n * (kept + each.saved), n * (kept + each.backward), n * (copy + each.forward))
+
+
+def _routed_experts(model: Architecture, use: Usage, down: Linear) -> Part:
     # Autocast leaves grouped products alone, so experts run in the type of the stream.
-    size, k = e if use.fused else use.stream_bytes, model.experts_per_token
+    size, k = use.compute_bytes if use.fused else use.stream_bytes, model.experts_per_token
     routed = _mlp(model, use, down, size, False)
-    copy = size * k * (model.expert_latent or h)
+    copy = size * k * (model.expert_latent or model.hidden)
     gathered = copy / size if use.fp8_inputs else copy * (use.trains or use.adapters == "all")
     routing = 4 * model.experts + 32 * k
     # Fused kernels weigh a token inside its expert, and so need not keep what comes out.
-    saved = entry + routing + gathered + k * routed.saved + 2 * copy * (not use.fused)
-    backward = max(entry + routing + gathered + k * routed.backward, saved + 2 * copy)
-    return Part(saved + part.saved, backward + part.saved, stream + max(copy + k * routed.forward, 4 * copy))
+    saved = routing + gathered + k * routed.saved + 2 * copy * (not use.fused)
+    backward = max(routing + gathered + k * routed.backward, saved + 2 * copy)
+    return Part(saved, backward, max(copy + k * routed.forward, 4 * copy))
 
 
 def _per_op(model: Architecture, use: Usage, layer: Layer) -> float:
