@@ -190,3 +190,9 @@ def test_a_whole_servers_throughput_is_doubted(sheet):
     pair = SERVE | {"gpus": 2, "tp": 2}
     doubled, near = (run("estimate", sheet(pair), "--measured", sheet(*slower([pair], share=x))) for x in (2, 1.3))
     assert "for one GPU" in doubled.stderr and "for one GPU" not in near.stderr
+
+
+def test_runs_that_change_only_the_fleet_are_said_to(sheet):
+    job = sheet(TRAIN | {"train_tokens": "50B"})
+    told = " ".join(run("plan", job, "--measured", sheet(*slower([TRAIN])), "--no-report").stdout.split())
+    assert "Your runs change the fleet. Without them: rent up to 8 × h100" in told

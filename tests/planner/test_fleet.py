@@ -366,3 +366,50 @@ def test_naming_a_few_types_finds_no_cheaper_fleet_than_the_whole_market():
     owned = [{"gpu": "a100-sxm-80gb", "owned": 16}, {"gpu": "l40s", "owned": 8}]
     whole, few = (planned(rows, owned, only_gpus=x).fleet for x in ("", "a100-sxm-80gb, l40s, mi300x, rtx-a5000"))
     assert whole.solution.usd <= few.solution.usd * (1 + 1e-6)
+
+
+def test_a_commitment_that_outlasts_every_job_counts_in_full():
+    offers = [offer(32), offer(20, "3y")]
+    ends, goes_on = (fleet([service(8, end_month=month)], offers, horizon_months=12) for month in (12, None))
+    assert lines(ends) == [("on_demand", 1)] and lines(goes_on) == [("3y", 1)]
+
+
+def test_a_rack_that_the_site_cannot_power_gets_a_warning():
+    rows, offers = [service(8, gpu="gb200")], [offer(3_000_000, "purchase", 72, gpu="gb200")]
+    weak, strong = (planned(rows, offers=offers, rack_kw=kw) for kw in (40, 140))
+    assert any("(120 kW) needs more than a rack's 40 kW" in text for text in weak.cautions)
+    assert "in 1 rack of 140 kW" in told.power(strong.fleet)
+
+
+def test_a_budget_takes_a_quote_to_buy_at_what_it_costs_to_own():
+    """$100,000 over five years is $1,667 a month, and the market's rent is over ten times that."""
+    assert lines(fleet([service(8)], [offer(100_000, "purchase")], budget_usd=3000, life_years=5)) == [("purchase", 1)]
+
+
+def test_rent_that_passes_the_budgets_gets_a_warning():
+    """One GPU is $1,460 a month, and its instance eight times that."""
+    over, within = (planned([service(1)], offers=[offer(16)], **PLAIN, budget_usd=usd) for usd in (5840, 12_000))
+    assert any("100% over its jobs' budgets" in text for text in over.cautions)
+    assert not any("budgets" in text for text in within.cautions)
+
+
+def test_a_wider_run_is_kept_where_its_spare_node_weighs_less():
+    row = {"model": "qwen2.5-32b", "global_batch_size": 1024, "sequence_length": 4096, "train_tokens": "100B"}
+    sooner, later = (planned([row | {"deadline_days": days}], offers=[offer(22)]).fleet.usd for days in (10, 14))
+    assert later <= sooner * 1.001
+
+
+@pytest.mark.parametrize("row", [
+    {"requests_per_s": 200, "max_tpot_ms": 12, "max_ttft_ms": 1000, "latency_percentile": 95, "prefill_gpus": 0},
+    {"train_tokens": "20B", "deadline_days": 10, "runs_per_month": 1, "global_batch_size": 512},
+])  # fmt: skip
+def test_the_trial_of_slower_gpus_costs_what_planning_for_them_does(row):
+    """By the hour nothing is signed, and f times the work within 1/f of the limits is what such GPUs would face."""
+    row, offers = {"model": "llama-3.1-8b"} | row, [offer(2, gpus=None)]
+    (trial,) = (x for x in fleet([row], offers).trials if x.kind == "speed")
+    slowness = 1 / (1 + trial.change)
+    harder = {name: row[name] / slowness for name in ("max_tpot_ms", "max_ttft_ms", "deadline_days") if name in row}
+    harder |= {"requests_per_s": 200 * slowness} if "requests_per_s" in row else {}
+    work = slowness if "train_tokens" in row else 1
+    assert trial.usd == pytest.approx(fleet([row | harder], offers).usd * work, rel=0.02)
+    assert not trial.late_jobs and not trial.slow_jobs

@@ -7,6 +7,7 @@ import polars as pl
 
 from gauge_batch.calibration.corrections import ABSURD, FAR_OFF, RATES, TIMES, compared
 from gauge_batch.catalog.inputs import Inputs
+from gauge_batch.planner.fleet.fleet import Fleet, fleet_of
 from gauge_batch.planner.jobs.cases import jobs_of
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, when
@@ -25,6 +26,7 @@ class Measured:
     runs: pl.DataFrame  # with `estimate` before the correction, and `corrected` after
     changes: pl.DataFrame  # each decision that differs: its `scenario`, `gpu` and `total_gpus`, and what they `were`
     decisions: int
+    plain_fleet: Fleet | None  # without the runs
 
 
 def runs_compared(inputs: Inputs) -> pl.DataFrame:
@@ -87,12 +89,16 @@ def _decisions(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> pl.
 
 def measured(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame, runs: pl.DataFrame) -> Measured:
     plain = Market(Workload(replace(market.work.inputs, corrections={}), searched=True))
-    before = plain.ranked(plain.priced(search(plain.work, plain.searched_gpus())))
-    was = _decisions(plain, before, jobs_of(plain, before)).select(
+    priced = plain.priced(search(plain.work, plain.searched_gpus()))
+    before = plain.ranked(priced)
+    plain_jobs = jobs_of(plain, before)
+    was = _decisions(plain, before, plain_jobs).select(
         "in_grid", "key", was_gpu=c.gpu, were_gpus=c.total_gpus, was_layout=c.layout
     )
     both = _decisions(market, ranking, jobs).join(was, on=["in_grid", "key"], maintain_order="left")
     changes = both.filter(
         c.gpu.ne_missing(c.was_gpu) | c.total_gpus.ne_missing(c.were_gpus) | c.layout.ne_missing(c.was_layout)
     )
-    return Measured(runs, changes.sort("in_grid", "scenario").drop("key"), both.height)
+    return Measured(
+        runs, changes.sort("in_grid", "scenario").drop("key"), both.height, fleet_of(plain, priced, plain_jobs)
+    )

@@ -13,8 +13,7 @@ from gauge_batch.planner.advice.cautions import may_be_bettered, of_what_ifs
 from gauge_batch.planner.advice.fixes import Advice, advise
 from gauge_batch.planner.cautions import cautions, of_batches, of_hosts, of_the_rows, of_throughputs, of_withheld
 from gauge_batch.planner.fleet.cautions import of_fleet
-from gauge_batch.planner.fleet.fleet import Fleet
-from gauge_batch.planner.fleet.problem import problem
+from gauge_batch.planner.fleet.fleet import Fleet, fleet_of
 from gauge_batch.planner.grid.cautions import of_logits, of_the_top
 from gauge_batch.planner.grid.ladder import Grid, grid_of
 from gauge_batch.planner.jobs.carried import carried, curves
@@ -144,10 +143,7 @@ class Plan:
 
     @cached_property
     def fleet(self) -> Fleet | None:
-        """None where there are no jobs."""
-        if self.jobs["in_grid"].all():
-            return None
-        return Fleet(self.market, problem(self.market, self._priced, self.jobs))
+        return fleet_of(self.market, self._priced, self.jobs)
 
     def fleet_table(self) -> pl.DataFrame:
         return self.fleet.table() if self.fleet else FLEET_TABLE.empty()

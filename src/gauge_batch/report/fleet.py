@@ -130,7 +130,8 @@ def _against_the_other_way(fleet: Fleet) -> list[str]:
     if buys:
         subject, rival = "Renting", whole_rivals.get("rented") or whole_rivals.get("on_demand")
     else:
-        subject, rival = "Buying" + " it all" * ("purchase" in fleet.lines["term"]), whole_rivals.get("bought")
+        is_mixed = acquired(fleet.ledger)["term"].n_unique() > 1
+        subject, rival = "Buying" + " it all" * is_mixed, whole_rivals.get("bought")
     if not rival:
         return []
     premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
@@ -202,7 +203,7 @@ def _missed(trial: Trial) -> str:
 
     late = told(trial.late_jobs, "its deadline on the planned GPUs", "their deadlines on the planned GPUs")
     slow = told(trial.slow_jobs, "its latency limit at any load", "their latency limits at any load")
-    return ", and ".join(late + [f"{said}, in the planned layout" for said in slow])
+    return ", and ".join(late + slow)
 
 
 def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:

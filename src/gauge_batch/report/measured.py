@@ -2,8 +2,10 @@
 
 import polars as pl
 
+from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.measured import Measured
 from gauge_batch.report import words
+from gauge_batch.report.fleet import actions
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.words import count, figure, percent
 from gauge_batch.schema.expressions import c
@@ -19,12 +21,20 @@ _FIGURES = {
 }
 
 
-def summary(measured: Measured) -> str:
+def summary(measured: Measured, fleet: Fleet | None) -> str:
     used = measured.runs.filter(used_for="speed")
     typical = f", on which the estimates were typically {percent(used.select(c.off.abs().median()).item())} off"
-    changed = f"{measured.changes.height:,} of {count(measured.decisions, 'decision')}"
     timed = f"You measured {count(used.height, 'figure')} of speed{typical}. " * (used.height > 0)
-    return f"{timed}Your runs change {changed if measured.changes.height else 'no decision'}."
+    was = _order(measured.plain_fleet)
+    changed = {
+        f"{measured.changes.height:,} of {count(measured.decisions, 'decision')}": measured.changes.height,
+        f"the fleet. Without them: {was}": was != _order(fleet),
+    }
+    return f"{timed}Your runs change {' and '.join(filter(changed.get, changed)) or 'no decision'}."
+
+
+def _order(fleet: Fleet | None) -> str:
+    return f"{actions(fleet.ledger)}, for {words.round_usd(fleet.usd)}" if fleet and fleet.lines.height else "no fleet"
 
 
 def run_rows(runs: pl.DataFrame) -> list[tuple[str, ...]]:

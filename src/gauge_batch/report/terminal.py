@@ -37,7 +37,7 @@ def _summary(plan: Plan) -> str:
         parts.append(f"{plain(carried.HEADERS, loads, (2, 3), wrap_last=50)}\n{carried.NOTE}")
     if plan.measured:
         changes = measured.change_rows(plan.measured.changes.head(LINES_SHOWN), namer)
-        parts += [textwrap.fill(measured.summary(plan.measured), WIDTH)]
+        parts += [textwrap.fill(printable(measured.summary(plan.measured, plan.fleet)), WIDTH)]
         parts += [plain(measured.CHANGE_HEADERS, changes)] * bool(changes)
     return "\n\n".join(filter(None, parts))
 

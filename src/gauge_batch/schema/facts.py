@@ -187,6 +187,7 @@ class Price(Quantities, origin="the price list"):
 
 class Offered(Quantities, origin="your offers"):
     committed_usd_per_gpu_hour = given("The lowest rent of one GPU with a commitment, in the allowed terms.")
+    is_for_sale = given("Whether one of them is to buy it.", FLAG)
 
 
 class Framework(Quantities, origin="frameworks.toml"):

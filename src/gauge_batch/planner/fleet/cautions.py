@@ -9,7 +9,7 @@ from gauge_batch.planner.fleet.review import acquired, types
 from gauge_batch.planner.fleet.supply import OWNED
 from gauge_batch.planner.ranking.judging import Cost
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, say
+from gauge_batch.schema.expressions import c, figure, say
 from gauge_batch.schema.offers import MARKET
 from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names
@@ -63,9 +63,16 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
         grown = market.evaluate(jobs.filter(~c.trains, c.most_gpus > c.total_gpus), names(Cost.budget_use))
         over = grown.filter(c.budget_use * c.most_gpus / c.total_gpus > 1)
         warn(over["job_name"], "{}: within the budget in the first month, and over it once the load has grown.")
+        rent_usd = fleet.ledger.cash.filter(c.month == c.month.min(), ~c.term.is_in(["purchase", OWNED]))["paid_usd"]
+        budgets_usd = settings.budget_usd * jobs["job_key"].n_unique()
+        if not jobs["trains"].any() and (share := float(rent_usd.sum()) / budgets_usd - 1) > STATED_GAP:
+            found.append(
+                f"The fleet's first month of rent is {share:.0%} over its jobs' budgets. A budget is tested at the "
+                "lowest rate on offer, without spares or whole instances."
+            )
     warn(
-        fleet.power.filter(c.racks.is_null())["gpu"],
-        f"One server of {{}} needs more than a rack's {settings.rack_kw:g} kW.",
+        fleet.power.filter(c.racks.is_null()).select(say("{} ({} kW)", c.gpu, figure(c.unit_kw))).to_series(),
+        f"One server or rack of {{}} needs more than a rack's {settings.rack_kw:g} kW.",
     )
     idle = market.gpus.filter(c.owned > 0).join(fleet.lines.filter(term=OWNED), on="gpu", how="anti")
     warn(idle["gpu"], "The fleet does not use your {}: no job runs there within its limits, or none saves by it.")

@@ -44,7 +44,7 @@ def replicas(load: pl.Expr = c.load, grown: pl.Expr | None = None) -> pl.Expr:
     """Of a service's leg in a cell. A coarse cell takes the mean over its months, and at the peak the most."""
     at_peak = c.level == 0
     exact = c.work * load * (when(at_peak, c.most_grown, c.grown) if grown is None else grown) - c.relief
-    count = least((exact - 1e-9).ceil().clip(when(c.relief > 0, 0.0, 1.0)), c.most_replicas)
+    count = least((exact - 1e-9).ceil().clip(when(c.relief > 0, 0.0, 1.0)).abs(), c.most_replicas)  # never -0
     return count * when(at_peak, 1.0, c.active) if grown is None else count
 
 

@@ -10,7 +10,7 @@ from gauge_batch.planner.fleet import review
 from gauge_batch.planner.fleet.choices import ON_CAPACITY, replicas
 from gauge_batch.planner.fleet.ledger import Ledger
 from gauge_batch.planner.fleet.model import Solution
-from gauge_batch.planner.fleet.problem import Problem
+from gauge_batch.planner.fleet.problem import Problem, problem
 from gauge_batch.planner.fleet.supply import OWNED, SHAPE, hosts
 from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
@@ -137,11 +137,13 @@ class Fleet:
             ).ceil(),
             server_kw=c.gpu_kw * pl.min_horizontal(c.size, c.fails_together),
             is_owned=c.term == OWNED,
+            unit_kw=c.gpu_kw * c.size,  # a rack-scale system cannot be spread over several racks
         )
-        by = ["is_owned", "gpu", "server_kw"]
+        by = ["is_owned", "gpu", "server_kw", "unit_kw"]
         most = rows.group_by(*by, "month").agg(c.servers.sum()).group_by(by).agg(c.servers.max()).sort(by)
         each = (self.settings.rack_kw / c.server_kw + 1e-9).floor()
-        return most.with_columns(kw=c.servers * c.server_kw, racks=when(each > 0, (c.servers / each).ceil(), None))
+        is_housed = c.unit_kw <= self.settings.rack_kw + 1e-6
+        return most.with_columns(kw=c.servers * c.server_kw, racks=when(is_housed, (c.servers / each).ceil(), None))
 
     @cached_property
     def _rough(self) -> Solution:
@@ -153,4 +155,9 @@ class Fleet:
 
     @cached_property
     def trials(self) -> list[review.Trial]:
-        return review.trials(self._admitted, self.ledger, self._rough) if self.lines.height else []
+        return review.trials(self._market, self._admitted, self.ledger, self._rough) if self.lines.height else []
+
+
+def fleet_of(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Fleet | None:
+    """None where there are no jobs."""
+    return None if jobs["in_grid"].all() else Fleet(market, problem(market, priced, jobs))

@@ -156,7 +156,8 @@ class Model:
             self._settings.serving_spare_nodes,
         )
         hosts = hosts.with_columns(least_spare=when(c.is_owned, 0.0, c.spare).min().over("shape"))
-        legs = self._active.filter(~c.trains, count > 0).join(hosts.select("shape", "least_spare").unique(), on="shape")
+        legs = self._active.filter(~c.trains, count > 0, replicas(pl.lit(1.0), c.most_grown) > 0)
+        legs = legs.join(hosts.select("shape", "least_spare").unique(), on="shape")
         key = ["gpu_index", "period", "least_spare"]
         serves = programme.variables(legs.select(key).unique(), key, most=1, untidiness=0.01)
         self._whenever(legs, key, serves)

@@ -29,6 +29,7 @@ class Problem:
     settings: Settings
     fine: Timeline
     coarse: Timeline
+    demand: pl.DataFrame
 
     def with_offers(self, *conditions: pl.Expr) -> "Problem":
         """The owned GPUs stay."""
@@ -81,6 +82,10 @@ class Problem:
         return rough_total_usd(choices(self.ways, self.offers, self.settings), self.settings)
 
 
+def is_improvised() -> pl.Expr:
+    return c.network.is_between(0, FABRIC_GBS, closed="none")
+
+
 def problem(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Problem:
     """All that the settings allow, with what is `doubted` marked."""
     settings, demand, offers = market.settings, demands(market, jobs), supply(market)
@@ -100,6 +105,8 @@ def problem(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Problem
         mean_load=c.average_share.fill_null(settings.utilisation), doubted=(c.evidence == "spec") & ~vouched
     )
     owned = c.gpu_index.is_in(offers.filter(term=OWNED)["gpu_index"].implode())
-    found = found.with_columns(improvised=c.network.is_between(0, FABRIC_GBS, closed="none") & ~owned)
-    offers = in_pools(offers, found, settings).with_columns(doubted=c.stale & ~vouched)
-    return Problem(found, offers, settings, fine, coarse)
+    found = found.with_columns(improvised=is_improvised() & ~owned)
+    offers = in_pools(offers, found, settings).with_columns(
+        doubted=c.stale & ~vouched, outlasts=not demand["goes_on"].any()
+    )
+    return Problem(found, offers, settings, fine, coarse, demand)

@@ -11,7 +11,9 @@ from gauge_batch.planner.fleet.ledger import Ledger
 from gauge_batch.planner.fleet.model import Solution
 from gauge_batch.planner.fleet.problem import Problem
 from gauge_batch.planner.fleet.shortlist import BRISK
+from gauge_batch.planner.fleet.slowed import slowed
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
+from gauge_batch.planner.ranking.market import Market
 from gauge_batch.planner.ranking.rivals import WORTH_TESTING_USD
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.offers import MARKET
@@ -128,17 +130,17 @@ def challengers(problem: Problem, plan: Ledger, best: Solution) -> list[Challeng
     return list(filter(None, _each(tried, doubts))) if best.usd else []
 
 
-def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
-    """Each outcome, for a buyer who has signed the first month's lines and keeps to the plan's GPUs and layouts."""
-    lines, taken = acquired(plan), plan.solution.legs["way"].implode()
+def trials(market: Market, problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
+    """Each outcome, for a buyer who has signed the first month's lines and keeps to the plan's GPU types."""
+    lines, taken = acquired(plan), plan.solution.legs["way"]
+    problem = replace(problem, ways=problem.ways.with_columns(is_own=c.way.is_in(taken.implode())))
     signed = plan.solution.holds.filter(start=1).select("offer", "start", "value")
-    in_plan, on_its_gpus = c.offer.is_in(lines["offer"].implode()), c.gpu_index.is_in(plan.lines["gpu_index"].implode())
-
+    in_plan = c.offer.is_in(lines["offer"].implode())
     alike = problem.offers.join(lines, on=["pool", "term"], how="semi")["offer"].implode()
 
     def kept(changed: Problem) -> Solution:
         changed = changed.with_offers(in_plan | is_hourly() | ~c.offer.is_in(alike))
-        stuck = replace(changed, ways=changed.ways.filter(c.way.is_in(taken))).rough(signed)
+        stuck = replace(changed, ways=changed.ways.filter("is_own")).rough(signed)
         # Work that outgrows its GPUs moves to others.
         return (
             stuck if stuck.jobs >= plan.solution.jobs else changed.rough(signed, also=plan.lines["gpu_index"].to_list())
@@ -157,18 +159,18 @@ def trials(problem: Problem, plan: Ledger, best: Solution) -> list[Trial]:
             offers=problem.offers.with_columns(c("price_usd", "outlay_usd") * (1 + more), monthly_usd=monthly_usd),
         )
 
-    own = problem.ways.filter(c.way.is_in(taken))
-    error = when(on_its_gpus, c.tried_error)
-    slowed_work = c.work * (error * c.slower_leverage).exp()
-    speed_change = own.select((-error.max()).exp() - 1).item()
+    own = problem.ways.filter("is_own")
+    speed_change = own.select((-c.tried_error.max()).exp() - 1).item()
     outcomes = [("load", change, loaded(change)) for change in (-LOAD_ERROR, LOAD_ERROR) if not own["once"].all()]
     if plan.solution.holds.height and problem.offers.filter(is_hourly()).height:
         outcomes.append(("hourly_rent", -RENT_FALL, priced(is_hourly(), -RENT_FALL)))
     if lines.height:
         outcomes.append(("prices", PRICE_RISE, priced(in_plan, PRICE_RISE)))
+    missing = []
     if speed_change < -0.01:
-        outcomes.append(("speed", speed_change, replace(problem, ways=problem.ways.with_columns(work=slowed_work))))
-    missing = [own.filter(x)["job_key"].n_unique() for x in (slowed_work > c.allowed_days, c.breaks_limits)]
+        slower = slowed(market, problem, taken)
+        outcomes.append(("speed", speed_change, replace(problem, ways=slower)))
+        missing = [slower.filter(c.is_own, c.misses, kind)["job_key"].n_unique() for kind in (c.trains, ~c.trains)]
     as_planned = kept(problem)
     # On the coarse timeline the plan may seem a little worse than the best, which no outcome should be blamed for.
     handicap_usd = max(as_planned.usd - best.usd, 0.0)

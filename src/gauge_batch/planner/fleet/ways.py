@@ -31,6 +31,7 @@ def demands(market: Market, jobs: pl.DataFrame) -> pl.DataFrame:
         "scenario", "trains", "time_share", "runs_per_month", "deadline_days", "train_tokens",
         c.start_month.fill_null(1).cast(pl.Int64), end_month=least(c.end_month, horizon).cast(pl.Int64),
         growth_per_year=when(c.trains & c.runs_per_month.is_null(), 0.0, c.growth_per_year.fill_null(0.0)),
+        goes_on=(~c.trains | c.runs_per_month.is_not_null()) & (c.end_month > horizon).fill_null(True),
         average_share=(c.average_requests_per_s / c.requests_per_s).round(4).clip(1e-4),
     )  # fmt: skip
     rows = jobs.filter(~c.in_grid).join(stated.collect(), on="scenario", maintain_order="left")
@@ -54,20 +55,26 @@ def ways(market: Market, priced: pl.DataFrame, demand: pl.DataFrame, offers: pl.
     passing = _of_hardest_case(passing, demand)
     sizes = offers.filter(is_hourly(), c.size > 1).select("gpu_index", gpus=c.size).unique()
     options = pl.concat([passing, *_further(market, passing, demand, sizes)])
-    rows = market.work.evaluate(_fewest_hours(options, demand, sizes), _FIGURES)
+    node = pl.lit(market.gpus["gpus_per_node"]).gather(c.gpu_index)
+    rows = market.work.evaluate(_fewest_hours(options, demand, sizes, _spare_gpus(market, node)), _FIGURES)
     rows = rows.with_columns(network=when(c.gpus > c.gpus_per_node, c.network_gbs))
     rows = pl.concat([rows, *_on_slower_networks(market, rows.filter(c.network > 0), offers)])
     rows = rows.join(demand, on="scenario").filter(
         c.meets_targets, (c.days <= c.allowed_days * (1 + 1e-9)).fill_null(True)
     )
-    spare_nodes = (c.gpus / c.gpus_per_node).ceil() * market.settings.training_spare_share + 0.5
     rows = rows.with_columns(
         node=c.gpus_per_node,
         work=pl.coalesce(c.days, c.sized_requests_per_s / c.replica_requests_per_s),
-        width=c.gpus + when(c.trains & (c.network > 0), spare_nodes.floor() * c.gpus_per_node),
+        width=c.gpus + _spare_gpus(market, c.gpus_per_node),
     )
     rows = rows.sort("job_key", "gpu_index", "gpus", "network", "verdict_code", "scenario").with_row_index("way")
     return rows.with_columns(shape=c.way.min().over(SHAPE))
+
+
+def _spare_gpus(market: Market, node: pl.Expr) -> pl.Expr:
+    """That a run across nodes holds."""
+    nodes = ((c.gpus / node).ceil() * market.settings.training_spare_share + 0.5).floor()
+    return when(c.trains & (c.gpus > node), nodes * node)
 
 
 def _of_hardest_case(options: pl.DataFrame, demand: pl.DataFrame) -> pl.DataFrame:
@@ -112,16 +119,19 @@ def _further(market: Market, options: pl.DataFrame, demand: pl.DataFrame, sizes:
     return [found.join(runs, on=["scenario", "gpu_index"], how="semi").select(_OF_OPTION)]
 
 
-def _fewest_hours(options: pl.DataFrame, demand: pl.DataFrame, sizes: pl.DataFrame) -> pl.DataFrame:
+def _fewest_hours(
+    options: pl.DataFrame, demand: pl.DataFrame, sizes: pl.DataFrame, spare_gpus: pl.Expr
+) -> pl.DataFrame:
     """For each job, GPU and verdict: the best at each count, where that beats every smaller count or is needed."""
-    loads = demand.select("scenario", "job_key", "job", "allowed_days", "train_tokens")
+    loads = demand.select("scenario", "job_key", "job", "trains", "allowed_days", "train_tokens")
     rows = options.join(loads, on="scenario").with_columns(hours=c.mtok_gpu_hours)
     rows = rows.filter((c.hours * c.train_tokens / 1e6 / c.gpus / 24 <= c.allowed_days * (1 + 1e-9)).fill_null(True))
     line = ["job", "gpu_index", "verdict_code"]
     best = rows.sort(*line, "gpus", "hours", *TIES, "scenario").unique(
         [*line, "gpus"], keep="first", maintain_order=True
     )
-    better = (c.hours < WORTH_MORE_GPUS * c.hours.cum_min().shift(1).over(line)).fill_null(True)
+    held_hours = c.hours * (1 + spare_gpus / c.gpus)
+    better = (held_hours < WORTH_MORE_GPUS * held_hours.cum_min().shift(1).over(line)).fill_null(True)
     fewest = c.total_gpus < c.total_gpus.cum_min().shift(1).over(line)
     filling = best.join(sizes.with_columns(fills=True), on=["gpu_index", "gpus"], how="left", maintain_order="left")
     in_time = c.allowed_days.is_not_null() & (

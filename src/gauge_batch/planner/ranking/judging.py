@@ -25,11 +25,16 @@ class Cost(Quantities):
     price_words = formula(pl.lit("rental price"), "What that price is called.", TEXT)
     weighed_score = formula(Scored.score, "The score, with what the layout adds to a GPU's price.", "score")
     cost = formula(weighed_score * unit_price, "What the ranking minimises.", "cost")
-    budgeted_usd = formula(
-        pl.coalesce(
-            Size.run_usd,
-            least(Size.usd_per_hour, Size.total_gpus * Offered.committed_usd_per_gpu_hour) * HOURS_PER_MONTH,
+    lowest_usd_per_gpu_hour = formula(
+        least(
+            Price.usd_per_gpu_hour,
+            Offered.committed_usd_per_gpu_hour,
+            when(Offered.is_for_sale, PerGpu.owned_usd_per_gpu_hour, None),
         ),
+        "To rent one GPU, or to own one for which you have a quote.",
+    )
+    budgeted_usd = formula(
+        pl.coalesce(Size.run_usd, Size.total_gpus * lowest_usd_per_gpu_hour * HOURS_PER_MONTH),
         "What the budget limits: a run's rent, or a month's at the lowest rate that is offered.",
     )
     has_budget = flag(cast(pl.Expr, SETTING.budget_usd).is_not_null(), "Whether there is one.")

@@ -24,18 +24,21 @@ from gauge_batch.workload.workload import Workload
 ONE_GPU_PREMIUM = 1.25  # a lone GPU that costs no more than this over the usual framework's best does the work
 
 
-def _with_commitments(inputs: Inputs) -> pl.DataFrame:
-    terms = [term for term in inputs.settings.allowed_terms if term in COMMITTED_MONTHS]
-    own = inputs.offers.filter(c.origin == "yours", c.term.is_in(terms), c.available.ne_missing(0))
+def _with_offered(inputs: Inputs) -> pl.DataFrame:
+    offers = inputs.offers.filter(
+        c.term.is_in(inputs.settings.allowed_terms), c.available.ne_missing(0), origin="yours"
+    )
+    own = offers.filter(c.term.is_in(list(COMMITTED_MONTHS)))
     lowest = own.group_by("gpu").agg(committed_usd_per_gpu_hour=(c.price_usd / c.gpus).min())
-    return inputs.gpus.join(lowest, on="gpu", how="left", maintain_order="left")
+    rows = inputs.gpus.join(lowest, on="gpu", how="left", maintain_order="left")
+    return rows.with_columns(is_for_sale=c.gpu.is_in(offers.filter(term="purchase")["gpu"].implode()))
 
 
 class Market:
     def __init__(self, work: Workload) -> None:
         self.work, self.settings, self.graph = work, work.settings, work.graph()
         # The whole catalogue, with what each GPU costs to own.
-        self.gpus = self.derive(_with_commitments(work.inputs), names_in(PerGpu))
+        self.gpus = self.derive(_with_offered(work.inputs), names_in(PerGpu))
         self._facts = work.gpus.hstack(PRICES.of(self.gpus).drop("gpu_index"))
 
     def derive(self, rows: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:

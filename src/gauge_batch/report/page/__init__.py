@@ -117,7 +117,7 @@ def _of_fleet(found: Fleet, namer: Namer) -> dict[str, Any]:
     }
 
 
-def _of_runs(runs: Measured, namer: Namer) -> dict[str, Any]:
+def _of_runs(runs: Measured, found: Fleet | None, namer: Namer) -> dict[str, Any]:
     changes, figures = (
         measured.change_rows(runs.changes.head(JOBS_SHOWN), namer),
         measured.run_rows(runs.runs.head(JOBS_SHOWN)),
@@ -126,7 +126,7 @@ def _of_runs(runs: Measured, namer: Namer) -> dict[str, Any]:
         ("Decisions that changed", measured.CHANGE_HEADERS, changes, runs.changes.height, 3),
         ("Measured against estimated", measured.RUN_HEADERS, figures, runs.runs.height, 2),
     ]
-    return {"summary": measured.summary(runs), "tables": tables}
+    return {"summary": measured.summary(runs, found), "tables": tables}
 
 
 def render(plan: Plan) -> str:
@@ -150,7 +150,7 @@ def _render(plan: Plan) -> str:
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], scenario_count=plan.picks.height,
         grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
         jobs=_of_jobs(plan, plan.fleet, namer) if plan.fleet else None,
-        measured=_of_runs(plan.measured, namer) if plan.measured else None,
+        measured=_of_runs(plan.measured, plan.fleet, namer) if plan.measured else None,
         carried=carried, loads=carried.rows(plan, namer),
         advised=ADVISED_SCENARIOS,
         fixes=data.grouped(plan.advice.fixes, "base"),

@@ -48,7 +48,7 @@ def write_summary(book: Book, plan: Plan, namer: Namer, limits: list[str]) -> No
     if loads := carried.rows(plan, namer):
         _write_carried(stack, plan, loads)
     if plan.measured:
-        _write_runs(stack, plan.measured, namer)
+        _write_runs(stack, plan.measured, plan.fleet, namer)
     for note in limits:
         stack.line(note, font_color=VERDICT_COLOURS["tight"][1])
     stack.row += bool(limits)
@@ -217,7 +217,7 @@ def _write_jobs(stack: Stack, plan: Plan, found: Fleet, namer: Namer) -> None:
     stack.table("The jobs", frame, fields, note)
 
 
-def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
+def _write_runs(stack: Stack, runs: Measured, found: Fleet | None, namer: Namer) -> None:
     def frame(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> tuple[pl.DataFrame, list[Field]]:
         fields = [Field(header, header, "prose", widest=width) for header, width in zip(headers, WIDTHS, strict=False)]
         return pl.DataFrame(rows, list(headers), orient="row"), fields
@@ -225,7 +225,7 @@ def _write_runs(stack: Stack, runs: Measured, namer: Namer) -> None:
     if changes := measured.change_rows(runs.changes.head(SUMMARY_JOBS), namer):
         stack.table("Decisions that your runs changed", *frame(measured.CHANGE_HEADERS, changes))
     figures = measured.run_rows(runs.runs.head(SUMMARY_JOBS))
-    stack.table("Your runs", *frame(measured.RUN_HEADERS, figures), measured.summary(runs))
+    stack.table("Your runs", *frame(measured.RUN_HEADERS, figures), measured.summary(runs, found))
 
 
 def _write_carried(stack: Stack, plan: Plan, loads: list[tuple[str, ...]]) -> None:
