@@ -91,3 +91,33 @@ def test_an_engine_keeps_more_room_than_its_adapters_fill(estimate, engine, targ
 def test_the_features_need_an_engine(estimate):
     for row in estimate({"draft_tokens": 2}, {"cached_prompt_share": 0.5}, **CHAT, framework="transformers"):
         assert row["verdict"] == "unsupported" and "vllm" in row["reason"]
+
+
+SCOUT = {"model": "meta-llama/Llama-4-Scout-17B-16E-Instruct"}
+
+
+@pytest.mark.parametrize(("row", "pool_gib"), [
+    ({"model": "openbmb/MiniCPM3-4B", "sequence_length": 32_768}, 29.06),
+    ({"model": "google/gemma-4-31B-it", "sequence_length": 170_000}, 26.3),
+    ({"model": "gemma-3-27b", "sequence_length": 131_072}, 18.0),
+    ({"model": "Qwen/Qwen3.5-27B", "sequence_length": 2048, "output_length": 1024}, 294 / 1024),
+])  # fmt: skip
+def test_one_request_takes_what_vllms_own_cache_planner_asks_for(sheet, row, pool_gib):
+    """The figures are those of vLLM 0.35's planner, run on a CPU with a chunk of 8,192 tokens."""
+    told = run("explain", sheet(row | {"gpu": "h100"}), "batch_cache_bytes", "--depth", 0).stdout
+    assert float(told.split()[2]) / 2**30 == pytest.approx(pool_gib, rel=0.04)
+
+
+def test_vllm_copies_shared_experts_beside_tp_groups_and_ep(estimate):
+    own, other = estimate({}, {"framework": "sglang"}, **SCOUT, gpu="h200", gpus=4, tp=2, attention_dp=2, ep=4)
+    assert own["weights_bytes"] - other["weights_bytes"] == 48 * 3 * 5120 * 8192 * 2 / 2
+
+
+def test_the_rotary_table_is_as_long_as_the_models_context(estimate):
+    whole, cut = estimate({}, {"max_position_embeddings": 2**20}, **SCOUT, gpu="h200", gpus=2, tp=2)
+    assert whole["needed_bytes"] - cut["needed_bytes"] == pytest.approx(9 * 2**20 * 128 * 2, abs=2)
+
+
+def test_a_vision_towers_peak_makes_a_full_small_gpu_tight(estimate):
+    full, roomy = estimate({"gpu": "l4"}, {"gpu": "l40s"}, model="Qwen/Qwen3-VL-8B-Instruct", sequence_length=15_000)
+    assert (full["verdict"], roomy["verdict"]) == ("tight", "fits") and full["needed_bytes"] < full["limit_bytes"]

@@ -262,3 +262,10 @@ def test_sglang_has_room_for_the_tokens_that_a_head_drafts():
     row = {"model": "llama-3.1-8b", "framework": "sglang", "gpu": "h100", "gpus": 1, "draft_tokens": 3}
     short, whole = launchers([row | {"sequence_length": length} for length in (2300, 131_072)])
     assert "--context-length 2304 " in short and "--context-length 131072 " in whole
+
+
+def test_vllms_line_has_what_some_models_need_to_start_and_to_hold_their_batch():
+    models = ("google/gemma-4-26B-A4B", "nvidia/NVIDIA-Nemotron-Nano-9B-v2", "nemotron-super-49b")
+    seeing, hybrid, own_code = launchers([{"model": name, "gpu": "a100-sxm-80gb"} for name in models])
+    assert "--max-num-batched-tokens 2496 " in seeing and "--no-enable-prefix-caching" in hybrid
+    assert "--trust-remote-code" in own_code and "--trust-remote-code" not in seeing + hybrid

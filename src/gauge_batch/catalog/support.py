@@ -41,6 +41,7 @@ class Rule:
     check: str = ""
     note: bool = False
     attention: str = ""
+    expands_cache: bool = False
 
     def holds(self, case: Case) -> bool:
         met = (_meets(words, getattr(case, name)) for name, words in self.when.items())
@@ -66,7 +67,9 @@ def rules() -> list[Rule]:
 def applied(case: Case) -> dict[str, str | float | None]:
     """The facts of `Rules`, the words of each check, `rule_notes`, and the attention that really runs."""
     found: dict[str, str | float | None] = {f"{rule.check}_rule": None for rule in rules() if rule.check}
-    found |= {"refusal": None, "attention": case.attention} | {f"{maker}_refusal": None for maker in MAKERS}
+    found |= {"refusal": None, "attention": case.attention, "expands_cache": False} | {
+        f"{maker}_refusal": None for maker in MAKERS
+    }
     levels, notes = dict.fromkeys(MAKERS, 0.0), []
     for rule in (rule for rule in _rules_of(case.framework) if rule.holds(case)):
         words = rule.says.format(**case._asdict())
@@ -76,6 +79,7 @@ def applied(case: Case) -> dict[str, str | float | None]:
         if rule.note:
             notes.append(words)
             found["attention"] = rule.attention or found["attention"]
+            found["expands_cache"] = rule.expands_cache or found["expands_cache"]
         elif not rule.least:
             name = f"{rule.check}_rule" if rule.check else "refusal"
             found[name] = found[name] or words

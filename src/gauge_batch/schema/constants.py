@@ -21,6 +21,7 @@ class Constant(Quantities, origin="constants.toml"):
     generate_cache_share = given(
         "The allocator's cache in generate, as a share of what it allocates beside the weights."
     )
+    encoder_peak_gib = given("What a vision tower holds at once, on its largest image.")
     graph_mib_per_layer = given("An engine's CUDA graphs, for each layer.", "MiB a layer")
     bandwidth_share = given("Share of the memory bandwidth that kernels reach.")
     matmul_share = given("Share of the best measured matrix product that a model's own reach.")

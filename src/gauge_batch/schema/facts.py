@@ -23,6 +23,7 @@ class Shape(Quantities, origin="the model's shape"):
     tower_parameters = given("In the vision and audio encoders, which are no part of `parameters`.")
     tied = given("Whether the head is the embedding.", FLAG)
     expert_parameters = given("In the routed experts.")
+    shared_expert_parameters = given("In the experts that every token passes.")
     routed_share = given("Share of the experts that one token visits.")
     dense_linear_parameters = given("In the layers' matrices, experts and routers aside.")
     whole_linear_parameters = given("In those of them that tensor parallelism leaves whole.")
@@ -66,6 +67,9 @@ class Shape(Quantities, origin="the model's shape"):
     read_selected_elements = given("Of each selected token, read by the sparse layers.")
     selected_tokens = given("The most that a sparse layer attends; 0 without one.")
     window = given("What a sliding layer sees; 0 without one.", "tokens")
+    sliding_layers = given("Those that see a window alone.")
+    state_layers = given("Those with a recurrent state.")
+    rotary_elements = given("In a rotary table for the whole context.")
     state_elements = given("Recurrent state of one sequence, over all layers.")
     state_parts = given("Into which that state can be split: its heads, or their groups.", "parts")
     state_element_bytes = given("One element of the recurrent state.")
@@ -232,6 +236,11 @@ class Framework(Quantities, origin="frameworks.toml"):
     pads_adapter_rank = given("Whether it holds adapters at the next power of two of their rank.", FLAG)
     pads_adapter_width = given("Whether it keeps room for each adapted matrix as if it were the widest.", FLAG)
     adapts_tables = given("Whether adapters on all matrices also take room for the embedding and the head.", FLAG)
+    rotary_element_bytes = given("One element of its rotary table, which it makes for the model's whole context.")
+    has_uniform_pages = given("Whether all kinds of layer share pages of one size, in groups of one size.", FLAG)
+    schedules_ahead = given("Whether it keeps a step in flight for each stage, and one more.", FLAG)
+    copies_shared_experts = given("Whether shared experts are whole on each rank beside tp, attention_dp and ep.", FLAG)
+    least_image_tokens = given("The smallest chunk that it takes for a model with a vision tower.")
     amd_long_share = given("What is left of that share on AMD's GPUs, past `amd_long_tokens`.")
     amd_long_tokens = given("The context past which that holds.")
     intel_reserve_mib = given("What it keeps back on Intel's GPUs beyond its usual reserve.")
@@ -280,6 +289,7 @@ class Rules(Quantities, origin="support.toml"):
     nvidia_refusal = given("What an older GPU of NVIDIA's lacks.", TEXT)
     amd_refusal = given("What an older GPU of AMD's lacks.", TEXT)
     intel_refusal = given("What an older GPU of Intel's lacks.", TEXT)
+    expands_cache = given("Whether keys and values are cached for each head, in place of their latent.", FLAG)
 
 
 def _settings_as_columns() -> Settings:

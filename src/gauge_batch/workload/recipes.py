@@ -14,7 +14,7 @@ from gauge_batch.catalog.models.shape import flat_shape
 from gauge_batch.catalog.support import Case, applied
 from gauge_batch.schema.column import NUMERIC_KINDS
 from gauge_batch.schema.expressions import c, joined, most, plain, say, text, when
-from gauge_batch.schema.facts import Drafter, Shape, Tensors
+from gauge_batch.schema.facts import Drafter, Rules, Shape, Tensors
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import OWN_HEAD, RECIPE_NAMES, SCENARIO_COLUMNS, Row
 
@@ -69,7 +69,7 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     )
     both = pl.concat([rows, twins], how="vertical_relaxed").lazy()
     filled = _filled(both).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
-    recipes = _noted(_ruled(filled).lazy()).collect(engine="in-memory")
+    recipes = _noted(_ruled(filled).lazy().with_columns(_expanded_reads())).collect(engine="in-memory")
     return recipes.hstack(_inventories(recipes, models))
 
 
@@ -131,6 +131,12 @@ def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
     found = pl.DataFrame([applied(Case(*case[1:])) for case in distinct.rows()], infer_schema_length=None)
     each = cases.join(distinct, on=Case._fields, maintain_order="left")["case"]
     return recipes.with_columns(found.cast({pl.Null: pl.String})[each])
+
+
+def _expanded_reads() -> pl.Expr:
+    """Where the framework has no latent cache for the model. Values are padded to the keys' width."""
+    elements = 2 * Shape.heads * Shape.head_width * Shape.attention_layers
+    return when(Rules.expands_cache, elements, Shape.read_full_elements).alias("read_full_elements")
 
 
 def _implied_mode() -> pl.Expr:

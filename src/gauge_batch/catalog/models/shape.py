@@ -67,6 +67,8 @@ def _parameters(model: Architecture, layers: Counter[Layer]) -> dict[str, float]
         "tower_parameters": model.tower_parameters,
         "tied": model.tied,
         "expert_parameters": experts,
+        "shared_expert_parameters": scale
+        * sum(x.weights * count for x, layer, count in placed if (layer.ffn, x.role, x.split) == ("E", "mlp", True)),
         "routed_share": routed_share,
         "dense_linear_parameters": scale * total(lambda x: x.weights * (x.role not in ("expert", "router"))),
         "whole_linear_parameters": scale * total(lambda x: x.weights * (x.role != "router" and not x.split)),
@@ -139,6 +141,9 @@ def _attention(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
         **{f"{reach}_attention_width": width[reach] for reach in ("full", "sliding", "selected", "index")},
         "window": model.window if True in kv_heads else 0,
         "selected_tokens": max([0, *(mixer.selected_tokens for mixer, _ in parts)]),
+        "sliding_layers": sum(count for mixer, count in parts if {x.reach for x in mixer.views} == {"sliding"}),
+        "state_layers": sum(count for mixer, count in parts if mixer.state),
+        "rotary_elements": model.context * (model.rope_dim or model.head_width) * (model.rotary != "none"),
         "state_elements": sum(mixer.state * count for mixer, count in parts),
         "state_parts": math.gcd(*(mixer.state_parts for mixer, _ in parts)),
         "state_element_bytes": model.state_bytes,

@@ -2,7 +2,7 @@
 
 from gauge_batch.estimator.memory.extras import Adapters, Draft
 from gauge_batch.estimator.memory.peak import Memory
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.schema.expressions import least, most, when
 from gauge_batch.schema.facts import Format, Framework, Shape, Tensors
@@ -11,8 +11,19 @@ from gauge_batch.schema.scenario import Row
 
 
 class Cache(Memory, only="inference"):
+    copied_weights_bytes = formula(
+        when(
+            Framework.copies_shared_experts & (Row.attention_dp > 1) & (Row.ep > 1),
+            Shape.shared_expert_parameters * (1 - 1 / Row.tp) * Packed.dense_bits / 8 * Rank.weight_share,
+        ),
+        "The other ranks' parts of the shared experts, where each rank sends those its own tokens.",
+    )
     weights_bytes = redefine(
-        Weights.model_weights_bytes + Draft.draft_dense_bytes + Draft.draft_expert_bytes + Adapters.rank_adapter_bytes
+        Weights.model_weights_bytes
+        + copied_weights_bytes
+        + Draft.draft_dense_bytes
+        + Draft.draft_expert_bytes
+        + Adapters.rank_adapter_bytes
     )
     resident_bytes = redefine(weights_bytes)
     prompt_tokens = formula(most(Row.sequence_length - Row.output_length, 1.0), "Of one request.")

@@ -4,7 +4,9 @@ import polars as pl
 
 from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.device import GIB, MIB, Device
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.memory.extras import Draft
+from gauge_batch.estimator.memory.pages import Pages
 from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.links import Link
@@ -19,91 +21,7 @@ from gauge_batch.schema.scenario import Row
 # mxfp4 kernels work on whole tiles of each expert's matrices.
 TILE_INPUTS = 256
 TILE_OUTPUTS = 128
-LEAST_GROUP_CHUNK_TOKENS = 2048
 FP4_GROUP = 32  # weights that share a scale
-
-
-class Defaults(Quantities, only="engine"):
-    """vLLM 0.20 to 0.33, SGLang 1.0 and TensorRT-LLM of 2026 pick these by the device's memory."""
-
-    device_gib = formula(Gpu.capacity_bytes.fill_null(80 * GIB) / GIB, "The device's memory; 80 with no GPU named.")
-    is_large = flag(
-        (device_gib >= 70) & (Gpu.feature_level.fill_null(90) > 80), "Whether vLLM takes its larger defaults here."
-    )
-    static_pool = flag(Framework.pool_rule == "static", "Whether the pool is a share of free memory, less weights.")
-    remainder_pool = flag(Framework.pool_rule == "remainder", "Whether the pool is a share of what all else leaves.")
-    profiled_chunk_tokens = formula(
-        when(is_large, when(device_gib >= 160, 16384.0, 8192.0), 2048.0), "vLLM's default prefill chunk."
-    )
-    static_chunk_tokens = formula(
-        when(device_gib < 60, when(device_gib < 20, 2048.0, 4096.0), when(device_gib < 160, 8192.0, 16384.0)),
-        "SGLang's default prefill chunk.",
-    )
-    usual_chunk_tokens = formula(
-        when(
-            static_pool,
-            static_chunk_tokens,
-            when(remainder_pool, most(Cache.prompt_tokens, 8192.0), profiled_chunk_tokens),
-        ),
-        "The engine's default prefill chunk, which in TensorRT-LLM holds a whole prompt.",
-    )
-    step_rows = formula(Replica.group_requests * (1 + Draft.ahead_tokens), "Of a decode step, in one group.", "rows")
-    chunk_tokens = formula(
-        pl.coalesce(
-            Row.max_batched_tokens,
-            most(
-                (usual_chunk_tokens / Row.attention_dp).ceil(),
-                LEAST_GROUP_CHUNK_TOKENS,
-                when(static_pool, 0.0, step_rows),
-            ),
-        ),
-        "The most that one attention group takes in a step. Groups share the default, since the experts get it all.",
-    )
-    request_slots = formula(
-        most(when(is_large, 1024.0, 256.0), step_rows), "Rows that the sampler is sized for.", "rows"
-    )
-    usual_requests = formula(
-        when(is_large, Framework.default_requests, Framework.small_default_requests),
-        "The most that one attention group admits by default.",
-        "requests",
-    )
-    graph_batch = formula(
-        when(device_gib < 60, when(device_gib < 20, 8.0, 128.0), when(device_gib < 160, 256.0, 512.0)),
-        "SGLang's largest batch with a CUDA graph.",
-        "requests",
-    )
-    reserve_mib = formula(
-        512 + 1.5 * chunk_tokens * Row.attention_dp + 2 * graph_batch + when(Shape.latent, 1536.0, 400.0),
-        "What SGLang keeps back for activations and graphs; its prefill graphs take about 8 MiB for each of 50 sizes.",
-    )
-    least_reserve_mib = formula(when(device_gib > 60, 10240.0), "The least that SGLang keeps back.")
-    memory_share = formula(
-        pl.coalesce(
-            Row.gpu_memory_utilization,
-            when(
-                static_pool,
-                1
-                - (
-                    most(reserve_mib + 128 * Replica.worker_gpus, least_reserve_mib)
-                    + when(Native.is_intel, Framework.intel_reserve_mib)
-                )
-                * MIB
-                / Gpu.capacity_bytes,
-                Framework.default_share,
-            ),
-        ),
-        "The engine's share of memory.",
-    )
-    keeps_workspace = flag(
-        Native.is_amd
-        & (Row.sequence_length > Framework.amd_long_tokens)
-        & (~Shape.latent | (Shape.heads / Row.tp).is_in([16.0, 128.0])),
-        "Whether SGLang's AMD kernels run a long context; with latent attention they need 16 or 128 heads a GPU.",
-    )
-    applied_share = formula(
-        memory_share * when(keeps_workspace, Framework.amd_long_share, 1.0),
-        "The share as the engine applies it, which may be less than the one that it is given.",
-    )
 
 
 class Engine(Device, Weights, only="inference engine"):
@@ -159,7 +77,7 @@ class Engine(Device, Weights, only="inference engine"):
     )
     graph_bytes = formula(Constant.graph_mib_per_layer * MIB * Rank.stage_layers, "CUDA graphs.")
     own_tokens = formula(
-        round_up(Row.sequence_length + Draft.ahead_tokens, Framework.block_tokens) - Cache.shared_tokens,
+        round_up(Row.sequence_length + Draft.ahead_tokens, Pages.page_tokens) - Cache.shared_tokens,
         "What one request has to itself, in whole blocks.",
     )
     paged_tokens = formula(own_tokens * Replica.group_requests + Cache.shared_tokens, "One group's batch.")
@@ -177,15 +95,21 @@ class Engine(Device, Weights, only="inference engine"):
         "One request's recurrent state, with the copies that a prefix cache takes.",
     )
     windowed_tokens = formula(
-        least(paged_tokens, window_tokens * Replica.group_requests + Defaults.chunk_tokens),
-        "What sliding layers hold of the batch, with one chunk in prefill.",
+        least(paged_tokens, window_tokens * Replica.group_requests + Pages.unsettled_tokens),
+        "What sliding layers hold of the batch, with the chunks in prefill.",
     )
     batch_cache_bytes = formula(
-        (paged_tokens * Cache.growing_elements + windowed_tokens * Cache.windowed_elements) * Cache.kv_scale_bytes
+        (paged_tokens * Pages.paged_growing_elements + windowed_tokens * Pages.paged_window_elements)
+        * Cache.kv_scale_bytes
         + Replica.group_requests * request_state_bytes,
         "What a full batch takes of the pool.",
     )
-    transient_bytes = redefine(batch_cache_bytes + activations_bytes + graph_bytes)
+    rotary_bytes = formula(Shape.rotary_elements * Framework.rotary_element_bytes, "The rotary table, on every rank.")
+    transient_bytes = redefine(batch_cache_bytes + activations_bytes + graph_bytes + rotary_bytes)
+    doubt_bytes = redefine(
+        when(Shape.tower_parameters > 0, (Constant.encoder_peak_gib * GIB - activations_bytes).clip(0)),
+        "A vision tower's peak beyond the text model's. Towers differ, and few have been traced.",
+    )
     peak_moment = redefine(pl.lit("a full batch"))
     peak_growing_bytes = redefine(batch_cache_bytes)
     group_bytes = formula(
@@ -199,7 +123,7 @@ class Engine(Device, Weights, only="inference engine"):
             Gpu.capacity_bytes - outside_pool_bytes,
             when(
                 Defaults.static_pool,
-                Defaults.applied_share * (Gpu.capacity_bytes - overhead_bytes) - Figure.weights_bytes,
+                Defaults.applied_share * (Gpu.capacity_bytes - overhead_bytes) - Figure.weights_bytes - rotary_bytes,
                 when(
                     Defaults.remainder_pool,
                     Defaults.memory_share * (Gpu.capacity_bytes - outside_pool_bytes),
@@ -219,7 +143,7 @@ class Engine(Device, Weights, only="inference engine"):
             Cache.token_cache_bytes > 0,
             (
                 (pool_bytes - Replica.group_requests * request_state_bytes).clip(0)
-                / Cache.token_cache_bytes
+                / (Cache.token_cache_bytes + Pages.expanded_elements * Cache.kv_scale_bytes)
                 / Framework.block_tokens
             ).floor()
             * Framework.block_tokens
@@ -234,8 +158,8 @@ class Holds(Quantities, only="inference engine"):
 
     request_cache_bytes = formula(
         (
-            Engine.own_tokens * Cache.growing_elements
-            + least(Engine.own_tokens, Engine.window_tokens) * Cache.windowed_elements
+            Engine.own_tokens * Pages.paged_growing_elements
+            + least(Engine.own_tokens, Engine.window_tokens) * Pages.paged_window_elements
         )
         * Cache.kv_scale_bytes
         + Engine.request_state_bytes,
@@ -243,9 +167,9 @@ class Holds(Quantities, only="inference engine"):
     )
     free_pool_bytes = formula(
         Engine.pool_bytes
-        - (Cache.shared_tokens * Cache.growing_elements + Defaults.chunk_tokens * Cache.windowed_elements)
+        - (Cache.shared_tokens * Pages.paged_growing_elements + Pages.unsettled_tokens * Pages.paged_window_elements)
         * Cache.kv_scale_bytes,
-        "The pool, less a shared prefix and the sliding layers' chunk.",
+        "The pool, less a shared prefix and the sliding layers' chunks.",
     )
     held_requests = formula(
         most(
@@ -257,7 +181,11 @@ class Holds(Quantities, only="inference engine"):
     )
     sure_requests = formula(
         (
-            (free_pool_bytes - Figure.limit_bytes * (1 - 1 / (1 + Device.band_above) / Yours.memory_factor))
+            (
+                free_pool_bytes
+                - Figure.limit_bytes
+                + (Figure.limit_bytes / Yours.memory_factor - Device.doubt_bytes) / (1 + Device.band_above)
+            )
             / request_cache_bytes
         ).floor(),
         "That it holds with the error band to spare.",

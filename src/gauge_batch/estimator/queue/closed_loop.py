@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.decode import DECODE, PerRequest, Stepping
 from gauge_batch.estimator.steps.drafts import Ahead

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.queue.closed_loop import Life, Loop, lifetime_s
 from gauge_batch.estimator.queue.pools import Feed, Handover
 from gauge_batch.estimator.queue.saturation import Admission, Saturation

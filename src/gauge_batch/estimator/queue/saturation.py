@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Defaults, Holds
+from gauge_batch.estimator.memory.engine import Holds
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.queue.closed_loop import Life, Loop, lifetime_s
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.decode import stepping

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gauge_batch.estimator.memory.engine import Defaults
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.steps.drafts import Ahead
 from gauge_batch.estimator.steps.rates import Rate, attended_elements, overlapped
 from gauge_batch.estimator.steps.serving import PerToken, Served, touched_share

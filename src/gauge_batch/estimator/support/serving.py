@@ -6,7 +6,7 @@ from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import rule
 from gauge_batch.schema.expressions import figure
-from gauge_batch.schema.facts import Drafter, Framework, Recipe, Shape
+from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Shape
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import Quantities, absent, formula
 from gauge_batch.schema.scenario import Row
@@ -63,6 +63,11 @@ class ServingCaveats(Quantities, only="inference"):
         "A measured throughput is many times the estimate.",
         "your throughput is {} times the estimate, and may count prompt tokens or several GPUs",
         figure(Claim.claimed_factor))
+    uneven_worker_nodes = rule(
+        ~_NO_ENGINE & (Replica.worker_gpus % (Replica.worker_gpus / Gpu.gpus_per_node).ceil() != 0),
+        "The nodes cannot each run as many of a worker's ranks.",
+        "{} GPUs do not split evenly over nodes of {}, so the engine needs more nodes than are priced, partly used",
+        Replica.worker_gpus, Gpu.gpus_per_node)
 
 
 class LoadCaveats(Quantities, only="inference queued"):

@@ -4,7 +4,8 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.cache import Cache
-from gauge_batch.estimator.memory.engine import Defaults, Engine
+from gauge_batch.estimator.memory.engine import Engine
+from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.memory.extras import Adapters, Draft
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
