@@ -23,9 +23,9 @@ def slowed(market: Market, problem: Problem, taken: pl.Series) -> pl.DataFrame:
     pressed = rows.filter(is_taken, c.misses | (c.slower_leverage > 1))
     if pressed.height and rows["job_key"].n_unique() <= SCOUTED_JOBS:
         found = _laid_out_again(market, problem, pressed).with_columns(c.way + rows["way"].max() + 1)
-        rows = rows.filter(~(is_taken & c.job_key.is_in(found["job_key"].implode())))
+        rows = rows.join(pressed.join(found, on=["job_key", "gpu_index"], how="semi"), on="way", how="anti")
         rows = pl.concat([rows, found.with_columns(is_own=True, misses=False)], how="diagonal_relaxed")
-        rows = rows.with_columns(shape=c.way.min().over(SHAPE))
+        rows = rows.sort("way").with_columns(shape=c.way.min().over(SHAPE))
     return rows.filter(~(c.misses & (c.is_own & ~c.misses).any().over("job_key")))
 
 
