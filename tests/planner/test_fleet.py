@@ -413,3 +413,13 @@ def test_the_trial_of_slower_gpus_costs_what_planning_for_them_does(row):
     work = slowness if "train_tokens" in row else 1
     assert trial.usd == pytest.approx(fleet([row | harder], offers).usd * work, rel=0.02)
     assert not trial.late_jobs and not trial.slow_jobs
+
+
+def test_the_best_fleet_without_the_main_provider_is_shown_and_may_be_the_case_for_buying():
+    """Only one server is for sale, so Bravo's hours make up the rest: 110,000 + 5 × 26,280 against 8 × 26,280."""
+    offers = [offer(4, provider="Alpha"), offer(5, provider="Bravo")]
+    offers.append(offer(110_000 / 0.6, "purchase", provider="Seller", available=1))
+    found = fleet([service(16)], offers)
+    (without,) = (row for row in told.rival_rows(found) if row[0] == "Without Alpha")
+    assert without[1:3] == ("$241,400", "+15%")
+    assert told.conclusion(found)[1].startswith("Buying some, and renting the rest, would cost 15% more")

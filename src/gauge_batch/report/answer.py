@@ -16,8 +16,8 @@ PER_TOKEN = "what its work costs, against the best GPU for each scenario that it
 MEGATRON = "training software that splits a model over GPUs, and takes more work to adopt."
 EVIDENCE_WORDS = {
     "yours": "your measurement",
-    "measured": "runs on this GPU",
-    "related": "runs on similar GPUs",
+    "measured": "timings of this GPU",
+    "related": "timings of similar GPUs",
     "spec": "the data sheet alone",
 }
 

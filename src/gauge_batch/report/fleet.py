@@ -24,7 +24,13 @@ _RIVALS = {
     "bought": "All bought",
     "one_type": "One GPU type",
 }
-_LEVERS = {"on_demand": "hourly rents", "rented": "rents", "bought": "server prices", "provider": "its prices"}
+_LEVERS = {
+    "on_demand": "hourly rents",
+    "rented": "rents",
+    "bought": "server prices",
+    "provider": "its prices",
+    "without": "those prices",
+}
 _OUTCOMES = {
     "load": "load is",
     "hourly_rent": "hourly rents are",
@@ -132,6 +138,10 @@ def _against_the_other_way(fleet: Fleet) -> list[str]:
     else:
         is_mixed = acquired(fleet.ledger)["term"].n_unique() > 1
         subject, rival = "Buying" + " it all" * is_mixed, whole_rivals.get("bought")
+        buying = (x for x in whole_rivals.values() if "purchase" in x.ledger.lines["term"])
+        cheapest = min(buying, key=lambda x: x.ledger.usd, default=None)
+        if cheapest and "purchase" not in fleet.lines["term"] and any(acquired(cheapest.ledger)["term"] != "purchase"):
+            subject, rival = "Buying some, and renting the rest,", cheapest
     if not rival:
         return []
     premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
@@ -155,7 +165,7 @@ def _wins_if(rival: Rival, fleet: Fleet) -> str:
 
 
 def rival_name(rival: Rival) -> str:
-    return _RIVALS.get(rival.kind) or f"Only {rival.name}"
+    return _RIVALS.get(rival.kind) or f"{'Without' if rival.kind == 'without' else 'Only'} {rival.name}"
 
 
 def rival_rows(fleet: Fleet) -> list[tuple[str, ...]]:

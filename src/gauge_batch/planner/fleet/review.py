@@ -28,7 +28,7 @@ Out = TypeVar("Out")
 
 
 class Rival(NamedTuple):
-    kind: str  # "on_demand", "rented", "bought", "one_type" or "provider"
+    kind: str  # "on_demand", "rented", "bought", "one_type", "provider" or "without"
     name: str  # the provider
     ledger: Ledger
 
@@ -73,16 +73,20 @@ def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[
     counted = providers.value_counts().sort(
         ~c.provider.is_in(lines["provider"].implode()), -c.count.cast(pl.Int64), "provider"
     )
+    paid_most = lines.group_by("provider").agg(c.usd.sum().round()).sort(-c.usd, "provider")
     rules = [
         ("on_demand", "", c.term == "on_demand"),
         *[("rented", "", c.term != "purchase")] * (problem.offers["term"].is_in(["1y", "3y"]).any()),
         ("bought", "", c.term == "purchase"),
         *(("provider", name, c.provider.eq_missing(name)) for name in counted["provider"][:PROVIDERS_COMPARED]),
+        *(("without", name, c.provider.ne_missing(name)) for name in paid_most["provider"].head(1).drop_nulls()),
     ]
     asked = [
         (kind, name, problem.with_offers(rule))
         for kind, name, rule in rules
-        if not lines.select(rule.all()).item() and problem.offers.filter(rule).height and name != MARKET
+        if not lines.select(rule.all()).item()
+        and problem.offers.filter(rule, c.term != OWNED).height
+        and name != MARKET
     ]
     if types(plan) > 1:
         asked.append(("one_type", "", replace(problem, settings=replace(problem.settings, max_gpu_types=1))))
@@ -91,7 +95,9 @@ def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[
     found = [Rival(kind, name, ledger) for (kind, name, _), ledger in zip(asked, ledgers, strict=True)]
     found = [x for x in found if x.ledger.lines.height and (x.kind != "one_type" or types(x.ledger) <= 1)]
     totals = [round(x.ledger.usd) for x in found]
-    return [x for n, x in enumerate(found) if x.kind not in ("provider", "rented") or totals[n] not in totals[:n]]
+    return [
+        x for n, x in enumerate(found) if x.kind not in ("provider", "rented", "without") or totals[n] not in totals[:n]
+    ]
 
 
 def winning_change(rival: Rival, plan: Ledger) -> float | None:
@@ -103,6 +109,7 @@ def winning_change(rival: Rival, plan: Ledger) -> float | None:
         "on_demand": when(c.term == "on_demand", c.usd),
         "rented": when(~c.term.is_in(["purchase", OWNED]), c.usd),
         "provider": when(c.provider.eq_missing(rival.name), paid_usd),
+        "without": when(c.provider.ne_missing(rival.name) & (c.term != OWNED), paid_usd),
     }.get(rival.kind)
     if moves is None:
         return None
