@@ -184,6 +184,8 @@ def test_a_run_with_one_figure_too_good_to_be_true_corrects_nothing(sheet, tmp_p
     call = ("estimate", sheet(SERVE), "--format", "csv")
     corrected = run(*call, "--measured", sheet(SERVE | {"result": "run.json"}))
     assert corrected.stdout == run(*call).stdout and "corrects nothing" in corrected.stderr
+    run("plan", sheet(SERVE, name="job.csv"), "--measured", sheet(SERVE | {"result": "run.json"}))
+    assert rows_of(run("estimate", "reports/job.xlsx", "--format", "csv")) == rows_of(corrected)
 
 
 def test_a_whole_servers_throughput_is_doubted(sheet):

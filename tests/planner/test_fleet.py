@@ -372,6 +372,8 @@ def test_a_commitment_that_outlasts_every_job_counts_in_full():
     offers = [offer(32), offer(20, "3y")]
     ends, goes_on = (fleet([service(8, end_month=month)], offers, horizon_months=12) for month in (12, None))
     assert lines(ends) == [("on_demand", 1)] and lines(goes_on) == [("3y", 1)]
+    bought = fleet([service(8, end_month=12)], [offer(1, "3y"), offer(1e5, "purchase")], horizon_months=12)
+    assert told.conclusion(bought)[1].startswith("Renting would cost 31% more")  # 26,280 against a fifth of the price
 
 
 def test_a_rack_that_the_site_cannot_power_gets_a_warning():

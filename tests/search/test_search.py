@@ -331,3 +331,9 @@ def test_where_only_tight_options_run_the_best_and_the_smallest_are_found():
         return only.group_by("scenario", "gpu_index").agg(pl.col("score", "gpus").min()).sort("scenario", "gpu_index")
 
     assert tight().height and tight().equals(tight(exhaustive=True))
+
+
+def test_the_search_reaches_the_batch_that_fits_when_requests_are_shorter_than_the_window(plan):
+    row = {"model": "gemma-3-27b", "gpu": "h100", "gpus": 1, "sequence_length": 512, "requests_per_s": 300}
+    free, pinned = (plan(**row, batch_size=size)[0] for size in (None, 48))
+    assert pinned["verdict"] == "fits" and free["total_gpus"] <= pinned["total_gpus"]

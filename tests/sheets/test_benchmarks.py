@@ -122,6 +122,7 @@ def test_a_run_with_a_draft_brings_its_acceptance(read):
     (VLLM | {"tp": "4"}, {"tp": 2}, "with tp 4, not the row's 2"),
     (SGLANG | {"server_info": {"model_path": MODEL, "dp_size": 2}}, {"gpus": 1}, "with gpus 2"),
     (VLLM | {"tokenizer_id": f"{MODEL}-FP8"}, {"model": MODEL, "precision": "bf16"}, "in fp8"),
+    (VLLM | {"precision": "awq"}, {"precision": "fp8"}, "in awq"),
     (VLLM | {"ramp_up_strategy": "linear"}, {}, "rising rate"),
     (AIPERF | {"request_count": {"avg": 80}, "error_request_count": {"avg": 20}}, {}, "20 failed"),
     ({"benchmarks": [ITEM | {"args": STRATEGY, "request_totals": {"successful": 80, "errored": 20}}]}, {}, "20 failed"),
@@ -134,6 +135,8 @@ def test_a_file_that_contradicts_its_row_or_did_not_run_steadily_is_refused(read
 def test_what_the_file_measured_is_not_lost_to_the_row(read):
     named = read(VLLM | {"tokenizer_id": f"{MODEL}-FP8", "tp": "2", "dp": "2"}, model=MODEL)
     assert named.scenarios.select("precision", "gpus", "batch_size").row(0) == ("fp8", 4, 4)
+    for cells in ({"tp": 2}, {"gpu": "4x h100"}):
+        assert read(VLLM | {"dp": "2"}, **cells).scenarios.select("gpus", "tp", "batch_size").row(0) == (4, 2, 4)
     drafted = read(VLLM | {"spec_decode_acceptance_length": 1.3}, draft_tokens=3, acceptance_length=2.8)
     assert set(drafted.scenarios["acceptance_length"]) == {1.3} and "acceptance" in str(drafted.source.problems[0])
 

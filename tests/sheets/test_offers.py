@@ -124,3 +124,8 @@ def test_quotes_side_by_side_are_read_as_in_rows_and_a_fault_is_named_by_its_own
     result = priced([*across, "Price,24,20,soon"])
     assert rows_of(result) == rows_of(priced(["provider,gpu,gpus,price", "Ay,h100,8,24", "Bee,h100,8,20"]))
     assert "D5: price" in result.stderr and "warning" not in result.stderr
+
+
+def test_notes_under_a_table_of_quotes_do_not_turn_it(priced):
+    (line,) = rows_of(priced(["GPU,GPUs,Price", "H100,8,20", "Supplier,Ay,", "Currency,USD,", "Term,on demand,"]))
+    assert line["usd"] == pytest.approx(20 * HOURS)

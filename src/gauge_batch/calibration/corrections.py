@@ -32,7 +32,7 @@ TIMES = ("step_time_ms", "tpot_ms", "ttft_ms", "loaded_tpot_ms")
 SERVING = ((1.0, 0.8), (0.8, 2.5))
 # The search bounds a training layout's work at every count, so one factor must hold for them all.
 PLACED = ("batch_size", "gpus")
-_ONE_RUN = ("row", "gpu", "gpus", "batch_size", "sequence_length", "output_length")
+_ONE_RUN = tuple(dict.fromkeys(("result", "model", *FEATURES, "tp", "pp", "output_length")))
 _OF_LOAD = names(Loaded.offered_requests_per_s, Saturation.saturation_requests_per_s)
 
 
@@ -47,7 +47,7 @@ def compared(runs: Inputs) -> pl.DataFrame:
         *_OF_LOAD,
     )
     rows = work.evaluate(work.stated_placements(), wanted).join(
-        runs.scenarios.select("scenario", "id", "row", "model", "metric", "value"), on="scenario"
+        runs.scenarios.select("scenario", "id", "row", "model", "metric", "value", "result"), on="scenario"
     )
     rows = rows.sort("scenario").with_columns(
         estimate=pl.coalesce(

@@ -139,12 +139,12 @@ def _against_the_other_way(fleet: Fleet) -> list[str]:
         is_mixed = acquired(fleet.ledger)["term"].n_unique() > 1
         subject, rival = "Buying" + " it all" * is_mixed, whole_rivals.get("bought")
         buying = (x for x in whole_rivals.values() if "purchase" in x.ledger.lines["term"])
-        cheapest = min(buying, key=lambda x: x.ledger.usd, default=None)
+        cheapest = min(buying, key=lambda x: x.ledger.compared_usd, default=None)
         if cheapest and "purchase" not in fleet.lines["term"] and any(acquired(cheapest.ledger)["term"] != "purchase"):
             subject, rival = "Buying some, and renting the rest,", cheapest
     if not rival:
         return []
-    premium, wins = rival.ledger.usd / fleet.usd - 1, _wins_if(rival, fleet)
+    premium, wins = fleet.premium(rival.ledger), _wins_if(rival, fleet)
     if premium < -0.005 and fleet.is_doubted(rival.ledger):
         return [
             f"{subject} might cost {percent(-premium)} less, but only on an old price, or an unproven speed or fit."
@@ -174,11 +174,12 @@ def rival_rows(fleet: Fleet) -> list[tuple[str, ...]]:
         if stranded := fleet.strands(rival.ledger):
             rows.append((rival_name(rival), words.MISSING, words.MISSING, f"Cannot run {count(stranded, 'job')}."))
         else:
-            premium = rival.ledger.usd / fleet.usd - 1
+            premium = fleet.premium(rival.ledger)
             owed_usd = rival.ledger.owed_usd
+            counted = ", which the premium counts" * (rival.ledger.compared_usd > rival.ledger.usd)
             told = [
                 actions(rival.ledger),
-                f"{round_usd(owed_usd)} more is owed after the horizon" * bool(owed_usd),
+                f"{round_usd(owed_usd)} more is owed after the horizon{counted}" * bool(owed_usd),
                 _wins_if(rival, fleet),
                 "rests on an old price, or an unproven speed or fit" * fleet.is_doubted(rival.ledger),
             ]

@@ -27,6 +27,7 @@ class Run(NamedTuple):
     offered_per_s: float | None
     cells: Json  # what the file says of the scenario
     remark: str = ""
+    copies: int = 1  # of the model, behind the one address
 
 
 class Reading(NamedTuple):
@@ -87,8 +88,6 @@ def _of_bench_serve(result: Json) -> Run:
         raise CellError("has a rising rate, and so no steady figure; run it with --max-concurrency")
     # `--metadata` puts what the user knows of the placement at the top.
     cells = {name: result.get(name) for name in ("gpu", "gpus", "tp", "pp", "ep", "framework", "precision")}
-    if (copies := int(result.get("dp") or 1)) > 1 and not cells["gpus"]:
-        cells["gpus"] = copies * int(cells["tp"] or 1) * int(cells["pp"] or 1)
     cells["model"] = result.get("tokenizer_id") or result.get("model_id")
     cells["acceptance_length"] = _positive(result.get("accept_length") or result.get("spec_decode_acceptance_length"))
     if result.get("spec_decode_num_drafts"):
@@ -114,6 +113,7 @@ def _of_bench_serve(result: Json) -> Run:
         _positive(result.get("max_concurrency")),
         _positive(result.get("request_rate")),
         cells,
+        copies=max(int(result.get("dp") or 1), 1),
     )
 
 

@@ -14,7 +14,8 @@ from gauge_batch.sheets import skypilot
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, shown
-from gauge_batch.sheets.layout import has_table
+from gauge_batch.sheets.headers import Headers
+from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, has_table
 from gauge_batch.sheets.money import ANY_DOLLAR, currency_code, currency_in, is_dollar, rate_of, sign_in
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.plausible import doubt_offers
@@ -23,6 +24,7 @@ from gauge_batch.sheets.table import Table
 from gauge_batch.sheets.units import BRACKETS, PRICE_BASES, Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000
+_KEYS = ("gpu", "price")
 _WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
 _COMMITS = re.compile(r"reserv(ed|ation)|commit(ment|ted)?|contract|term")
 _LENGTH = re.compile(r"(\d+|one|three)[ _-]?(?:(m)(?:o|th|onth)?|(y)(?:r|ear)?)s?")
@@ -36,12 +38,20 @@ class OwnOffers(NamedTuple):
 
 
 def holds_offers(grid: Grid) -> bool:
-    return all(has_table(grid, OFFER_COLUMNS, (key,), turn=True) for key in ("gpu", "price"))
+    return all(has_table(grid, OFFER_COLUMNS, (key,), turn=not _is_upright(grid)) for key in _KEYS)
+
+
+def _is_upright(grid: Grid) -> bool:
+    """Notes under a table, or a column of units, can name as many of our columns as its header does."""
+    headers = Headers(OFFER_COLUMNS)
+    return any(
+        set(_KEYS) <= set(map(headers.name, row)) for row in grid.cells.drop(ROW).head(HEADER_SEARCH_ROWS).rows()
+    )
 
 
 def read_offers(grid: Grid, provider: str, gpus: pl.DataFrame, settings: Settings) -> OwnOffers | None:
     """`provider` is what the file's place says, for a catalogue that names none. None, if there are no rows."""
-    table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",), turn=True), gpu_spellings(gpus)
+    table, spellings = read_table(grid, OFFER_COLUMNS, ("gpu",), turn=not _is_upright(grid)), gpu_spellings(gpus)
     if "price" not in table.positions:
         raise InputError("has no column named price, for one instance; give each term a row of its own")
     if table.frame.is_empty():

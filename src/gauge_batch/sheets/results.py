@@ -18,6 +18,7 @@ from gauge_batch.sheets.table import Table
 
 Cells = dict[str, Any]
 _SIZES = ("tp", "pp", "attention_dp", "ep", "prefill_gpus", "decode_gpus")
+_ALIKE_FORMATS = ({"bfloat16", "float16"}, {"int4", "awq", "gptq"})
 OTHER_LENGTH = 0.1  # a stated figure further than this from the file's is mentioned
 
 
@@ -79,7 +80,7 @@ def _hold_to_row(table: Table, row: Cells, run: Run, gpus: Mapping[str, str]) ->
         if own and stated and (stated % own if name == "gpus" else stated != own):
             raise CellError(f"is a run with {name} {own}, not the row's {stated}")
     own_format, formats = _format(table, run), _values(table, row, "precision")
-    if own_format and formats and formats[0] in ("float32", "bfloat16", "float16") and formats[0] != own_format:
+    if own_format and formats and not any({own_format, formats[0]} <= x for x in ({own_format}, *_ALIKE_FORMATS)):
         raise CellError(f"is a run in {own_format}, not in the row's {formats[0]}")
 
 
@@ -103,10 +104,11 @@ def _figures(table: Table, row: Cells, run: Run, gpus: Mapping[str, str], remark
     in_cell = gpu_with_count(shown(cells["gpu"]), gpus).partition(COUNT_MARK)[2]
     tp, pp, groups, ep, prefill, decode = (_count(table, cells, name) for name in _SIZES)
     others = (pp or 1) * (groups or max((ep or 1) // (tp or ep or 1), 1))
-    count = _count(table, cells, "gpus") or int(in_cell or (prefill or 0) + (decode or (tp or 1) * others))
+    count = _count(table, cells, "gpus") or int(in_cell or (prefill or 0) + (decode or (tp or 1) * others * run.copies))
     is_split = bool(prefill or decode)
-    if tp is None and count > others and not is_split:
-        tp, remarks[f"is taken for one server with tp {count // others}"] = count // others, None
+    if tp is None and (ranks := count // (others * run.copies)) > 1 and not is_split:
+        servers = f"{run.copies} copies" if run.copies > 1 else "one server"
+        tp, remarks[f"is taken for {servers} with tp {ranks}"] = ranks, None
     copies = 1 if is_split else count / ((tp or 1) * others)
     read = reading(run, (_count(table, cells, "batch_size") or 0) * copies)
     output = max(round(run.output_tokens), 1)

@@ -153,41 +153,42 @@ class Engine(Device, Weights, only="inference engine"):
     )
 
 
+class Taken(Quantities, only="inference engine"):
+    """A batch takes the lesser of two sums: with its windows and the chunks under way, or with all its tokens."""
+
+    shared_cache_bytes = formula(
+        Cache.shared_tokens * Pages.paged_growing_elements * Cache.kv_scale_bytes,
+        "A shared prefix, in the full layers.",
+    )
+    window_token_bytes = formula(Pages.paged_window_elements * Cache.kv_scale_bytes, "One token in the sliding layers.")
+    unwindowed_bytes = formula(
+        Engine.own_tokens * Pages.paged_growing_elements * Cache.kv_scale_bytes + Engine.request_state_bytes,
+        "What one more request takes of the pool, sliding layers aside.",
+    )
+
+
+def _requests_in(pool_bytes: pl.Expr) -> pl.Expr:
+    def within(fixed_tokens: pl.Expr, each_tokens: pl.Expr) -> pl.Expr:
+        free_bytes = pool_bytes - Taken.shared_cache_bytes - fixed_tokens * Taken.window_token_bytes
+        return free_bytes / (Taken.unwindowed_bytes + each_tokens * Taken.window_token_bytes)
+
+    windowed, whole = (Pages.unsettled_tokens, Engine.window_tokens), (Cache.shared_tokens, Engine.own_tokens)
+    return most(within(*windowed), within(*whole)).floor()
+
+
 class Holds(Quantities, only="inference engine"):
     """How many requests of the row's length one attention group has room for."""
 
-    request_cache_bytes = formula(
-        (
-            Engine.own_tokens * Pages.paged_growing_elements
-            + least(Engine.own_tokens, Engine.window_tokens) * Pages.paged_window_elements
-        )
-        * Cache.kv_scale_bytes
-        + Engine.request_state_bytes,
-        "What one more request takes of the pool.",
-    )
-    free_pool_bytes = formula(
-        Engine.pool_bytes
-        - (Cache.shared_tokens * Pages.paged_growing_elements + Pages.unsettled_tokens * Pages.paged_window_elements)
-        * Cache.kv_scale_bytes,
-        "The pool, less a shared prefix and the sliding layers' chunks.",
+    sure_pool_bytes = formula(
+        (Figure.limit_bytes / Yours.memory_factor - Device.doubt_bytes) / (1 + Device.band_above)
+        - Engine.outside_pool_bytes,
+        "What is left of the pool with the error band to spare.",
     )
     held_requests = formula(
         most(
-            (free_pool_bytes / request_cache_bytes).floor(),
-            when(Engine.batch_cache_bytes <= Engine.pool_bytes, Replica.group_requests),
+            _requests_in(Engine.pool_bytes), when(Engine.batch_cache_bytes <= Engine.pool_bytes, Replica.group_requests)
         ),
         "That the pool holds.",
         "requests",
     )
-    sure_requests = formula(
-        (
-            (
-                free_pool_bytes
-                - Figure.limit_bytes
-                + (Figure.limit_bytes / Yours.memory_factor - Device.doubt_bytes) / (1 + Device.band_above)
-            )
-            / request_cache_bytes
-        ).floor(),
-        "That it holds with the error band to spare.",
-        "requests",
-    )
+    sure_requests = formula(_requests_in(sure_pool_bytes), "That it surely holds.", "requests")

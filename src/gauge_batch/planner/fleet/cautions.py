@@ -15,6 +15,7 @@ from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names
 
 STATED_GAP = 0.001
+STATED_OVERRUN = 0.01
 LONG_RUN_DAYS = 60
 
 
@@ -64,8 +65,8 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
         over = grown.filter(c.budget_use * c.most_gpus / c.total_gpus > 1)
         warn(over["job_name"], "{}: within the budget in the first month, and over it once the load has grown.")
         rent_usd = fleet.ledger.cash.filter(c.month == c.month.min(), ~c.term.is_in(["purchase", OWNED]))["paid_usd"]
-        budgets_usd = settings.budget_usd * jobs["job_key"].n_unique()
-        if not jobs["trains"].any() and (share := float(rent_usd.sum()) / budgets_usd - 1) > STATED_GAP:
+        budgets = fleet.solution.legs.unique("job_key").select(c.runs_per_month.fill_null(1.0).clip(1).sum()).item()
+        if (share := float(rent_usd.sum()) / (settings.budget_usd * budgets) - 1) >= STATED_OVERRUN:
             found.append(
                 f"The fleet's first month of rent is {share:.0%} over its jobs' budgets. A budget is tested at the "
                 "lowest rate on offer, without spares or whole instances."

@@ -40,7 +40,7 @@ class Fleet:
         ]
         self.ledger = min(better, key=lambda ledger: ledger.solution.usd, default=first)
         rivals = review.rivals(problem, self.ledger, rivals) if better else rivals
-        self.rivals = sorted(rivals, key=lambda rival: (self.strands(rival.ledger), rival.ledger.usd))
+        self.rivals = sorted(rivals, key=lambda rival: (self.strands(rival.ledger), rival.ledger.compared_usd))
         self.usd, self.solution = self.ledger.usd, self.ledger.solution
         least_usd = first.solution.usd * (1 - first.solution.gap)
         self.gap = max(1 - least_usd / self.solution.usd, self.solution.gap) if self.solution.usd else 0.0
@@ -49,6 +49,9 @@ class Fleet:
         """Whether it rests on an old price, on the data sheet, or on a tight fit, where the plan need not."""
         ways = ledger.solution.legs.join(self._admitted.ways, on="way", how="anti")
         return bool(ways.height or ledger.lines.join(self._admitted.offers, on="offer", how="anti").height)
+
+    def premium(self, ledger: Ledger) -> float:
+        return ledger.compared_usd / self.ledger.compared_usd - 1
 
     def strands(self, ledger: Ledger) -> int:
         return self.ledger.solution.legs.join(ledger.solution.legs, on="job_key", how="anti")["job_key"].n_unique()

@@ -114,7 +114,8 @@ def winning_change(rival: Rival, plan: Ledger) -> float | None:
     if moves is None:
         return None
     lever_usd = rival.ledger.cash.select(moves.sum()).item() - plan.cash.select(moves.sum()).item()
-    change = (plan.usd - rival.ledger.usd) / lever_usd if lever_usd > 0 else -1
+    lever_usd += rival.ledger.compared_usd - rival.ledger.usd
+    change = (plan.compared_usd - rival.ledger.compared_usd) / lever_usd if lever_usd > 0 else -1
     return change if -0.9 < change < 0 else None
 
 
