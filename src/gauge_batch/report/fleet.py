@@ -221,9 +221,10 @@ def trial_rows(fleet: Fleet) -> list[tuple[str, ...]]:
     def verdict(trial: Trial) -> str:
         if trial.regret is None:
             return "Runs out of instances."
+        missed = _missed(trial)
         if trial.holds:
-            return f"The cost holds, but {_missed(trial)}." if _missed(trial) else "Holds."
-        late = f" {_capital(_missed(trial))}." if _missed(trial) else ""
+            return f"The cost holds, but {missed}." if missed else "Holds."
+        late = f" {_capital(missed)}." if missed else ""
         return f"Costs {percent(trial.regret)} more than the best fleet then.{late}"
 
     return [

@@ -38,7 +38,8 @@ class OwnOffers(NamedTuple):
 
 
 def holds_offers(grid: Grid) -> bool:
-    return all(has_table(grid, OFFER_COLUMNS, (key,), turn=not _is_upright(grid)) for key in _KEYS)
+    turn = not _is_upright(grid)
+    return all(has_table(grid, OFFER_COLUMNS, (key,), turn) for key in _KEYS)
 
 
 def _is_upright(grid: Grid) -> bool:

@@ -18,7 +18,7 @@ from gauge_batch.sheets.table import Table
 
 Cells = dict[str, Any]
 _SIZES = ("tp", "pp", "attention_dp", "ep", "prefill_gpus", "decode_gpus")
-_ALIKE_FORMATS = ({"bfloat16", "float16"}, {"int4", "awq", "gptq"})
+_ALIKE_FORMATS = {"float16": "bfloat16", "awq": "int4", "gptq": "int4"}
 OTHER_LENGTH = 0.1  # a stated figure further than this from the file's is mentioned
 
 
@@ -80,7 +80,7 @@ def _hold_to_row(table: Table, row: Cells, run: Run, gpus: Mapping[str, str]) ->
         if own and stated and (stated % own if name == "gpus" else stated != own):
             raise CellError(f"is a run with {name} {own}, not the row's {stated}")
     own_format, formats = _format(table, run), _values(table, row, "precision")
-    if own_format and formats and not any({own_format, formats[0]} <= x for x in ({own_format}, *_ALIKE_FORMATS)):
+    if own_format and formats and len({_ALIKE_FORMATS.get(name, name) for name in (own_format, formats[0])}) > 1:
         raise CellError(f"is a run in {own_format}, not in the row's {formats[0]}")
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from gauge_batch.planner.fleet.choices import ON_CAPACITY, busy, density, own_lanes, replicas
 from gauge_batch.planner.fleet.model import Solution
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
-from gauge_batch.planner.fleet.timeline import DAYS_PER_MONTH, discount, worth
+from gauge_batch.planner.fleet.timeline import DAYS_PER_MONTH, discount
 from gauge_batch.schema.expressions import c, least, when
 from gauge_batch.schema.settings import Settings
 
@@ -171,9 +171,7 @@ class Ledger:
     @cached_property
     def compared_usd(self) -> float:
         """With what is owed after the horizon, where no job is left to use it."""
-        left = worth(c.end + 1, c.start + c.months - 1 - c.end, self.settings)
-        beyond = when(c.outlasts & (c.term != "purchase"), left * c.value * c.monthly_usd)
-        return self.usd + float(self.solution.holds.select(beyond.sum()).item())
+        return self.usd + float(self.solution.holds.select((c.value * c.unused_usd).sum()).item())
 
     @property
     def outlay_usd(self) -> float:

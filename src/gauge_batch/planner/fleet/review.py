@@ -176,7 +176,7 @@ def trials(market: Market, problem: Problem, plan: Ledger, best: Solution) -> li
         outcomes.append(("prices", PRICE_RISE, priced(in_plan, PRICE_RISE)))
     missing = []
     if speed_change < -0.01:
-        slower = slowed(market, problem, taken)
+        slower = slowed(market, problem)
         outcomes.append(("speed", speed_change, replace(problem, ways=slower)))
         missing = [slower.filter(c.is_own, c.misses, kind)["job_key"].n_unique() for kind in (c.trains, ~c.trains)]
     as_planned = kept(problem)

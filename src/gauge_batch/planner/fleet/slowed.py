@@ -12,15 +12,14 @@ from gauge_batch.search.search import search
 _OF_SCENARIO = ("months_worth", "mean_grown", "peak_grown", "mean_load")
 
 
-def slowed(market: Market, problem: Problem, taken: pl.Series) -> pl.DataFrame:
-    """`is_own` marks those that are `taken`, or stand in for them. One that `misses` a target is a last resort."""
-    is_taken = c.way.is_in(taken.implode())
-    is_slowed = c.gpu_index.is_in(c.gpu_index.filter(is_taken).implode())
+def slowed(market: Market, problem: Problem) -> pl.DataFrame:
+    """`is_own` marks the plan's ways, and then those that stand in for them. One that `misses` is a last resort."""
+    is_slowed = c.gpu_index.is_in(c.gpu_index.filter("is_own").implode())
     work = c.work * when(is_slowed, c.tried_error * c.slower_leverage).exp()
     rows = problem.ways.with_columns(
-        work=work, is_own=is_taken, misses=is_slowed & (c.breaks_limits | (work > c.allowed_days)).fill_null(False)
+        work=work, misses=is_slowed & (c.breaks_limits | (work > c.allowed_days)).fill_null(False)
     )
-    pressed = rows.filter(is_taken, c.misses | (c.slower_leverage > 1))
+    pressed = rows.filter("is_own", c.misses | (c.slower_leverage > 1))
     if pressed.height and rows["job_key"].n_unique() <= SCOUTED_JOBS:
         found = _laid_out_again(market, problem, pressed).with_columns(c.way + rows["way"].max() + 1)
         rows = rows.join(pressed.join(found, on=["job_key", "gpu_index"], how="semi"), on="way", how="anti")

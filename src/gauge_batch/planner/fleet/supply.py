@@ -84,14 +84,17 @@ def undominated(offers: pl.DataFrame) -> pl.DataFrame:
 def held(offers: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """For offers with a `start` month: their `end`, the book value then, and the present value of one instance.
 
-    A commitment that `outlasts` every job is of no use after the horizon, so all of it counts.
+    A commitment that `outlasts` every job is of no use after the horizon, so the rest counts as `unused_usd`.
     """
     rows = offers.with_columns(end=least(c.start + c.months - 1, settings.horizon_months))
     kept_share = 1 - (1 - settings.residual_share) * (c.end - c.start + 1) / c.months
     rows = rows.with_columns(credit_usd=c.outlay_usd * kept_share)
     bought_usd = c.outlay_usd * discount(c.start - 1, settings) - c.credit_usd * discount(c.end, settings)
-    paid_months = when(c.outlasts & (c.term != "purchase"), c.months, c.end - c.start + 1)
-    return rows.with_columns(usd=bought_usd + c.monthly_usd * worth(c.start, paid_months, settings))
+    unused = when(c.outlasts & (c.term != "purchase"), worth(c.end + 1, c.start + c.months - 1 - c.end, settings))
+    rows = rows.with_columns(unused_usd=c.monthly_usd * unused)
+    return rows.with_columns(
+        usd=bought_usd + c.monthly_usd * worth(c.start, c.end - c.start + 1, settings) + c.unused_usd
+    )
 
 
 def hosts(shapes: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:

@@ -73,7 +73,7 @@ _LAUNCHED = (
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
         Cache.cached_tokens, Shape.sliding_kv_elements, Engine.keeps_windows, Framework.prefix_state_slots,
         Gpu.generation, Gpu.capacity_bytes, Room.engine_room_bytes, TrainingCaveats.lacks_liger,
-        Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context,
+        Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context, TrainingCaveats.shards_optimizer,
         Caveats.takes_older_head,
     ),
     "family", "traits",
