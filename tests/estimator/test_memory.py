@@ -279,7 +279,7 @@ def test_beside_a_prefix_cache_sglang_keeps_whole_windows_and_more_states(estima
         return rows[1]["peak_allocated_bytes"] - rows[0]["peak_allocated_bytes"]
 
     # Gemma 3 has 52 sliding layers of 16 heads of 128, with a window of 1,024.
-    past_window_bytes = (4 * (16_000 - 1024) - 1024) * 52 * 2 * 16 * 128 * 2
+    past_window_bytes = (4 * (16_000 - 1024 - 128) - 2 * 1024) * 52 * 2 * 16 * 128 * 2
     assert added_bytes(model="google/gemma-3-27b-it", framework="sglang") == pytest.approx(past_window_bytes, rel=0.01)
     assert added_bytes(model="google/gemma-3-27b-it", framework="vllm") == 0
     # Qwen3.5 has 48 recurrent layers of 48 heads of 128 × 128, in 32 bits.

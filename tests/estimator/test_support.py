@@ -34,6 +34,7 @@ def test_each_rule_has_a_release_a_cause_and_known_keys():
     for rule in rules():
         assert rule.source.split()[0] in releases and rule.says, rule
         assert {*rule.when, *rule.unless} <= set(Case._fields), rule
+        assert set(rule.sets) <= set(data_toml("frameworks.toml")["inference"]["vllm"]), rule
 
 
 def test_each_check_that_the_table_names_is_a_formula():
@@ -53,6 +54,7 @@ def test_the_search_ranks_only_what_starts():
 
 EXPERTS_FP8 = {"model": "Qwen/Qwen3-30B-A3B-FP8"}
 TENSORRT = {"model": "llama-3.1-8b", "framework": "tensorrt-llm"}
+NVFP4_CACHE = {"model": "llama-3.1-8b", "framework": "sglang", "kv_precision": "nvfp4", "gpu": "b200"}
 GROUPED = EXPERTS_FP8 | {"gpus": 4, "tp": 2, "attention_dp": 2, "ep": 4, "lora_adapters": 2}
 
 
@@ -69,6 +71,11 @@ GROUPED = EXPERTS_FP8 | {"gpus": 4, "tp": 2, "attention_dp": 2, "ep": 4, "lora_a
     ({"model": "gpt-oss-20b", "framework": "sglang", "lora_adapters": 2}, {"lora_targets": "qv"}, "mxfp4 experts"),
     ({"model": "llama-3.1-8b", "framework": "sglang", "lora_adapters": 2, "draft_model": "llama-3.2-1b"},
      {"draft_model": "eagle"}, "separate draft"),
+    (NVFP4_CACHE | {"gpu": "h200"}, {"gpu": "b200"}, "nvfp4 cache"),
+    (NVFP4_CACHE | {"gpus": 2, "prefill_gpus": 1}, {"prefill_gpus": 0}, "between them"),
+    (NVFP4_CACHE | {"draft_model": "llama-3.2-1b"}, {"draft_model": "eagle"}, "separate draft"),
+    (NVFP4_CACHE | {"model": "gpt-oss-20b"}, {"kv_precision": "fp8"}, "sliding layers"),
+    (NVFP4_CACHE | {"model": "deepseek-ai/DeepSeek-V2-Lite"}, {"kv_precision": "fp8"}, "this model's attention"),
     (EXPERTS_FP8 | {"pp": 2, "draft_tokens": 3}, {"model": "qwen3-8b"}, "in a pipeline"),
     (TENSORRT | {"model": "gemma-2-9b"}, {"model": "qwen3-8b"}, "no gemma2 models"),
     (TENSORRT | {"model": "Qwen/Qwen2.5-7B-Instruct-AWQ"}, {"framework": "vllm"}, "made by awq"),

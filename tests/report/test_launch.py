@@ -165,16 +165,34 @@ def test_a_models_path_stays_one_word(tmp_path, folder, word):
     assert shlex.split(line)[:3] == ["vllm", "serve", word]
 
 
+SGLANG = {"framework": "sglang", "gpu": "h200", "gpus": 1}
+
+
+def test_sglangs_chunk_is_of_whole_pages():
+    row = SGLANG | {"model": "llama-3.1-8b", "max_batched_tokens": 10_000}
+    hopper, blackwell = launchers([row, row | {"gpu": "b200"}])
+    assert "--chunked-prefill-size 10000 " in hopper and "--chunked-prefill-size 9984 " in blackwell
+
+
+def test_sglangs_decode_server_keeps_no_states_for_requests_in_transfer():
+    (line,) = launchers([SGLANG | {"model": "Qwen/Qwen3.5-27B", "gpus": 2, "prefill_gpus": 1, "batch_size": 4}])
+    assert ["--disaggregation-decode-extra-slots 0" in server for server in line.splitlines()] == [False, True]
+
+
 @pytest.mark.parametrize(("row", "flags"), [
     ({"model": "llama-3.1-8b"}, ""),
     ({"model": "openai/gpt-oss-20b"}, "--disable-radix-cache"),
     ({"model": "Qwen/Qwen3.5-27B"}, "--disable-radix-cache"),
     ({"model": "google/gemma-3-27b-it"}, "--disable-radix-cache --attention-backend flashinfer"),
-    ({"model": "google/gemma-3-27b-it", "cached_prompt_share": 0.5}, "--disable-hybrid-swa-memory"),
+    ({"model": "google/gemma-3-27b-it", "cached_prompt_share": 0.5}, "--swa-full-tokens-ratio 1"),
+    ({"model": "google/gemma-3-27b-it", "sequence_length": 1024}, "--swa-full-tokens-ratio 1"),
+    # A window of 128, a lag of 128 and two pages of 256 for each request, and two chunks: 19,456 of 65,536 tokens.
+    ({"model": "deepseek-ai/DeepSeek-V4-Flash", "gpus": 2, "tp": 2, "pp": 1},
+     "--disable-radix-cache --swa-full-tokens-ratio 0.2969"),
     ({"model": "Qwen/Qwen3.5-27B", "cached_prompt_share": 0.5}, "--max-mamba-cache-size 20"),
 ])  # fmt: skip
 def test_sglang_is_told_to_size_its_pools_as_they_were_estimated(row, flags):
-    (line,) = launchers([row | {"framework": "sglang", "gpu": "h200", "gpus": 1, "batch_size": 4}])
+    (line,) = launchers([SGLANG | {"batch_size": 4, "sequence_length": 16_384} | row])
     assert " ".join(line.partition("--mem-fraction-static")[2].partition("#")[0].split()[1:]) == flags
 
 

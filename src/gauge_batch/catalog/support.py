@@ -25,7 +25,7 @@ class Case(NamedTuple):
     family: str
     stored_by: str  # the method of a checkpoint that is run as it is stored
     traits: str
-    features: str  # of serving: adapters, expert_adapters, added_head, adapters_and_draft
+    features: str  # of serving: adapters, expert_adapters, added_head, separate_draft, adapters_and_draft
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Rule:
     check: str = ""
     note: bool = False
     attention: str = ""
-    expands_cache: bool = False
+    sets: Mapping[str, float] = field(default_factory=dict)
 
     def holds(self, case: Case) -> bool:
         met = (_meets(words, getattr(case, name)) for name, words in self.when.items())
@@ -63,24 +63,29 @@ def rules() -> list[Rule]:
     return [Rule(**entry) for entry in data_toml("support.toml")["rule"]]
 
 
+@cache
+def overruled() -> list[str]:
+    """The facts of frameworks.toml that some rule sets."""
+    return sorted({name for rule in rules() for name in rule.sets})
+
+
 @lru_cache(maxsize=4096)
 def applied(case: Case) -> dict[str, str | float | None]:
-    """The facts of `Rules`, the words of each check, `rule_notes`, and the attention that really runs."""
+    """The facts of `Rules`, the words of each check, `rule_notes`, the real attention, and each `ruled_<fact>`."""
     found: dict[str, str | float | None] = {f"{rule.check}_rule": None for rule in rules() if rule.check}
-    found |= {"refusal": None, "attention": case.attention, "expands_cache": False} | {
-        f"{maker}_refusal": None for maker in MAKERS
-    }
+    found |= {"refusal": None, "attention": case.attention} | {f"{maker}_refusal": None for maker in MAKERS}
+    found |= {f"ruled_{name}": None for name in overruled()}
     levels, notes = dict.fromkeys(MAKERS, 0.0), []
     for rule in (rule for rule in _rules_of(case.framework) if rule.holds(case)):
         words = rule.says.format(**case._asdict())
         for maker, level in rule.least.items():
             if level > levels[maker]:
                 levels[maker], found[f"{maker}_refusal"] = float(level), words
+        found |= {f"ruled_{name}": float(value) for name, value in rule.sets.items()}
         if rule.note:
             notes.append(words)
             found["attention"] = rule.attention or found["attention"]
-            found["expands_cache"] = rule.expands_cache or found["expands_cache"]
-        elif not rule.least:
+        elif not (rule.least or rule.sets):
             name = f"{rule.check}_rule" if rule.check else "refusal"
             found[name] = found[name] or words
     return (

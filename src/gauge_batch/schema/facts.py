@@ -227,6 +227,14 @@ class Framework(Quantities, origin="frameworks.toml"):
     pool_rule = given("How an engine sizes its KV pool.", TEXT)
     default_share = given("An engine's share of memory, unless the row says.")
     block_tokens = given("In one block of an engine's KV pool.")
+    blackwell_block_tokens = given("The least in a block on NVIDIA's B200 and its kin.")
+    expands_cache = given("Whether keys and values are cached for each head, in place of their latent.", FLAG)
+    caches_borrowers = given("Whether layers that read another's cache get room for one of their own.", FLAG)
+    frees_windows = given("Whether sliding layers drop the tokens that leave their window.", FLAG)
+    amd_frees_windows = given("Whether they do so on AMD's GPUs too.", FLAG)
+    window_lag_tokens = given("How far past its window a request gets before they do; 0 for a block.")
+    least_state_bytes = given("The narrowest element that it keeps a recurrent state in.")
+    sizes_draft_as_model = given("Whether a separate draft's layers get as much cache as the model's.", FLAG)
     prefix_state_slots = given("Recurrent states for each request, beside a prefix cache.", "states")
     prefix_keeps_windows = given("Whether sliding layers keep every token, beside a prefix cache.", FLAG)
     pipelines_overlap = given("Whether its pipeline stages work on different requests at once.", FLAG)
@@ -289,7 +297,6 @@ class Rules(Quantities, origin="support.toml"):
     nvidia_refusal = given("What an older GPU of NVIDIA's lacks.", TEXT)
     amd_refusal = given("What an older GPU of AMD's lacks.", TEXT)
     intel_refusal = given("What an older GPU of Intel's lacks.", TEXT)
-    expands_cache = given("Whether keys and values are cached for each head, in place of their latent.", FLAG)
 
 
 def _settings_as_columns() -> Settings:

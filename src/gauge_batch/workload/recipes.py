@@ -11,10 +11,10 @@ from gauge_batch.catalog.frameworks import formats, frameworks, optimizers
 from gauge_batch.catalog.models.architecture import Architecture
 from gauge_batch.catalog.models.inventory import Usage, inventory
 from gauge_batch.catalog.models.shape import flat_shape
-from gauge_batch.catalog.support import Case, applied
+from gauge_batch.catalog.support import Case, applied, overruled
 from gauge_batch.schema.column import NUMERIC_KINDS
 from gauge_batch.schema.expressions import c, joined, most, plain, say, text, when
-from gauge_batch.schema.facts import Drafter, Rules, Shape, Tensors
+from gauge_batch.schema.facts import Drafter, Framework, Shape, Tensors
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import OWN_HEAD, RECIPE_NAMES, SCENARIO_COLUMNS, Row
 
@@ -69,7 +69,7 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     )
     both = pl.concat([rows, twins], how="vertical_relaxed").lazy()
     filled = _filled(both).with_columns(constants.of_frameworks()).sort("recipe").collect(engine="in-memory")
-    recipes = _noted(_ruled(filled).lazy().with_columns(_expanded_reads())).collect(engine="in-memory")
+    recipes = _noted(_ruled(filled).lazy().with_columns(_as_the_framework_keeps())).collect(engine="in-memory")
     return recipes.hstack(_inventories(recipes, models))
 
 
@@ -97,6 +97,9 @@ def _shape(model: Architecture) -> dict[str, object]:
         "grouped": numbers["kv_heads"] < numbers["heads"] and not numbers["latent"],
         "sparse": numbers["selected_tokens"],
         "recurrent": numbers["state_elements"],
+        "sliding": numbers["sliding_kv_elements"],
+        "all_sliding": 0 < numbers["sliding_layers"] == numbers["attention_layers"],
+        "borrowing": model.borrowing_layers,
         "sinks": model.attention_sinks,
         "odd_heads": model.head_width not in USUAL_HEAD_WIDTHS,
         "tied": model.tied,
@@ -121,6 +124,7 @@ def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
         text(c.holds_adapters, "adapters"),
         text(c.holds_adapters & (c.lora_targets == "all") & (c.experts > 0), "expert_adapters"),
         text(c.drafts & ~c.has_own_head & ~is_separate, "added_head"),
+        text(c.drafts & is_separate, "separate_draft"),
         text(c.drafts & is_separate & c.holds_adapters, "adapters_and_draft"),
         separator=" ",
     )
@@ -130,13 +134,18 @@ def _ruled(recipes: pl.DataFrame) -> pl.DataFrame:
     distinct = cases.unique(maintain_order=True).with_row_index("case")
     found = pl.DataFrame([applied(Case(*case[1:])) for case in distinct.rows()], infer_schema_length=None)
     each = cases.join(distinct, on=Case._fields, maintain_order="left")["case"]
-    return recipes.with_columns(found.cast({pl.Null: pl.String})[each])
+    own = found.select(c(f"ruled_{name}").cast(recipes.schema[name]).alias(name) for name in overruled())[each]
+    ruled = recipes.with_columns(found.drop("^ruled_.*$").cast({pl.Null: pl.String})[each])
+    return ruled.with_columns(fact.fill_null(recipes[fact.name]) for fact in own)
 
 
-def _expanded_reads() -> pl.Expr:
-    """Where the framework has no latent cache for the model. Values are padded to the keys' width."""
+def _as_the_framework_keeps() -> list[pl.Expr]:
+    """The model's cache and state. Without a latent cache, values are padded to the keys' width."""
     elements = 2 * Shape.heads * Shape.head_width * Shape.attention_layers
-    return when(Rules.expands_cache, elements, Shape.read_full_elements).alias("read_full_elements")
+    return [
+        when(Framework.expands_cache.fill_null(False), elements, Shape.read_full_elements).alias("read_full_elements"),
+        most(Shape.state_element_bytes, Framework.least_state_bytes).alias("state_element_bytes"),
+    ]
 
 
 def _implied_mode() -> pl.Expr:

@@ -82,11 +82,13 @@ class Engine(Device, Weights, only="inference engine"):
     )
     paged_tokens = formula(own_tokens * Replica.group_requests + Cache.shared_tokens, "One group's batch.")
     keeps_windows = flag(
-        Framework.prefix_keeps_windows & (Cache.cached_tokens > 0) & (Shape.index_elements == 0),
+        (Framework.prefix_keeps_windows & (Cache.cached_tokens > 0) & (Shape.index_elements == 0))
+        | ~Framework.frees_windows
+        | (Native.is_amd & ~Framework.amd_frees_windows),
         "Whether sliding layers keep every token. Compressed attention has pools of its own.",
     )
     window_tokens = formula(
-        when(keeps_windows, own_tokens + Cache.shared_tokens, Shape.window + Framework.block_tokens),
+        when(keeps_windows, own_tokens + Cache.shared_tokens, Shape.window + Pages.lag_tokens),
         "The most that a sliding layer holds of one request.",
     )
     request_state_bytes = formula(
@@ -98,6 +100,7 @@ class Engine(Device, Weights, only="inference engine"):
         least(paged_tokens, window_tokens * Replica.group_requests + Pages.unsettled_tokens),
         "What sliding layers hold of the batch, with the chunks in prefill.",
     )
+    windowed_share = formula(windowed_tokens / paged_tokens, "Of what the other layers hold.")
     batch_cache_bytes = formula(
         (paged_tokens * Pages.paged_growing_elements + windowed_tokens * Pages.paged_window_elements)
         * Cache.kv_scale_bytes
@@ -143,7 +146,7 @@ class Engine(Device, Weights, only="inference engine"):
             Cache.token_cache_bytes > 0,
             (
                 (pool_bytes - Replica.group_requests * request_state_bytes).clip(0)
-                / (Cache.token_cache_bytes + Pages.expanded_elements * Cache.kv_scale_bytes)
+                / ((Pages.paged_growing_elements + Pages.pooled_window_elements) * Cache.kv_scale_bytes)
                 / Framework.block_tokens
             ).floor()
             * Framework.block_tokens

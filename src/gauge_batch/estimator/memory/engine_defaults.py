@@ -89,7 +89,7 @@ class Defaults(Quantities, only="engine"):
     )
     keeps_workspace = flag(
         Native.is_amd
-        & (Row.sequence_length > Framework.amd_long_tokens)
+        & (Row.sequence_length + when(Draft.is_head, Draft.ahead_tokens + 1) > Framework.amd_long_tokens)
         & (~Shape.latent | (Shape.heads / Row.tp).is_in([16.0, 128.0])),
         "Whether SGLang's AMD kernels run a long context; with latent attention they need 16 or 128 heads a GPU.",
     )

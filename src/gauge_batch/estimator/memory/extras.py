@@ -30,19 +30,19 @@ class Draft(Quantities, only="inference"):
     draft_expert_bytes = formula(
         when(is_head, Weights.rank_expert_bytes / most(Shape.expert_layers, 1.0)), "A head's experts, on one rank."
     )
+    layer_cache_elements = formula(
+        (Shape.kv_elements / Rank.kv_shards + Shape.sliding_kv_elements / Rank.sliding_kv_shards + Shape.index_elements)
+        / most(Shape.attention_layers, 1.0),
+        "What one rank keeps of a token in a mean layer of the model.",
+    )
     draft_cache_elements = formula(
         when(
             is_separate,
-            (Drafter.kv_elements + Drafter.sliding_kv_elements) / least(Row.tp, Drafter.kv_heads),
-            when(
-                is_head,
-                (
-                    Shape.kv_elements / Rank.kv_shards
-                    + Shape.sliding_kv_elements / Rank.sliding_kv_shards
-                    + Shape.index_elements
-                )
-                / most(Shape.attention_layers, 1.0),
+            most(
+                (Drafter.kv_elements + Drafter.sliding_kv_elements) / least(Row.tp, Drafter.kv_heads),
+                when(Framework.sizes_draft_as_model, Drafter.layers * layer_cache_elements),
             ),
+            when(is_head, layer_cache_elements),
         ),
         "What one rank keeps of every token for the draft.",
     )

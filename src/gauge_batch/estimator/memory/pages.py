@@ -3,8 +3,10 @@
 from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.memory.extras import Draft
-from gauge_batch.schema.expressions import round_up, when
-from gauge_batch.schema.facts import Framework, Rules, Shape
+from gauge_batch.estimator.memory.weights import Rank
+from gauge_batch.estimator.support.formats import Native
+from gauge_batch.schema.expressions import most, round_up, when
+from gauge_batch.schema.facts import Framework, Gpu, Shape
 from gauge_batch.schema.quantity import Quantities, formula
 from gauge_batch.schema.scenario import Row
 
@@ -21,24 +23,40 @@ class Pages(Quantities, only="inference engine"):
         when(
             Framework.has_uniform_pages & (Shape.state_layers > 0) & (Shape.attention_layers > 0),
             round_up(state_tokens, Framework.block_tokens),
-            Framework.block_tokens,
+            most(
+                Framework.block_tokens,
+                when(Native.is_nvidia & (Gpu.feature_level == 100), Framework.blackwell_block_tokens),
+            ),
         ),
         "In a block.",
     )
     expanded_elements = formula(
-        when(Rules.expands_cache, Shape.read_full_elements / Row.tp - Shape.kv_elements),
-        "What a token takes beyond its latent, where the engine keeps keys and values for each head.",
+        when(Framework.expands_cache, Shape.read_full_elements / Row.tp - Shape.kv_elements)
+        + when(Framework.caches_borrowers, (Shape.read_full_elements - Shape.kv_elements) / Rank.kv_shards),
+        "What a token takes beyond the model's own count: a latent's keys and values, or layers that share a cache.",
+    )
+    pooled_window_elements = formula(
+        when(Framework.caches_borrowers, Shape.read_sliding_elements / Rank.sliding_kv_shards, Cache.windowed_elements),
+        "What the pool keeps of a token in the window.",
     )
     paged_growing_elements = formula(Cache.growing_elements + expanded_elements, "What the pool keeps of every token.")
     full_layers = formula(Shape.attention_layers - Shape.sliding_layers, "Those that see past a window.")
     paged_window_elements = formula(
-        Cache.windowed_elements
+        pooled_window_elements
         * when(
             Framework.has_uniform_pages & (full_layers > 0) & (Shape.sliding_layers > full_layers),
             round_up(Shape.sliding_layers, full_layers) / Shape.sliding_layers,
             1.0,
         ),
         "What a token in the window takes, with the sliding layers in whole groups.",
+    )
+    lag_tokens = formula(
+        when(
+            Framework.window_lag_tokens > 0,
+            Framework.window_lag_tokens * (1 + Draft.ahead_tokens) + 2 * page_tokens,
+            Framework.block_tokens,
+        ),
+        "What a sliding layer holds of a request beyond its window.",
     )
     unsettled_tokens = formula(
         Defaults.chunk_tokens * when(Framework.schedules_ahead, Row.pp + 1, 1.0),

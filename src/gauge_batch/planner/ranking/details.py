@@ -7,6 +7,7 @@ from gauge_batch.estimator.memory.cache import Cache
 from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.memory.extras import Adapters, Draft
+from gauge_batch.estimator.memory.pages import Pages
 from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import Each, State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
@@ -71,10 +72,10 @@ _LAUNCHED = (
         Shape.layers, Shape.hidden, Shape.heads, Shape.kv_heads, Shape.head_width, Shape.vocab, Shape.gated, Shape.tied,
         Shape.dense_width, Shape.experts, Shape.experts_per_token, Shape.expert_width, Shape.checkpoint_format,
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
-        Cache.cached_tokens, Shape.sliding_kv_elements, Engine.keeps_windows, Framework.prefix_state_slots,
+        Cache.cached_tokens, Shape.sliding_kv_elements, Engine.windowed_share, Framework.prefix_state_slots,
         Gpu.generation, Gpu.capacity_bytes, Room.engine_room_bytes, TrainingCaveats.lacks_liger,
         Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context, TrainingCaveats.shards_optimizer,
-        Caveats.takes_older_head,
+        Caveats.takes_older_head, Pages.page_tokens,
     ),
     "family", "traits",
 )  # fmt: skip
