@@ -27,6 +27,7 @@ SERVED = [
     {"model": LLAMA, "gpus": 1, "draft_model": "mtp, eagle, llama-3.2-1b", "cached_prompt_share": 0.5},
     {"model": LLAMA, "gpus": 2, "lora_adapters": 4, "lora_rank": 24, "lora_targets": "qv, attention, all"},
     {"model": EXPERTS, "prefill_gpus": 4, "decode_gpus": 4, "prefill_tp": 2, "tp": 1, "ep": 4, "batch_size": 64},
+    {"model": "Qwen/Qwen2.5-VL-7B-Instruct, Qwen/Qwen3.5-27B, gpt-oss-20b", "gpus": 2, "prefill_gpus": "0, 1"},
     {"model": "qwen3-0.6b", "batch_size": 20000, "sequence_length": 16},
 ]
 TRAINED = [

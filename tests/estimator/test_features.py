@@ -118,6 +118,22 @@ def test_the_rotary_table_is_as_long_as_the_models_context(estimate):
     assert whole["needed_bytes"] - cut["needed_bytes"] == pytest.approx(9 * 2**20 * 128 * 2, abs=2)
 
 
+@pytest.mark.parametrize(("row", "traced_gib"), [
+    ({"model": "google/gemma-3-27b-it", "gpu": "b200"}, 6.74),
+    ({"model": "google/gemma-3n-E4B-it", "gpu": "h100"}, 5.63),
+    # 11.0 to unpack the latents, and 3.6 for the experts.
+    ({"model": "deepseek-ai/DeepSeek-V3", "gpu": "h200", "gpus": 8, "attention_dp": 8, "ep": 1}, 14.6),
+])  # fmt: skip
+def test_activations_cover_traces_of_vllms_own_modules(estimate, row, traced_gib):
+    activations_bytes = estimate(**row, sequence_length=32_768, batch_size=64)["activations_bytes"]
+    assert activations_bytes / 2**30 == pytest.approx(traced_gib, rel=0.02)
+
+
+def test_a_tower_that_vllm_leaves_to_transformers_is_whole_on_each_rank(estimate):
+    whole, split = estimate({}, {"framework": "sglang"}, model="google/gemma-3n-E4B-it", gpus=2, tp=2)
+    assert whole["weights_bytes"] - split["weights_bytes"] == pytest.approx(981e6, rel=0.01)
+
+
 def test_a_vision_towers_peak_makes_a_full_small_gpu_tight(estimate):
     full, roomy = estimate({"gpu": "l4"}, {"gpu": "l40s"}, model="Qwen/Qwen3-VL-8B-Instruct", sequence_length=15_000)
     assert (full["verdict"], roomy["verdict"]) == ("tight", "fits") and full["needed_bytes"] < full["limit_bytes"]

@@ -282,8 +282,17 @@ def test_sglang_has_room_for_the_tokens_that_a_head_drafts():
     assert "--context-length 2304 " in short and "--context-length 131072 " in whole
 
 
+NO_VIDEO = """--limit-mm-per-prompt '{"video": 0}'"""
+
+
+def test_vllm_takes_video_only_where_the_estimate_has_room_for_it():
+    gemma, qwen = ({"model": name, "gpu": "h200"} for name in ("google/gemma-4-31B-it", "Qwen/Qwen2.5-VL-7B-Instruct"))
+    lines = launchers([gemma, gemma | {"max_batched_tokens": 2048}, qwen])
+    assert [NO_VIDEO in line for line in lines] == [False, True, True]
+
+
 def test_vllms_line_has_what_some_models_need_to_start_and_to_hold_their_batch():
     models = ("google/gemma-4-26B-A4B", "nvidia/NVIDIA-Nemotron-Nano-9B-v2", "nemotron-super-49b")
     seeing, hybrid, own_code = launchers([{"model": name, "gpu": "a100-sxm-80gb"} for name in models])
-    assert "--max-num-batched-tokens 2496 " in seeing and "--no-enable-prefix-caching" in hybrid
+    assert NO_VIDEO in seeing and "--no-enable-prefix-caching" in hybrid
     assert "--trust-remote-code" in own_code and "--trust-remote-code" not in seeing + hybrid

@@ -130,6 +130,7 @@ def _attention(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
             kv_heads[slides] = max(kv_heads.get(slides, 1), mixer.kv_heads)
     full_heads = kv_heads.get(False) or kv_heads.get(True, 1)
     latent = model.kv_rank + model.rope_dim
+    unpacks = bool(latent) and not stored["index"]
     return {
         "attention_layers": sum(count for mixer, count in parts if mixer.views),
         "kv_heads": full_heads,
@@ -148,6 +149,8 @@ def _attention(model: Architecture, layers: Counter[Layer]) -> dict[str, float]:
         "state_parts": math.gcd(*(mixer.state_parts for mixer, _ in parts)),
         "state_element_bytes": model.state_bytes,
         "latent": bool(latent or model.output_rank),
+        # One chunk's keys and values are still alive while the next one's are made.
+        "unpacked_width": (2 * (model.nope_dim + model.value_dim) + model.head_width) * unpacks,
         # Decoding works on the latent itself, which is wider than a head.
         "decode_attention_factor": (latent + model.kv_rank) / (model.head_width + model.value_dim) if latent else 1,
     }

@@ -21,6 +21,7 @@ from gauge_batch.schema.scenario import Row
 # mxfp4 kernels work on whole tiles of each expert's matrices.
 TILE_INPUTS = 256
 TILE_OUTPUTS = 128
+UNPACKED_REQUESTS = 8  # whose whole contexts vLLM makes room to unpack
 FP4_GROUP = 32  # weights that share a scale
 
 
@@ -70,8 +71,17 @@ class Engine(Device, Weights, only="inference engine"):
     scores_bytes = formula(
         Cache.prompt_tokens * Cache.prompt_score_bytes, "A kernel that stores scores takes each prompt whole."
     )
+    unpacked_bytes = formula(
+        least(Framework.unpacked_tokens, UNPACKED_REQUESTS * Row.sequence_length)
+        * when(Framework.expands_cache, 0.0, Shape.unpacked_width * Shape.heads / Row.tp * Format.compute_bytes),
+        "Keys and values made from the cached latents, for the next chunk of a prompt to attend.",
+    )
+    images_bytes = formula(
+        when(Shape.tower_parameters > 0, Defaults.chunk_tokens * Framework.image_token_kib * 1024),
+        "The tower's peak on a chunk of images.",
+    )
     activations_bytes = redefine(
-        most(Defaults.chunk_tokens * forward_token_bytes, sampler_bytes)
+        most(Defaults.chunk_tokens * forward_token_bytes, sampler_bytes, unpacked_bytes, images_bytes)
         + Defaults.chunk_tokens * Row.attention_dp * workspace_token_bytes
         + scores_bytes
     )

@@ -47,7 +47,6 @@ class Defaults(Quantities, only="engine"):
                 (usual_chunk_tokens / Row.attention_dp).ceil(),
                 LEAST_GROUP_CHUNK_TOKENS,
                 when(static_pool, 0.0, step_rows),
-                when(Shape.tower_parameters > 0, Framework.least_image_tokens),
             ),
         ),
         "The most that one attention group takes in a step. Groups share the default, since the experts get it all.",

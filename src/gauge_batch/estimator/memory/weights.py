@@ -57,7 +57,9 @@ class Rank(Quantities):
         "This GPU's part of the embeddings and the head. Each end of a pipeline holds one table, tied or not.",
     )
     local_parameters = formula(local_block_parameters + local_outer_parameters, "All that this GPU works on.")
-    local_tower_parameters = formula(Shape.tower_parameters / Row.tp, "This GPU's part of the vision tower.")
+    local_tower_parameters = formula(
+        Shape.tower_parameters / when(Framework.splits_tower, Row.tp, 1.0), "This GPU's part of the vision tower."
+    )
 
 
 class Packed(Quantities):
