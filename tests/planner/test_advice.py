@@ -81,7 +81,7 @@ def test_a_smaller_micro_batch_keeps_the_global_batch():
         "sequence_length": 4096,
         "checkpointing": "none",
     }
-    fix = offered(row)["batch_size 1, with more grad_accum"]
+    fix = offered(row)["batch_size 1, with grad_accum raised to match"]
     assert (fix["batch_size"], fix["grad_accum"], fix["effect"]) == (1, 64, "")
 
 
@@ -187,7 +187,7 @@ ADAPTED |= {"train_tokens": 2e9}
 
 
 @pytest.mark.parametrize(("row", "change", "cells"), [
-    (PAIRS, "batch_size 1, with more grad_accum", {"batch_size": 1, "grad_accum": 2}),
+    (PAIRS, "batch_size 1, with grad_accum raised to match", {"batch_size": 1, "grad_accum": 2}),
     (ADAPTED, "framework megatron", {"framework": "megatron"}),
 ])  # fmt: skip
 def test_a_harmless_change_that_betters_an_answer_is_a_warning_and_holds(row, change, cells):

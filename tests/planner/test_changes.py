@@ -33,7 +33,7 @@ ROWS = [
     (TRAIN, TUNING | FULL),
     (
         TRAIN | {"batch_size": 2, "checkpointing": "none"},
-        TUNING | FULL | {"checkpointing full", "batch_size 1, with more grad_accum"},
+        TUNING | FULL | {"checkpointing full", "batch_size 1, with grad_accum raised to match"},
     ),
     (TRAIN | {"batch_size": 1, "checkpointing": "full", "method": "lora"}, TUNING | {"method qlora"}),
     (

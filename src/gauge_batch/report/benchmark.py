@@ -13,7 +13,8 @@ from gauge_batch.schema.scenario import RECIPE_NAMES, SEARCHED_NAMES, SHAPE_NAME
 
 MOST_CONTESTS = 100
 RUNS_FILE = "runs.csv"
-_SIZES = ("sequence_length", "output_length", "grad_accum", "gpus_per_node", "cached_prompt_share")
+_NAMES_GLOBAL_BATCH = ["megatron", "torchtitan", "llm-foundry", "llm.c"]  # whose step is the same on fewer GPUs
+_SIZES = ("sequence_length", "output_length", "gpus_per_node", "cached_prompt_share")
 
 
 class Benchmark(NamedTuple):
@@ -39,7 +40,7 @@ def _of_contests(plan: Plan) -> dict[int, Benchmark]:
     if sides.is_empty():
         return {}
     sides = sides.with_columns(result=say("job{}-{}.json", c.job, c.gpu.str.replace_all(r"[^\w.-]", "_")))
-    sides = sides.with_columns(replicas=pl.lit(1.0))
+    sides = sides.with_columns(replicas=pl.lit(1.0), keeps_step=c.framework.is_in(_NAMES_GLOBAL_BATCH))
     sides = sides.with_columns(launch.commands(sides), timing=launch.commands(sides, "benchmark/"))
     found = {}
     for (pick,), both in sides.group_by("pick", maintain_order=True):
@@ -60,7 +61,13 @@ def _of_contests(plan: Plan) -> dict[int, Benchmark]:
 def _sheet(plan: Plan, sides: pl.DataFrame) -> str:
     """The cells that the user typed, with each side's placement."""
     typed = plan.market.work.given[sides["scenario"]]
-    placed = sides.select("mode", "framework", "gpu", *SEARCHED_NAMES, *_SIZES[:3])
+    placed = sides.select("mode", "framework", "gpu", *SEARCHED_NAMES, *_SIZES[:2])
+    placed = placed.hstack(
+        sides.select(
+            grad_accum=when(c.keeps_step, pl.lit(None), c.grad_accum),
+            global_batch_size=when(c.keeps_step, c.global_batch_size, None),
+        )
+    )
     placed = placed.with_columns(c(pl.Float64).cast(pl.Int64))
     has_file = ~sides["trains"] & sides["timing"].is_not_null()
     figure = {

@@ -48,4 +48,5 @@ def sentence(plan: Plan) -> list[str]:
     if row["carried_requests_per_s"] is None:
         return []
     within = "within the limits" if words.has_limits(row) else "at saturation"
-    return [f"On {_hardware(row)}, it can serve up to {words.rate(row['carried_requests_per_s'])} {within}."]
+    split = f", as {whole(row['copies'])} replicas of {count(row['gpus'], 'GPU')}" * (row["copies"] > 1)
+    return [f"On {_hardware(row)}, it can serve up to {words.rate(row['carried_requests_per_s'])} {within}{split}."]

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from gauge_batch.schema.expressions import c, when
+from gauge_batch.schema.expressions import c, say, text, when
 from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
 
 HARMLESS, HARDWARE, ASSUMED, QUALITY, JOB = range(5)
 ANY_GPU = "any GPU"  # the last resort for a row that pinned one
 EFFECTS = ("", "other hardware", "rests on an assumption", "may alter quality", "alters the job")
 
-FUSED_LOSS, LEAST_BATCH = "loss fused", "batch_size 1, with more grad_accum"
+FUSED_LOSS, LEAST_BATCH = "loss fused", "batch_size 1, with grad_accum raised to match"
 IN_PARALLEL = f"framework {PARALLEL_FRAMEWORK}"
 DROP_LIMITS = "drop the time limits"
 DRAFT_CELLS: dict[str, Any] = {"draft_tokens": 3, "acceptance_length": 2.0}
@@ -62,6 +62,8 @@ def changes() -> list[Change]:
     layout = dict.fromkeys(
         ("tp", "pp", "cp", "ep", "zero", "virtual_stages", "attention_dp", "prefill_gpus", "prefill_tp")
     )
+    states_layout = pl.any_horizontal(c(name).is_not_null() for name in layout)
+    free_count = say("leave the GPU count{} to the search", text(states_layout, " and the layout", ""))
     held = c.now_largest_batch.fill_null(0)
     batch = when(held.is_between(1, c.now_batch_size - 1), held, (c.now_batch_size / 4).ceil())
     room = c.now_largest_context.fill_null(0)
@@ -70,6 +72,8 @@ def changes() -> list[Change]:
         room,
         c.now_sequence_length // 2,
     )
+    # A row that is written as prompt and output takes no other sum.
+    shorter = _to("sequence_length", length) + say(" (a prompt of {})", length - c.output_length).fill_null("")
     limits = ("max_ttft_ms", "max_tpot_ms", "deadline_days")
     return [
         Change(
@@ -81,12 +85,7 @@ def changes() -> list[Change]:
         Change("attention flash", HARMLESS, c.now_attention != "flash", {"attention": "flash"}),
         Change(FUSED_LOSS, HARMLESS, tunable & (c.now_loss == "standard"), {"loss": "fused"}),
         Change("checkpointing full", HARMLESS, training & (c.checkpointing != "full"), {"checkpointing": "full"}),
-        Change(
-            "leave the layout to the search",
-            HARMLESS,
-            pl.any_horizontal(c(name).is_not_null() for name in layout),
-            {**layout},
-        ),
+        Change("leave the layout to the search", HARMLESS, states_layout, {**layout}),
         Change(
             "gpu_memory_utilization 0.95",
             HARMLESS,
@@ -114,7 +113,7 @@ def changes() -> list[Change]:
         ),
         Change("offload all", HARMLESS, tunable & (c.now_offload != "all"), {"offload": "all", "zero": None}),
         Change(IN_PARALLEL, HARMLESS, could_spread_experts(), {"framework": PARALLEL_FRAMEWORK}),
-        Change("leave the GPU count to the search", HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
+        Change(free_count, HARDWARE, c.gpus.is_not_null(), {"gpus": None, **layout}),
         Change(ANY_GPU, HARDWARE, c.gpu.is_not_null() & c.max_gpus.is_null(), {"gpu": None}),
         Change(A_DRAFT, ASSUMED, could_draft(), DRAFT_CELLS),
         Change(
@@ -150,9 +149,7 @@ def changes() -> list[Change]:
             ~training & (c.batch_size > 1) & c.now_requests_per_s.is_null(),
             {"batch_size": batch},
         ),
-        Change(
-            _to("sequence_length", length), JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}
-        ),
+        Change(shorter, JOB, length > c.now_output_length.fill_null(1), {"sequence_length": length}),
         Change(DROP_LIMITS, JOB, pl.any_horizontal(c(limits).is_not_null()), dict.fromkeys(limits)),
     ]
 

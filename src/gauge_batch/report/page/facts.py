@@ -99,7 +99,7 @@ def _carries(pick: Row) -> str:
     said = f"Up to {words.rate(most)} of random arrivals"
     said += " within the limits" if words.has_limits(pick) else ", at saturation, since no latency limit is stated"
     if not pick["has_demand"]:
-        return f"{said}."
+        return f"{said}{', with all these GPUs as one replica' * (pick['gpus'] > 1 and pick['batches'] == 1)}."
     said += f": {percent(most / pick['requests_per_s'] - 1)} above the peak."
     (first, ttft_ms, _), (later, tpot_ms, _) = words.latencies(pick)
     at_peak = f" At the peak: {first.lower()} {figure(ttft_ms)} ms; {later.lower()} {figure(tpot_ms)} ms."
@@ -112,7 +112,7 @@ def _runner_up(pick: Row, settings: Settings) -> str:
     said = f"{whole(pick['runner_up_total_gpus'])} × {pick['runner_up_gpu']}{other} at {gap}"
     said += words.on_paper(pick, "runner_up_evidence")
     if pick["runner_up_price_to_win"]:
-        unit = "a GPU" if settings.rank_by == "purchase" else "a GPU-hour"
+        unit = {"purchase": "a GPU", "ownership": "a GPU-hour to own"}.get(settings.rank_by, "a GPU-hour")
         said += f"; it wins below {usd(pick['runner_up_price_to_win'])} {unit} (now {usd(pick['runner_up_price'])})"
     better = "quicker" if settings.rank_by == "speed" else "cheaper"
     return f"{said}. That {pick['gpu']} is really {better}: {words.chance(pick['chance'])}."
