@@ -90,8 +90,14 @@ def plan(
 def estimate(
     scenarios: Table, *, sheet: str | None = None, catalog: Table | None = None, measured: Table | None = None
 ) -> pl.DataFrame:
-    """One row per scenario, in input order, for the placement that the row states. Errors are as in `plan`."""
-    return estimates.estimate(calibrated(_checked(load(scenarios, sheet=sheet, catalog=catalog, runs=measured))))
+    """One row per scenario, in input order, for the placement that the row states. Errors are as in `plan`.
+
+    What `Plan.problems` would hold as warnings comes as one `UserWarning`.
+    """
+    loaded = _checked(load(scenarios, sheet=sheet, catalog=catalog, runs=measured))
+    if doubts := "\n".join(str(problem) for problem in loaded.source.problems if problem.severity == "warning"):
+        warnings.warn(doubts, stacklevel=2)
+    return estimates.estimate(calibrated(loaded))
 
 
 def _checked(loaded: Inputs) -> Inputs:

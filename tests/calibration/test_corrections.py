@@ -173,6 +173,21 @@ def test_a_close_call_prints_its_benchmark_and_a_sheet_that_can_be_read_back(she
     assert "Benchmark both" not in run(*call, "--measured", runs).stdout
 
 
+def test_a_benchmark_that_keeps_its_global_batch_holds_on_fewer_gpus(sheet):
+    twins = sheet("gpu,usd_per_hour,memory_gib,bandwidth_gbs,bf16_tflops", "Alpha,9,80,2000,400", "Bravo,9,80,2000,400")
+    job = {
+        "model": "llama-3.1-8b",
+        "framework": "megatron",
+        "gpus": 64,
+        "train_tokens": "50B",
+        "global_batch_size": 512,
+    }
+    printed = run("plan", sheet(job), "--catalog", twins, "--gpu", "Alpha", "--gpu", "Bravo", "--no-report").stdout
+    assert f"Your figure is {512 * 2048} tokens ÷ the GPUs used" in printed
+    header = printed.partition("--measured runs.csv:\n")[2].split()[0].split(",")
+    assert "global_batch_size" in header and "grad_accum" not in header
+
+
 def test_a_run_with_one_figure_too_good_to_be_true_corrects_nothing(sheet, tmp_path):
     (own,) = gauge_batch.estimate(frame([SERVE | {"output_length": 101}])).to_dicts()
     ttft_ms, tpot_ms = own["ttft_ms"] / 10, own["tpot_ms"] / 2  # as with a warm prefix cache

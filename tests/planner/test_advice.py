@@ -70,6 +70,14 @@ def test_a_server_that_lacks_memory_is_offered_the_least_harmful_changes_first()
     assert list(fixes)[4].startswith("batch_size") and all(fix["passes"] for fix in fixes.values())
 
 
+def test_a_fix_names_every_cell_that_it_takes():
+    row = {"model": "llama-3.1-8b", "gpu": "l4", "gpus": 1, "tp": 1, "prompt_length": 60_000, "output_length": 1000}
+    fixes = offered(row | {"precision": "bfloat16", "kv_precision": "bfloat16"})
+    assert "leave the GPU count and the layout to the search" in fixes
+    (cut,) = (fix for name, fix in fixes.items() if name.startswith("sequence_length"))
+    assert cut["change"].endswith(f"(a prompt of {cut['sequence_length'] - 1000:.0f})")
+
+
 def test_a_smaller_micro_batch_keeps_the_global_batch():
     row = {
         "model": "llama-3.2-1b",
@@ -201,7 +209,7 @@ def test_a_harmless_change_that_betters_an_answer_is_a_warning_and_holds(row, ch
 def test_the_terminal_gives_the_first_fix_of_a_job_with_no_answer(sheet):
     row = {"model": "llama-3.1-8b", "optimizer": "adamw", "gpu": "h100", "gpus": 1, "train_tokens": 1e9}
     said = run("plan", sheet(row), "--no-report").stdout
-    assert "With offload optimizer, with framework deepspeed: 1 × h100-sxm-80gb." in said
+    assert "Fix: offload optimizer, with framework deepspeed → 1 × h100-sxm-80gb." in said
 
 
 def test_notes_past_the_limit_are_not_dropped_in_silence():

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from conftest import planned
 
-from gauge_batch.planner.advice.changes import EFFECTS, changes, read_of_the_pick
+from gauge_batch.planner.advice.changes import EFFECTS, JOB, changes, read_of_the_pick
 from gauge_batch.schema.expressions import c
 
 SERVE = {"model": "llama-3.2-1b", "gpu": "h100"}
@@ -72,7 +72,8 @@ def test_a_change_sets_what_its_label_says():
 ])  # fmt: skip
 def test_a_job_is_cut_to_what_is_held_or_else_by_a_fixed_part(held, batch, room, length):
     now = {"now_largest_batch": held, "now_batch_size": 40, "now_largest_context": room, "now_sequence_length": 8192}
-    cells = {
-        name: value for change in changes() if not isinstance(change.label, str) for name, value in change.cells.items()
-    }
-    assert pl.DataFrame([now]).cast(pl.Float64).select(**cells).row(0) == (batch, length)
+    cells = {name: value for change in changes() if change.effect == JOB for name, value in change.cells.items()}
+    assert pl.DataFrame([now]).cast(pl.Float64).select(**cells).select("batch_size", "sequence_length").row(0) == (
+        batch,
+        length,
+    )

@@ -1,4 +1,4 @@
-from conftest import rows_of, run
+from conftest import DATA, rows_of, run
 
 
 def test_diff_names_the_change_and_its_cause(sheet):
@@ -71,3 +71,33 @@ def test_a_value_swapped_in_a_list_is_named_though_the_rows_first_scenario_is_un
         run("plan", path)
     said = run("diff", *(f"reports/{path.stem}.xlsx" for path in (old, new))).stdout
     assert "(batch_size=4): added" in said and "(batch_size=2): removed" in said and "No change" not in said
+
+
+def test_a_longer_list_in_a_grid_only_adds_scenarios(sheet):
+    for folder, batches in (("old", "1"), ("new", "1, 32")):
+        run(
+            "plan",
+            sheet({"model": "llama-3.1-8b", "gpu": "h100", "batch_size": batches}, name="s.csv"),
+            "--out",
+            folder,
+        )
+    rows = rows_of(run("diff", "old/s.xlsx", "new/s.xlsx", "--format", "csv"))
+    assert [(row["variant"], row["change"]) for row in rows] == [
+        ("batch_size=1", "unchanged"),
+        ("batch_size=32", "added"),
+    ]
+
+
+def test_a_changed_purchase_price_is_named_though_the_rent_is_the_same(sheet):
+    path = sheet({"model": "llama-3.1-8b", "gpu": "h100"}, name="s.csv")
+    for folder, price in (("old", 30_000), ("new", 20_000)):
+        run(
+            "plan", path, "--out", folder, "--rank-by=purchase", "--catalog", sheet("gpu,purchase_usd", f"h100,{price}")
+        )
+    assert "purchase price 30000 → 20000" in run("diff", "old/s.xlsx", "new/s.xlsx").stdout
+
+
+def test_a_column_that_an_earlier_release_lacked_is_no_cause():
+    run("plan", DATA / "format-1.xlsx", "--out", "new")
+    said = run("diff", DATA / "format-1.xlsx", "new/format-1.xlsx").stdout
+    assert "another release wrote it" in said and "tuning" not in said

@@ -56,3 +56,17 @@ def test_a_written_plan_holds_its_offers_and_diff_tells_how_the_fleet_changed(sh
         assert run("plan", f"{folder}/s.xlsx", "--no-report", *asked).stdout == first.stdout
     rows = rows_of(run("diff", "old/s.xlsx", "new/s.xlsx", *asked))
     assert {row["provider"]: row["change"] for row in rows} == {"'=A": "removed", "B": "added"}
+
+
+def test_a_plans_own_column_loses_no_row_to_a_name_that_became_ours():
+    book = openpyxl.load_workbook(DATA / "format-1.xlsx")
+    scenarios = book["Scenarios"]
+    column = scenarios.max_column + 1
+    for row, value in enumerate(("tuning", "default", "lora", "prompt"), 1):
+        scenarios.cell(row, column, value)
+    problems = book["Problems"] if "Problems" in book else book.create_sheet("Problems")
+    problems.append(["note", None, None, None, None, "columns of your own, carried to the workbook: tuning"])
+    book.save("own.xlsx")
+    result = run("estimate", "own.xlsx", "--format", "csv")
+    assert result.exit_code == 0 and "as when this plan was written" in result.stderr
+    assert len(rows_of(result)) == len(rows_of(run("estimate", DATA / "format-1.xlsx", "--format", "csv")))

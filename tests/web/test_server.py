@@ -172,10 +172,41 @@ def test_the_page_in_chromium(browser, address, tmp_path):
 
 def test_an_unknown_field_is_named_in_the_notes_and_another_unit_is_converted(post):
     scenario = {"model": "llama-3.1-8b", "gpu": "h100", "requests_per_min": 6000}
-    status, text = post("/api/plan?top=1", [scenario | {"max_latency_ms": 5}])[:2]
+    status, text = post("/api/plan?top=1", [scenario | {"max_latency_ms": 5, "owner": "Ana"}])[:2]
     [told], [same] = (
         json.loads(text),
         json.loads(post("/api/plan?top=1", [{"model": "llama-3.1-8b", "gpu": "h100", "requests_per_s": 100}])[1]),
     )
-    assert status == 200 and "max_latency_ms is not a known field" in told["notes"]
+    assert (
+        status == 200 and "warning: max_latency_ms" in told["notes"] and "owner is not a known field" in told["notes"]
+    )
     assert told["total_gpus"] == same["total_gpus"] > 1
+
+
+def test_each_scenario_may_spell_a_field_its_own_way(post):
+    one = {"model": "llama-3.1-8b", "gpu": "h100"}
+    rows = [one | {"requests_per_s": 100, "batch_size": 8}, one | {"requests_per_min": 6000, "batch": 8}]
+    first, second = json.loads(post("/api/plan?top=1", rows)[1])
+    assert first["total_gpus"] == second["total_gpus"] > 1 and second["batch_size"] == 8
+    assert post("/api/plan", [one | {"batch_size": 8, "batch": 4}])[0] == 422
+
+
+def test_nothing_of_a_list_is_lost(post):
+    one = {"model": "llama-3.2-1b", "gpu": "h100"}
+    status, text = post("/api/plan", [one | {"optimizer": [None, "adamw"]}])
+    assert status == 422 and "null" in text
+    assert post("/api/plan", [one | {"requests_per_s": [1.125, 2]}])[0] == 200
+    assert post("/api/plan", [one | {"sequence_length": [4.096]}])[0] == 422
+    rows = json.loads(post("/api/plan?only_gpus=h100&only_gpus=l40s", [{"model": "llama-3.2-1b"}])[1])
+    assert {row["gpu"] for row in rows} == {"h100-sxm-80gb", "l40s"}
+
+
+def test_the_form_shows_the_fleet_of_its_headline_and_keeps_the_addresss_fields(address, browser):
+    page, troubles = browser.new_page(), []
+    page.on("pageerror", troubles.append)
+    page.goto(f"{address}/?model=llama-3.1-8b&gpu=h100&requests_per_s=50&isl=1000")
+    assert "h100-sxm-80gb" in page.locator("#fleet").inner_text()
+    assert page.locator("input[name=isl]").input_value() == "1000"
+    page.locator("#jobs a").first.click()
+    page.wait_for_timeout(200)
+    assert troubles == []

@@ -9,6 +9,12 @@ _SIDE = ("gpu", "total_gpus", "nodes", "usd_per_hour", "run_usd", "usd_per_mtok"
 CAUSES_SHOWN = 12
 
 
+def _some(causes: list[str]) -> str:
+    return "; ".join(causes[:CAUSES_SHOWN]) + f"; and {len(causes) - CAUSES_SHOWN:,} more" * (
+        len(causes) > CAUSES_SHOWN
+    )
+
+
 def _of_fleet(lines: pl.DataFrame, causes: list[str]) -> list[str]:
     changed = lines.filter(pl.col("change") != "unchanged")
     if changed.is_empty():
@@ -23,8 +29,7 @@ def _of_fleet(lines: pl.DataFrame, causes: list[str]) -> list[str]:
             if row[f"{side}_usd"] is not None
         ]
         told.append(f"  {row['change']:8} {name}, from month {row['start_month']}: {' → '.join(sides)}")
-    more = f"; and {len(causes) - CAUSES_SHOWN:,} more" * (len(causes) > CAUSES_SHOWN)
-    return [*told, f"  why      {'; '.join(causes[:CAUSES_SHOWN]) or 'the price of a GPU that is in neither'}{more}"]
+    return [*told, f"  why      {_some(causes) or 'the price of a GPU that is in neither'}"]
 
 
 def describe(
@@ -53,7 +58,9 @@ def describe(
             lines.append(f"  why  {row['causes'] or 'no input of this job or its GPUs differs'}")
     same = changes.filter(~pl.col("id").is_in(changed["id"].implode())).height
     if not lines:
-        lines.append(f"No change in winner, nodes or cost for {words.count(same, 'id')}.")
+        lines.append(f"No change in winner, nodes or rent for {words.count(same, 'id')}.")
+        causes = changes["causes"].drop_nulls().str.split("; ").explode(empty_as_null=False).unique(maintain_order=True)
+        lines += [f"  differs  {_some(causes.to_list())}"] * bool(len(causes))
     elif same:
         lines.append(f"{words.count(same, 'id')} unchanged.")
     lines[:0] = _of_fleet(fleet, fleet_causes)

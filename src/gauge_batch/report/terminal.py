@@ -148,9 +148,9 @@ def _first_fixes(plan: Plan) -> dict[int, str]:
     if (fixes := plan.advice.fixes).is_empty():
         return {}
     return {
-        row["base"]: f" With {row['change']}"
+        row["base"]: f" Fix: {row['change']}"
         + f" ({row['effect']})" * bool(row["effect"])
-        + f": {words.hardware(row)}{', tight' * (row['verdict'] == 'tight')}."
+        + f" → {words.hardware(row)}{', tight' * (row['verdict'] == 'tight')}."
         for row in fixes.filter(c.target.is_null(), c.base.is_first_distinct()).iter_rows(named=True)
     }
 

@@ -11,6 +11,7 @@ from gauge_batch.schema.settings import Settings
 
 OWN = "own:"  # leads the name of a column that is the user's, so that none can clash with ours
 FORMAT_VERSION = 3
+PROBLEMS_SHEET = "Problems"
 # Sheets of a written plan that are read back.
 ABOUT_SHEET = "Assumptions"
 INPUTS_SHEET = "Inputs"

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -49,6 +49,7 @@ class Grid:
     marks: Marks = field(default_factory=Marks)
     turned: bool = False  # its rows are the sheet's columns
     from_program: bool = False  # then the first row is the header, and every other is data
+    own_headers: Collection[str] = ()  # of the columns that were the user's own when this plan was written
 
 
 def fault(cause: str, shown: object) -> str:
@@ -83,8 +84,16 @@ def as_text(value: object) -> str | None:
             cause = "was turned into a date or time by the spreadsheet; format the cell as Text and type it again"
             return fault(cause, str(value).removesuffix(" 00:00:00"))
         case list() | tuple() if not any(isinstance(item, list | tuple | dict) for item in value):
-            return ", ".join(shown(as_text(item) or "") for item in value)
+            if None in value and len(value) > 1:
+                return fault("has a null in its list; give each value, such as none for no optimizer", value)
+            return ", ".join(map(_as_item, value))
     return fault("is not text, a number or a list of those", type(value).__name__)
+
+
+def _as_item(value: object) -> str:
+    """A fourth decimal tells a fraction from a group of thousands."""
+    text = shown(as_text(value) or "")
+    return text + "0" * (isinstance(value, float) and text[-4:-3] == ".")
 
 
 def check_size(rows: int, columns: int, limits: Limits) -> None:

@@ -60,6 +60,7 @@ class Recalled(NamedTuple):
     prices: list[dict[str, Any]]
     list_prices: dict[str, float]
     shapes: dict[str, Spec]  # by the model's cell
+    own_headers: list[str]
 
 
 Recall = Callable[["Workbook"], Recalled | None]
@@ -122,7 +123,9 @@ def load_inputs(
             grid = opened
         else:
             recalled = recall(opened)
-            grid = tabs.scenario_tab(opened, sheet, columns)
+            grid = replace(
+                tabs.scenario_tab(opened, sheet, columns), own_headers=recalled.own_headers if recalled else ()
+            )
             used = _workbook_facts(opened, grid.name, facts, recalled, measured)
             facts.notes += tabs.passed_over(opened, grid.name, used, was_named=sheet is not None or measured)
     _side_file(catalog, "GPUs", CATALOG_COLUMNS, facts.add_catalog, limits)

@@ -1,7 +1,7 @@
 """Which of a table's columns are ours, judged by their headers and, where those leave doubt, by their values."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from gauge_batch.schema.problems import CellError, InputError, Problem, Severity
 from gauge_batch.schema.source import OWN, Places, letter
 from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
-from gauge_batch.sheets.grid import shown
+from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
@@ -29,6 +29,7 @@ _TELLING = {
 }  # fmt: skip
 _HELD = {"flag": "yes or no", "gpu": "GPUs", "share": "a share, such as 0.4 or 40%", "count": "whole numbers"}
 _LENGTHS = ("prompt_length", "output_length", "input_output_length", "sequence_length")
+_ANY_USERS = ("users", "numusers")  # which may be all that a service has
 Finders = Mapping[str, Callable[[str], str]]
 
 
@@ -42,14 +43,17 @@ class Claim:
     second: str = ""  # the column that takes the second half of each cell
 
 
+def _is_yes_or_no(values: pl.Series) -> bool:
+    said = set(values.str.to_lowercase())
+    return bool(said & {"yes", "y", "true"}) and said <= {"yes", "y", "true", "no", "n", "false"}
+
+
 class Naming:
     """A column of the user's own never stops the file, and one that may bear on the answer is never lost in silence."""
 
-    def __init__(
-        self, block: Block, headers: Headers, keys: Collection[str], sheet: str, places: Places, finders: Finders
-    ) -> None:
+    def __init__(self, block: Block, headers: Headers, keys: Collection[str], grid: Grid, finders: Finders) -> None:
         self._block, self._headers, self._keys, self._finders = block, headers, keys, finders
-        self._sheet, self._places = sheet, places
+        self._sheet, self._places, self._was_own = grid.name, Places(turned=grid.turned), grid.own_headers
         self.claims: dict[str, Claim] = {}
         self.problems: list[Problem] = []
         self.borrowed: list[Claim] = []
@@ -104,9 +108,27 @@ class Naming:
             held = ", ".join(column.choices) or _HELD.get(column.kind, "numbers")
             why = f"since it holds nothing that {meant.name} takes ({shorten(held, 100)})"
             return self._own(claim, why, column.kind in NUMERIC_KINDS and has_figures())
+        if why := self._other_sense(claim):
+            return self._own(claim, why, True)
         self.claims[meant.name] = claim
         self.borrowed += [claim] * (not meant.is_sure and not percentile)
         return None
+
+    def _other_sense(self, claim: Claim) -> str:
+        """Why a column is the user's though some of its values fit. Stored sheets had these names before we did."""
+        if claim.header in self._was_own and not all(self._fitting(claim)):
+            return f"as when this plan was written, since {claim.name} does not take all its values"
+        if claim.name == "task" and 2 * sum(fits := list(self._fitting(claim))) < len(fits):
+            return "since few of its values say whether a row trains; add a mode if any does"
+        if claim.name == "quantization" and _is_yes_or_no(self._values(claim)):
+            return "since it names no format; give that as precision"
+        if squash(claim.header) in _ANY_USERS and self._states_load():
+            return "since the sheet states a load; if these are in flight in one replica, name it concurrent_users"
+        return ""
+
+    def _states_load(self) -> bool:
+        loads = (n for n, text in self._block.header.items() if self._headers.name(text) == "requests_per_s")
+        return any(self._block.body[n].count() for n in loads)
 
     def _heads_section(self, position: int) -> bool:
         """Sideways, a name with no values does."""
@@ -173,15 +195,22 @@ class Naming:
 
     def _fits(self, claim: Claim) -> bool | None:
         """Whether one of its values can be read with that meaning. None where all are blank."""
-        column, find, fits = self._headers.columns[claim.name], self._finders.get(claim.name, str), None
+        found = None
+        for found in self._fitting(claim):
+            if found:
+                break
+        return found
+
+    def _fitting(self, claim: Claim) -> Iterator[bool]:
+        """For each of its values that is not blank, whether it can."""
+        column, find = self._headers.columns[claim.name], self._finders.get(claim.name, str)
         for text in self._values(claim).head(VALUES_TRIED):
             for decimal in ".,":
-                try:
-                    if parse_cell(text, column, Style(decimal, claim.unit), find):
-                        return True
-                except CellError:
-                    fits = False
-        return fits
+                with suppress(CellError):
+                    yield from [True] * bool(parse_cell(text, column, Style(decimal, claim.unit), find))
+                    break
+            else:
+                yield False
 
     def _cell(self, claim: Claim) -> str:
         return self._places.at(claim.position, self._block.header_row)

@@ -48,7 +48,7 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
             spilt.append(position)
         else:
             texts[position] = f"Row {position + 1}" if grid.turned else f"Column {letter(position)}"
-    naming = Naming(block, headers, keys, grid.name, Places(turned=grid.turned), finders)
+    naming = Naming(block, headers, keys, grid, finders)
     naming.name_all(texts)
     claims = naming.claims.values()
     positions = {claim.name: claim.position for claim in claims}

@@ -1,7 +1,7 @@
 """What changed between two written plans, and which input or price did it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -54,6 +54,7 @@ _FLEET_SCHEMA = (
     | {f"{side}_{name}": pl.Float64 if name == "usd" else pl.Int64 for name in _OF_LINE for side in ("old", "new")}
 )
 FIRST_FLEET_FORMAT = 3
+_DEMAND = ("requests_per_s", "train_tokens")
 
 
 class Difference(NamedTuple):
@@ -71,6 +72,7 @@ class _Written:
     gpus: dict[str, Record]
     runs: list[tuple[object, ...]]
     version: str
+    format: str
     conclusion: str | None  # earlier releases stored none
     fleet: list[Record] | None  # likewise
     offers: Record  # what tells each from the others, and its price
@@ -110,6 +112,7 @@ def _read(path: Path) -> _Written:
                 gpus,
                 runs,
                 about["gauge-batch version"],
+                about[FORMAT_LABEL],
                 about.get(CONCLUSION_LABEL),
                 _fleet(book, about),
                 _offers(book),
@@ -179,8 +182,16 @@ def _cells(plan: _Written, key: Key) -> Record:
     }
 
 
+def _cell_changes(old: _Written, new: _Written, old_key: Key, new_key: Key, label: str = "") -> list[str]:
+    """A column that one release lacked is no difference."""
+    before, after = _cells(old, old_key), _cells(new, new_key)
+    if old.format != new.format:
+        before, after = ({k: v for k, v in a.items() if k in b} for a, b in ((before, after), (after, before)))
+    return _differences(before, after, label)
+
+
 def _causes(old: _Written, new: _Written, old_key: Key, new_key: Key) -> str:
-    found = _differences(_cells(old, old_key), _cells(new, new_key))
+    found = _cell_changes(old, new, old_key, new_key)
     for gpu in dict.fromkeys((old.picks[old_key]["GPU"], new.picks[new_key]["GPU"])):
         found += (
             _differences(old.gpus.get(gpu, {}), new.gpus.get(gpu, {}), f"{gpu} ")
@@ -194,7 +205,8 @@ def _shared_causes(old: _Written, new: _Written) -> list[str]:
     """A setting that one release lacked is no difference."""
     before, after = ({k: v for k, v in a.settings.items() if k in b.settings} for a, b in ((old, new), (new, old)))
     found = _differences(before, after) + ["the measured runs differ"] * (old.runs != new.runs)
-    return found + _differences({"version": old.version}, {"version": new.version}, "gauge-batch ")
+    releases = _differences({"version": old.version}, {"version": new.version}, "gauge-batch ")
+    return found + (releases or ["another release wrote it"] * (old.format != new.format))
 
 
 def _fleet_changes(old: _Written, new: _Written) -> tuple[pl.DataFrame, list[str]]:
@@ -224,21 +236,43 @@ def _fleet_changes(old: _Written, new: _Written) -> tuple[pl.DataFrame, list[str
     before, after = ({name: price for name, price in x.offers.items() if is_own[name]} for x in (old, new))
     causes[:0] = _differences(before, after, "offer ")
     for key in old.scenarios | new.scenarios:
-        before, after = (_cells(plan, key) for plan in (old, new))
         causes += (
-            _differences(before, after, f"{key[0]}: ")
-            if before and after
-            else [f"{key[0]} is {'new' if after else 'gone'}"]
+            _cell_changes(old, new, key, key, f"{key[0]}: ")
+            if key in old.scenarios and key in new.scenarios
+            else [f"{key[0]} is {'new' if key in new.scenarios else 'gone'}"]
         )
     return both.with_columns(change=change).select(list(_FLEET_SCHEMA)), list(
         dict.fromkeys(causes + _shared_causes(old, new))
     )
 
 
+def _stated(plan: _Written, key: Key) -> frozenset[tuple[str, str]]:
+    return frozenset(cell for cell in _cells(plan, key).items() if cell[1])
+
+
+def _renamed(old: _Written, new: _Written) -> _Written:
+    """The old plan with the new one's names for the same cells. A variant names only what its row's lists vary."""
+    names = {(key[0], _stated(new, key)): key for key in new.picks if key not in old.picks}
+    same = {key: names.pop((key[0], _stated(old, key)), key) for key in old.picks if key not in new.picks}
+    picks, scenarios = ({same.get(key, key): row for key, row in rows.items()} for rows in (old.picks, old.scenarios))
+    return replace(old, picks=picks, scenarios=scenarios)
+
+
+def _lead_pairs(old: _Written, new: _Written) -> list[tuple[Key | None, Key | None]]:
+    """A job's counted scenarios. In a grid none is chosen over another, so there it is one that both plans have."""
+    old_leads, new_leads = old.leads(), new.leads()
+    shared = [key for key in (*new_leads.values(), *new.picks) if key in old.picks]
+    kept = {key[0]: key for key in reversed(shared) if not any(map(_cells(new, key).get, _DEMAND))}
+    return [
+        (kept.get(name, old_leads.get(name)), kept.get(name, new_leads.get(name))) for name in new_leads | old_leads
+    ]
+
+
 def compare(old_path: Path, new_path: Path) -> Difference:
     old, new = _read(old_path), _read(new_path)
+    old = _renamed(old, new)
     old_leads, new_leads = old.leads(), new.leads()
-    pairs = [(old_leads.get(name), new_leads.get(name)) for name in new_leads | old_leads]
+    pairs = _lead_pairs(old, new)
     leads = set(pairs)
     pairs += [(key, key) for key in new.picks if key in old.picks and (key, key) not in leads]
     led = {key for pair in leads for key in pair}

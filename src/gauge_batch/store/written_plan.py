@@ -25,11 +25,12 @@ from gauge_batch.schema.source import (
     LIST_PRICE_LABEL,
     MODELS_SHEET,
     OFFERED_BASIS,
+    PROBLEMS_SHEET,
 )
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.facts import raise_errors, read_settings
 from gauge_batch.sheets.grid import ROW, Grid, as_text, shown
-from gauge_batch.sheets.load import Recalled, load_inputs, open_input
+from gauge_batch.sheets.load import OWN_NOTE, Recalled, load_inputs, open_input
 from gauge_batch.sheets.reading import read_table
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ _LISTED = by_name((
 
 
 def recall(book: "Workbook") -> Recalled | None:
-    return Recalled(*_inputs(book), _specs(book)) if _is_written_plan(book) else None
+    return Recalled(*_inputs(book), _specs(book), _own_headers(book)) if _is_written_plan(book) else None
 
 
 load = partial(load_inputs, recall=recall)  # reads any input, a written plan too
@@ -75,6 +76,12 @@ def records(book: "Workbook", name: str, first_header: str) -> list[dict[str, st
     if start is None:
         raise InputError(f"has lost the table on its {name} sheet")
     return [dict(zip(rows[start], row, strict=True)) for row in rows[start + 1 :]]
+
+
+def _own_headers(book: "Workbook") -> list[str]:
+    """A later release may have taken one of these names."""
+    said = [cell for row in _rows(book, PROBLEMS_SHEET) for cell in row if cell and cell.startswith(OWN_NOTE)]
+    return [header for note in said for header in note.removeprefix(f"{OWN_NOTE}: ").split(", ")]
 
 
 def _specs(book: "Workbook") -> dict[str, Spec]:

@@ -10,6 +10,7 @@ from gauge_batch.report import page
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.page.data import opened_picks
 from gauge_batch.report.words import RENT_CREDIT
+from gauge_batch.schema.column import Column
 from gauge_batch.schema.quantity import names_in
 from gauge_batch.schema.scenario import (
     SCENARIO_COLUMNS,
@@ -40,7 +41,12 @@ def _results(values: Mapping[str, str]) -> dict[str, Any]:
     plan = plan_in_time(loaded)
     namer = Namer(plan)
     told = [f"{remark}." for remark in remarks(loaded)]
-    return page.of_scenarios(plan, namer, opened_picks(plan, namer)) | {"cautions": told + plan.cautions}
+    jobs = page.of_jobs(plan, plan.fleet, namer) | {"alone": []} if plan.fleet else None  # those follow in full
+    return page.of_scenarios(plan, namer, opened_picks(plan, namer)) | {
+        "cautions": told + plan.cautions,
+        "jobs": jobs,
+        "fixes": {},
+    }
 
 
 def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
@@ -65,6 +71,10 @@ def render(query: Mapping[str, str], error: str = "") -> tuple[str, int]:
     folded = {title: [x for x in columns_of(group).values() if not x.label] for title, group in groups.items()}
     folded["Placement"] += columns_of(Pools).values()
     folded[_LAST] += [SETTING_COLUMNS[name] for name in SETTINGS]
+    # Other tools' names in a shared address are read too, so they must show, and last to the next submit.
+    shown_names = {column.name for columns in (_FIRST, *folded.values()) for column in columns}
+    if others := [Column(name, "label", "") for name in values if name not in shown_names]:
+        folded["From the address"] = others
     html = (
         page.environment()
         .get_template("form.html")

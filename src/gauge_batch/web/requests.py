@@ -8,8 +8,8 @@ from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.plan import DEFAULT_TOP, Plan, make_plan
 from gauge_batch.report.words import count
 from gauge_batch.schema.problems import InputError, Limits, Problem, shorten
-from gauge_batch.sheets.grid import from_records
 from gauge_batch.sheets.load import OWN_NOTE
+from gauge_batch.sheets.objects import from_objects
 from gauge_batch.store.written_plan import load
 
 BODY_BYTES = 2**20
@@ -57,16 +57,9 @@ def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] 
             "each scenario must be an object with a model, or a shape",
             [{"field": "model", "message": "is missing"}],
         )
-    names = list(dict.fromkeys(name for record in records for name in record))
     limits = replace(LIMITS, scenarios=most)
     try:
-        if len(names) > limits.columns:
-            raise InputError(f"has more than the limit of {limits.columns} fields")
-        loaded = load(
-            from_records(names, ([record.get(name) for name in names] for record in records), limits),
-            settings=settings,
-            limits=limits,
-        )
+        loaded = load(from_objects(records, limits), settings=settings, limits=limits)
     except InputError as error:
         raise Refused(str(error)) from None
     if faults := [_fault(problem, len(records) > 1) for problem in loaded.source.errors]:
@@ -76,11 +69,11 @@ def read(scenarios: Sequence[object], most: int, settings: Mapping[str, object] 
 
 def remarks(loaded: Inputs) -> list[str]:
     """What the command would say of the same cells."""
-    own = loaded.source.own_columns
-    told = [x for x in loaded.source.problems if x.column not in own and not x.message.startswith(OWN_NOTE)]
+    told = [problem for problem in loaded.source.problems if not problem.message.startswith(OWN_NOTE)]
+    harmless = [name for name in loaded.source.own_columns if all(problem.column != name[:80] for problem in told)]
     return [
-        *(f"{name} is not a known field, and was ignored" for name in own),
-        *(f"{problem.column} {problem.message}".strip() for problem in told),
+        *("warning: " * (x.severity == "warning") + f"{x.column} {x.message}".strip() for x in told),
+        *(f"{name} is not a known field, and was ignored" for name in harmless),
     ]
 
 

@@ -87,8 +87,13 @@ async def _json(request: Request) -> object:
         raise Refused(f"the body is not valid JSON: {error}", status=400) from None
 
 
+def _query(request: Request) -> dict[str, str]:
+    """A key that is repeated makes a list."""
+    return {name: ", ".join(request.query_params.getlist(name)) for name in request.query_params}
+
+
 async def home(request: Request) -> Response:
-    return HTMLResponse(*await _in_lane(request, "small", lambda: form.render(request.query_params)))
+    return HTMLResponse(*await _in_lane(request, "small", lambda: form.render(_query(request))))
 
 
 async def api_calculate(request: Request) -> Response:
@@ -102,7 +107,7 @@ async def api_plan(request: Request) -> Response:
         raise Refused("the body must be a JSON list of scenarios")
     if not re.fullmatch(r"[0-9]{1,6}", top):
         raise Refused("top must be a whole number", [{"field": "top", "message": "must be a whole number"}])
-    settings = {name: value for name, value in request.query_params.items() if name != "top"}
+    settings = {name: value for name, value in _query(request).items() if name != "top"}
     loaded = await _in_lane(request, "reading", lambda: read(body, LIMITS.scenarios, settings))
 
     def options() -> bytes:

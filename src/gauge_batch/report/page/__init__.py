@@ -82,7 +82,7 @@ def _of_grid(plan: Plan, namer: Namer) -> dict[str, Any]:
     }
 
 
-def _of_jobs(plan: Plan, found: Fleet, namer: Namer) -> dict[str, Any]:
+def of_jobs(plan: Plan, found: Fleet, namer: Namer) -> dict[str, Any]:
     alone = namer.on_jobs(plan.job_picks.filter("answered"))
     return {
         "alone": alone.head(JOBS_SHOWN).to_dicts(),
@@ -149,7 +149,7 @@ def _render(plan: Plan) -> str:
     return environment().get_template("report.html").render(
         source=source, s=plan.settings, ranked_by=RANK_BY[plan.settings.rank_by], scenario_count=plan.picks.height,
         grid=_of_grid(plan, namer) if plan.grid.is_asked else None,
-        jobs=_of_jobs(plan, plan.fleet, namer) if plan.fleet else None,
+        jobs=of_jobs(plan, plan.fleet, namer) if plan.fleet else None,
         measured=_of_runs(plan.measured, plan.fleet, namer) if plan.measured else None,
         carried=carried, loads=carried.rows(plan, namer),
         advised=ADVISED_SCENARIOS,

@@ -21,6 +21,7 @@ from gauge_batch.schema.source import (
     FORMAT_VERSION,
     OWN,
     PICKS_SHEET,
+    PROBLEMS_SHEET,
     UNDERSTOOD_SHEET,
 )
 from gauge_batch.schema.version import __version__
@@ -273,4 +274,4 @@ def write_problems(book: Book, plan: Plan) -> None:
             for field in fields
         }
     )
-    book.listing("Problems", problems, fields)
+    book.listing(PROBLEMS_SHEET, problems, fields)
