@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import threading
@@ -24,6 +25,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 REFUSED, UNUSABLE, INTERRUPTED = 1, 2, 130
 GC_THRESHOLD = 1_000_000
+# Polars' allocator gives each thread an arena and soon returns freed pages, which the next query faults in again.
+ALLOCATOR = f"narenas:{max((os.cpu_count() or 1) // 2, 1)},oversize_threshold:0,dirty_decay_ms:5000"
 
 file_argument = click.argument("file", type=FILE)
 sheet_option = click.option("--sheet", metavar="NAME", help="The workbook's sheet to read.")
@@ -74,6 +77,8 @@ class Commands(click.Group):
         ctx.call_on_close(partial(_collect_as_before, gc.get_threshold()))
         gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
+        if "polars" not in sys.modules:  # which reads it on import
+            os.environ.setdefault("_RJEM_MALLOC_CONF", ALLOCATOR)
         in_main = threading.current_thread() is threading.main_thread()
         if in_main:  # as an exception, it lets the drafts of files be removed
             before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
