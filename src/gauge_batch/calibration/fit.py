@@ -39,7 +39,7 @@ SCATTER = {
 STUDY_RUNS = 20  # a study with more figures of one kind weighs only as much as this many
 CONTEST_WEIGHT = 1.5  # of a run's error against its contest's mean, beside that of its own error
 FARTHEST = 3.0  # in a logarithm
-STEP = 1e-4  # in a logarithm, for the slopes
+STEP = 0.02  # in a logarithm, to each side. A smaller one would take the slope of a single block of the KV cache
 TUNED = "tuned"
 
 
@@ -189,10 +189,10 @@ class Fit:
             return self._residuals(logs[None], self._log_errors(logs[None]), used).ravel()
 
         def jacobian(logs: Vector) -> Vector:
-            trials = np.vstack([logs, logs + STEP * np.eye(len(logs))])
-            found = self._residuals(trials, self._log_errors(trials), used)
-            return cast(Vector, (found[1:] - found[0]).T / STEP)
+            trials = np.vstack([logs + side * STEP * np.eye(len(logs)) for side in (1, -1)])
+            above, below = np.split(self._residuals(trials, self._log_errors(trials), used), 2)
+            return cast(Vector, (above - below).T / (2 * STEP))
 
         lower, upper = np.array([unknown.bounds for unknown in self._unknowns]).T
         inside = np.clip(start, lower + 1e-3, upper - 1e-3)
-        return cast(Vector, least_squares(residual, inside, jacobian, (lower, upper), ftol=1e-4, max_nfev=40).x)
+        return cast(Vector, least_squares(residual, inside, jacobian, (lower, upper), ftol=1e-5, max_nfev=40).x)
