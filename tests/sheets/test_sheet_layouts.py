@@ -141,19 +141,6 @@ def test_a_typical_prompt_does_not_refuse_a_row_that_states_its_context(sheet):
     assert "whole length" in str(*load(path).source.warnings)
 
 
-@pytest.mark.parametrize(("header", "values"), [
-    ("Users", [20_000, 300, 5]),
-    ("Task", ["inference", "RAG", "summarisation"]),
-    ("Quantization", ["yes", "no", "no"]),
-])  # fmt: skip
-def test_a_stored_sheets_own_column_is_not_taken_for_a_later_one_of_ours(sheet, header, values):
-    row = {"model": M, "gpu": "h100", "requests_per_s": 5}
-    own, plain = (
-        run("estimate", sheet(*rows), "--format", "csv") for rows in ([row | {header: x} for x in values], [row] * 3)
-    )
-    assert own.exit_code == 0 and own.stdout == plain.stdout and f"warning: D1: {header}" in own.stderr
-
-
 def test_estimate_in_python_warns_of_a_column_that_may_matter(sheet):
     with pytest.warns(UserWarning, match="Latency budget"):
         gauge_batch.estimate(sheet({"model": M, "Latency budget": 900}))

@@ -191,7 +191,7 @@ class Fit:
         def jacobian(logs: Vector) -> Vector:
             trials = np.vstack([logs + side * STEP * np.eye(len(logs)) for side in (1, -1)])
             above, below = np.split(self._residuals(trials, self._log_errors(trials), used), 2)
-            return cast(Vector, (above - below).T / (2 * STEP))
+            return (above - below).T / (2 * STEP)
 
         lower, upper = np.array([unknown.bounds for unknown in self._unknowns]).T
         inside = np.clip(start, lower + 1e-3, upper - 1e-3)

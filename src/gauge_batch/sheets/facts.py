@@ -124,6 +124,10 @@ def _unit_beside(table: Table, column: Column, cells: Mapping[str, Any], is_name
                 said = f"for {column.name} is taken as a fraction, though {text} is beside it; type the % in the cell"
                 table.report("warning", [cells[ROW]], "value", said, cells["value"])
                 return ""
+            if text != stated and text not in above and factor(column, unit) != 1:
+                table.report(
+                    "warning", [cells[ROW]], "value", f"for {column.name} takes its unit from {text!r} beside it"
+                )
             return text
         is_foreign = parse_unit(replace(column, any_currency=True), text)
         if unit is None and column.measure and (text == stated or is_foreign):

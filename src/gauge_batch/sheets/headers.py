@@ -12,6 +12,11 @@ from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_uni
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
+# In a header's brackets these are surely no unit. Any other word may be one, and so is not passed over.
+_ASIDE = re.compile(
+    r"(?i)\b(forecast|projected|planned|assumed|goal|needed|launch|prod(uction)?|sustained|padded|tb[cd]|int(eger)?"
+    r"|list|incl(uding\b|\.|\b)|q[1-4]|(fy ?)?20[23]\d|fy ?\d\d)(?!\w)"
+)
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
@@ -54,7 +59,7 @@ class Headers:
         return self._known[header]
 
     def _named(self, header: str) -> Meaning | None:
-        bracket = " ".join(BRACKETS.findall(header)).strip()
+        bracket = _ASIDE.sub("", " ".join(BRACKETS.findall(header))).strip(" ,.")
         bare = BRACKETS.sub("", header)
         signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
         whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, Marks, shown
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
@@ -72,6 +73,8 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
     following = list(dropwhile(lambda name: name not in keys, map(headers.name, row)))
     if index and any(name and name not in keys and headers.columns[name].kind != "label" for name in following):
         return grid
+    if index is not None and _heads_models(cells.slice(index, 2), headers):
+        return grid
     across = headers.score(row)
     down, names = max(((_score(cells[x].to_list(), headers, keys), x) for x in cells.columns[1:4]), key=itemgetter(0))
     # A lone `model` beside its value, with nothing under it, can only be read sideways.
@@ -83,6 +86,12 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
     turned = cells.drop(ROW).transpose(column_names=[str(row - 1) for row in cells[ROW]])
     numbers = pl.Series(ROW, [int(position) + 1 for position in cells.columns[1:]], pl.UInt32)
     return replace(grid, cells=trimmed(turned.insert_column(0, numbers)), turned=True, marks=grid.marks.turned())
+
+
+def _heads_models(rows: pl.DataFrame, headers: Headers) -> bool:
+    """Whether a preset stands right under the header's `model`."""
+    pairs = (column.to_list() for column in rows.drop(ROW) if len(column) == 2)
+    return any(headers.name(top) == "model" and below and find_preset(below[:200]) for top, below in pairs)
 
 
 def _with_spans(cells: pl.DataFrame, marks: Marks, names: int) -> pl.DataFrame:
@@ -272,10 +281,14 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
 def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> Cells:
     if any(above[position] != header[position] for position in _key_cells(above, headers, keys)):  # else merged down
         return header
-    groups = spread(above, header)
+    groups, first = spread(above, header), next(position for position, text in header.items() if text)
+    if groups[first] and len(set(filter(None, above.values()))) == 1:  # a title
+        return header
     names = {
         position: text and (_together(groups[position], text, headers) or text) for position, text in header.items()
     }
+    if not _key_cells(names, headers, keys):  # such as Draft over the only model
+        names |= {position: header[position] for position in _key_cells(header, headers, keys)}
     lone = {position: text for position, text in above.items() if text and not header[position] and headers.name(text)}
     return _with_group_units(groups, names, headers) | lone
 

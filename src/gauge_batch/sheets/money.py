@@ -15,7 +15,7 @@ _RATE = re.compile(r"(?:1 ?)?([A-Za-z]{3}|[€£₹])(?:/?USD)?\s*[:=]?\s*\$?(\d
 
 
 def currency_code(text: str) -> str:
-    word = text.strip().casefold()
+    word = text.strip().casefold().removeprefix("us ")
     if word in CURRENCY_WORDS or re.fullmatch("[a-z]{3}", word):
         return CURRENCY_WORDS.get(word, word.upper())
     raise CellError("is not a currency's code, such as USD or EUR")

@@ -14,6 +14,7 @@ from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.homonyms import other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
@@ -29,7 +30,6 @@ _TELLING = {
 }  # fmt: skip
 _HELD = {"flag": "yes or no", "gpu": "GPUs", "share": "a share, such as 0.4 or 40%", "count": "whole numbers"}
 _LENGTHS = ("prompt_length", "output_length", "input_output_length", "sequence_length")
-_ANY_USERS = ("users", "numusers")  # which may be all that a service has
 Finders = Mapping[str, Callable[[str], str]]
 
 
@@ -41,11 +41,6 @@ class Claim:
     unit: str = ""
     percentile: str = ""  # that the header gives to a limit
     second: str = ""  # the column that takes the second half of each cell
-
-
-def _is_yes_or_no(values: pl.Series) -> bool:
-    said = set(values.str.to_lowercase())
-    return bool(said & {"yes", "y", "true"}) and said <= {"yes", "y", "true", "no", "n", "false"}
 
 
 class Naming:
@@ -108,27 +103,29 @@ class Naming:
             held = ", ".join(column.choices) or _HELD.get(column.kind, "numbers")
             why = f"since it holds nothing that {meant.name} takes ({shorten(held, 100)})"
             return self._own(claim, why, column.kind in NUMERIC_KINDS and has_figures())
-        if why := self._other_sense(claim):
+        if why := self._other_sense(claim, is_sure):
             return self._own(claim, why, True)
         self.claims[meant.name] = claim
         self.borrowed += [claim] * (not meant.is_sure and not percentile)
         return None
 
-    def _other_sense(self, claim: Claim) -> str:
+    def _other_sense(self, claim: Claim, is_sure: bool) -> str:
         """Why a column is the user's though some of its values fit. Stored sheets had these names before we did."""
-        if claim.header in self._was_own and not all(self._fitting(claim)):
-            return f"as when this plan was written, since {claim.name} does not take all its values"
-        if claim.name == "task" and 2 * sum(fits := list(self._fitting(claim))) < len(fits):
-            return "since few of its values say whether a row trains; add a mode if any does"
-        if claim.name == "quantization" and _is_yes_or_no(self._values(claim)):
-            return "since it names no format; give that as precision"
-        if squash(claim.header) in _ANY_USERS and self._states_load():
-            return "since the sheet states a load; if these are in flight in one replica, name it concurrent_users"
-        return ""
-
-    def _states_load(self) -> bool:
-        loads = (n for n, text in self._block.header.items() if self._headers.name(text) == "requests_per_s")
-        return any(self._block.body[n].count() for n in loads)
+        was_own = claim.header in self._was_own
+        if is_sure and not was_own:
+            return ""
+        fits = list(self._fitting(claim))
+        if was_own and not (all(fits) and claim.header == claim.name):
+            return f"as when this plan was written; to use it, name it {claim.name} and give it only values of that"
+        is_loose = claim.name == "task" or squash(claim.header) in self._headers.borrowed
+        least_share = 1 if "memory_gib" in self._headers.columns else 0.5  # a catalogue stops at any bad cell
+        if is_loose and claim.name not in self._keys and sum(fits) < len(fits) * least_share:
+            return f"since {claim.name} does not take enough of its values"
+        header, body = self._block.header, self._block.body
+        beside = {
+            self._headers.name(text) for n, text in header.items() if int(n) != claim.position and body[n].count()
+        }
+        return other_sense(claim.name, claim.header, self._values(claim), beside)
 
     def _heads_section(self, position: int) -> bool:
         """Sideways, a name with no values does."""

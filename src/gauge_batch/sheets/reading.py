@@ -128,7 +128,10 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     # An id such as #chat is a label, where its row names a model.
     tagged = pl.col("first").str.contains(r"^#[^\s#]") & (pl.col("lead") != pl.col("first"))
     models = [text for text in skipped.filter(tagged)["lead"].unique() if "/" in text or find_preset(text)]
-    skipped = skipped.filter(~(tagged & pl.col("lead").is_in(models)).fill_null(False))
+    is_label = (tagged & pl.col("lead").is_in(models)).fill_null(False)
+    said = "starts with #, and is read since it names a model; a space after the # makes it a comment"
+    table.report("warning", skipped.filter(is_label)[ROW].to_list(), "", said)
+    skipped = skipped.filter(~is_label)
     is_quote = (tagged & pl.col("lead").str.contains(r"\d") & ("gpu" in keys)).fill_null(False)  # as in #Q-1042
     for message, doubted, rows in skipped.group_by("why", is_quote, maintain_order=True).agg(ROW).iter_rows():
         table.report("warning" if doubted else "note", rows, "", message)

@@ -6,6 +6,7 @@ from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, FOLDED_NAMES
 from gauge_batch.sheets.cells import COUNT_MARK
 from gauge_batch.sheets.grid import ROW
+from gauge_batch.sheets.homonyms import counts_any_users
 from gauge_batch.sheets.table import Table
 
 Rule = tuple[str, pl.Expr, pl.Expr]  # the cell to blame, what is broken, and the message
@@ -47,6 +48,8 @@ def _borrowed(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         return value.cast(pl.String).cast(frame.schema[name], strict=False)
 
     if "quantization" in table.positions:
+        overruled = frame.filter(word(c.quantization, "precision") != c.precision)
+        table.report("note", overruled[ROW].to_list(), "quantization", "takes the place of precision")
         frame = frame.with_columns(precision=word(c.quantization, "precision").fill_null(c.precision))
     if "task" in table.positions:
         mode = word(
@@ -60,7 +63,9 @@ def _borrowed(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     if "concurrent_users" in table.positions:
         rows = frame.drop_nulls("concurrent_users")
         said = "is taken as the requests in flight" + ", in place of batch_size" * (rows["batch_size"].count() > 0)
-        table.report("note", rows[ROW].to_list(), "concurrent_users", said)
+        is_vague = counts_any_users(table.headers["concurrent_users"])
+        said += "; if these are all your users, give requests_per_s instead" * is_vague
+        table.report("warning" if is_vague else "note", rows[ROW].to_list(), "concurrent_users", said)
         frame = frame.with_columns(batch_size=c.concurrent_users.fill_null(c.batch_size))
     return frame
 

@@ -70,7 +70,7 @@ def holds_settings(grid: Grid) -> bool:
 
 
 def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Column]) -> Grid:
-    """A visible tab before a hidden one; then the one named Scenarios; then the one with most of our columns."""
+    """A visible tab before a hidden one; then the one named Scenarios; then an upright one; then the fullest."""
     if sheet is not None:
         if found := book.find(sheet):
             return book.grid(found)
@@ -90,9 +90,10 @@ def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Colu
     if not grids:
         raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
 
-    def order(grid: Grid) -> tuple[bool, bool, bool, int]:
-        turned = upright(grid, Headers(columns), KEYS)
-        return grid.name == runs, grid.name in book.hidden, grid.name != usual, -known_columns(turned, columns)
+    def order(grid: Grid) -> tuple[bool, bool, bool, bool, int]:
+        read = upright(grid, Headers(columns), KEYS)
+        known = known_columns(read, columns)
+        return grid.name == runs, grid.name in book.hidden, grid.name != usual, read.turned or known < 2, -known
 
     return book.grid(min(grids, key=order).name)
 
@@ -149,7 +150,6 @@ def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named:
         elif doubt := _doubt(grid):
             problems.append(Problem("warning", doubt, name))
     if others and not was_named:
-        problems.append(
-            Problem("note", f"is the sheet that was read; --sheet chooses another ({'; '.join(others)})", chosen)
-        )
+        said = f"is the sheet that was read; --sheet chooses another ({'; '.join(others)})"
+        problems.append(Problem("note" if chosen == book.find(SCENARIOS_SHEET) else "warning", said, chosen))
     return problems

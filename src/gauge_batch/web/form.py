@@ -41,7 +41,7 @@ def _results(values: Mapping[str, str]) -> dict[str, Any]:
     plan = plan_in_time(loaded)
     namer = Namer(plan)
     told = [f"{remark}." for remark in remarks(loaded)]
-    jobs = page.of_jobs(plan, plan.fleet, namer) | {"alone": []} if plan.fleet else None  # those follow in full
+    jobs = {**page.of_jobs(plan, plan.fleet, namer), "alone": None} if plan.fleet else None  # those follow in full
     return page.of_scenarios(plan, namer, opened_picks(plan, namer)) | {
         "cautions": told + plan.cautions,
         "jobs": jobs,

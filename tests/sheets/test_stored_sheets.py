@@ -1,0 +1,83 @@
+"""Sheets that the first release read keep their answers, or say why they do not."""
+
+import openpyxl
+import pytest
+from conftest import rows_of, run
+
+M = "llama-3.1-8b"
+
+
+def estimated(path, *options):
+    return run("estimate", path, "--format", "csv", *options)
+
+
+@pytest.mark.parametrize(("header", "values"), [
+    ("Users", [20_000, 300, 5]),
+    ("Expected users", [20_000, 300, 5]),
+    ("Task", ["inference", "RAG", "summarisation"]),
+    ("Quantization", ["yes", "no", "no"]),
+    ("System", ["DGX H100", "Cluster B", "laptop"]),
+    ("GB/s", [900, 600, 64]),
+    ("Max GPUs", [16, 8, 8]),
+    ("Adapter", ["LoRA"] * 3),
+    ("Max context", ["128K", "32K", "32K"]),
+])  # fmt: skip
+def test_an_own_column_is_not_taken_for_a_later_one_of_ours(sheet, header, values):
+    row = {"model": M, "requests_per_s": 5, "prompt_length": 1000, "output_length": 300}
+    own, plain = (estimated(sheet(*rows)) for rows in ([row | {header: x} for x in values], [row] * 3))
+    assert own.exit_code == 0 and own.stdout == plain.stdout and f"warning: E1: {header}" in own.stderr
+
+
+@pytest.mark.parametrize(("title", "is_doubted"), [
+    ("Candidate model(s)", True), ("Inference sizing (monthly)", True), ("DRAFT", False),
+    ("Name,Q3 plan\nModel,Llama family\nTask,Sizing\nSystem,Support\n", False),
+])  # fmt: skip
+def test_a_title_changes_no_column(sheet, title, is_doubted):
+    table = "model,gpu,requests_per_s,max_ttft_ms", f"{M},h100,20,500"
+    titled = estimated(sheet(title, *table))
+    assert titled.stdout == estimated(sheet(*table)).stdout
+    assert not is_doubted or "is not applied" in titled.stderr
+
+
+def test_a_table_whose_ids_spell_our_columns_stays_upright(sheet):
+    path = sheet("name,model,notes", f"base model,{M},x", "draft model,llama-3.2-1b,y", "quant,mistral-7b,z")
+    assert [row["id"] for row in rows_of(estimated(path))] == ["base model", "draft model", "quant"]
+
+
+@pytest.mark.parametrize("header", ["QPS (forecast)", "QPS (2027)", "QPS (Q3, per s)", "RPS (sustained)"])
+def test_a_common_remark_in_a_header_is_no_unit(sheet, header):
+    remarked, plain = (estimated(sheet(f'model,gpu,"{name}"', f"{M},h100,20")) for name in (header, "requests_per_s"))
+    assert remarked.exit_code == 0 and remarked.stdout == plain.stdout
+
+
+def test_a_row_that_was_a_comment_is_not_planned_in_silence(sheet):
+    assert "warning: row 2: starts with #" in estimated(sheet("id,model", f"#old,{M}", f"new,{M}")).stderr
+
+
+def test_a_catalogues_own_column_does_not_stop_it(sheet):
+    catalog = sheet("gpu,rent,NVLink,Currency", "H100,2.5,900 GB/s,US dollars", "L40S,1,no,US dollars")
+    result = run("plan", sheet("model,gpu", f"{M},h100"), "--catalog", catalog, "--no-report", "--format", "csv")
+    assert rows_of(result)[0]["usd_per_hour"] == 2.5 and "NVLink" in result.stderr
+
+
+def workbook(**tabs):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    book.save("stored.xlsx")
+    return "stored.xlsx"
+
+
+def test_an_upright_tab_comes_before_a_fuller_one_that_runs_sideways():
+    cards = [["model", "mistral-7b", "gpt2"], ["precision", "bf16", "bf16"], ["framework", "vllm", "vllm"]]
+    result = estimated(workbook(Cards=cards, Plan=[["model", "batch_size"], [M, 7]]))
+    assert [row["batch_size"] for row in rows_of(result)] == [7] and "warning: Plan" in result.stderr
+
+
+def test_an_offers_tab_with_nothing_to_use_is_refused_and_the_rows_go_on():
+    path = workbook(Scenarios=[["model"], [M]], Offers=[["gpu", "price"], ["h100", "on request"]])
+    result = run("plan", path, "--gpu", "h100", "--no-report", "--format", "csv")
+    assert result.exit_code == 1 and rows_of(result) and "is not used, so market prices are" in result.stderr
