@@ -129,6 +129,27 @@ def test_activations_cover_traces_of_vllms_own_modules(estimate, row, traced_gib
     assert activations_bytes / 2**30 == pytest.approx(traced_gib, rel=0.02)
 
 
+@pytest.mark.parametrize(("row", "built_gib"), [
+    ({"model": "nvidia/Qwen3.5-122B-A10B-NVFP4"}, 4.70),
+    ({"model": "nvidia/DeepSeek-V3.1-NVFP4", "gpus": 8, "tp": 8}, 2.89),
+    ({"model": "deepseek-ai/DeepSeek-R1", "gpus": 8, "tp": 8}, 1.54),
+])  # fmt: skip
+def test_a_models_own_head_weighs_what_vllm_builds(estimate, row, built_gib):
+    plain, drafted = estimate({}, {"draft_model": "mtp"}, **row, gpu="b200")
+    assert (drafted["weights_bytes"] - plain["weights_bytes"]) / 2**30 == pytest.approx(built_gib, rel=0.07)
+
+
+def test_a_head_on_a_last_stage_has_an_embedding_of_its_own(estimate):
+    rows = estimate(*({"pp": pp, "draft_tokens": n} for pp in (1, 2) for n in (0, 3)), model="qwen3-8b")
+    whole, piped = (rows[n + 1]["weights_bytes"] - rows[n]["weights_bytes"] for n in (0, 2))
+    assert piped - whole == pytest.approx(151_936 * 4096 * 2)
+
+
+def test_gpt_oss_weighs_on_amd_what_vllm_builds_there(estimate):
+    rows = estimate({}, {"gpus": 8, "tp": 8}, model="gpt-oss-120b", gpu="mi300x")
+    assert [row["weights_bytes"] / 2**30 for row in rows] == pytest.approx([68.59, 11.31], rel=0.01)
+
+
 def test_a_tower_that_vllm_leaves_to_transformers_is_whole_on_each_rank(estimate):
     whole, split = estimate({}, {"framework": "sglang"}, model="google/gemma-3n-E4B-it", gpus=2, tp=2)
     assert whole["weights_bytes"] - split["weights_bytes"] == pytest.approx(981e6, rel=0.01)

@@ -285,6 +285,12 @@ def test_sglang_has_room_for_the_tokens_that_a_head_drafts():
 NO_VIDEO = """--limit-mm-per-prompt '{"video": 0}'"""
 
 
+def test_vllms_line_turns_on_amds_kernels_where_a_model_needs_them():
+    row = {"model": "deepseek-ai/DeepSeek-V4-Flash", "gpu": "mi300x", "gpus": 2}
+    lines = launchers([row, row | {"gpu": "h200"}, row | {"model": "qwen3-8b"}])
+    assert [line.startswith("VLLM_ROCM_USE_AITER=1 ") for line in lines] == [True, False, False]
+
+
 def test_vllm_takes_video_only_where_the_estimate_has_room_for_it():
     gemma, qwen = ({"model": name, "gpu": "h200"} for name in ("google/gemma-4-31B-it", "Qwen/Qwen2.5-VL-7B-Instruct"))
     lines = launchers([gemma, gemma | {"max_batched_tokens": 2048}, qwen])

@@ -23,6 +23,7 @@ class Case(NamedTuple):
     offload: str
     attention: str
     family: str
+    draft_family: str
     stored_by: str  # the method of a checkpoint that is run as it is stored
     traits: str
     features: str  # of serving: adapters, expert_adapters, added_head, separate_draft, adapters_and_draft

@@ -250,6 +250,7 @@ class Framework(Quantities, origin="frameworks.toml"):
     schedules_ahead = given("Whether it keeps a step in flight for each stage, and one more.", FLAG)
     copies_shared_experts = given("Whether shared experts are whole on each rank beside tp, attention_dp and ep.", FLAG)
     splits_tower = given("Whether tensor parallelism splits a vision tower's weights.", FLAG)
+    amd_tile_outputs = given("The multiple to which it pads an mxfp4 expert's width on AMD's GPUs.", "elements")
     image_token_kib = given("A tower's peak for each token, where it encodes a chunk of images at once.", "KiB")
     unpacked_tokens = given("The most whose latents it turns back into keys and values at once, in a prefill.")
     amd_long_share = given("What is left of that share on AMD's GPUs, past `amd_long_tokens`.")

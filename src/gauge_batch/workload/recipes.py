@@ -76,7 +76,9 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
 def _drafters(given: pl.DataFrame, models: Sequence[Architecture]) -> pl.DataFrame:
     used = given["draft_shape"].drop_nulls().unique()
     facts = {name: [_shape(models[n])[name.removeprefix("drafter_")] for n in used] for name in names_in(Drafter)}
-    return pl.DataFrame(facts, dict.fromkeys(facts, pl.Float64)).with_columns(used)
+    return pl.DataFrame(facts, dict.fromkeys(facts, pl.Float64)).with_columns(
+        used, draft_family=pl.Series([models[n].model_type for n in used], dtype=pl.String)
+    )
 
 
 def _starts_in_parallel() -> pl.Expr:
@@ -105,6 +107,7 @@ def _shape(model: Architecture) -> dict[str, object]:
         "tied": model.tied,
         "learned_positions": model.learned_positions,
         "blocks": model.scale_block,
+        "weights_only": model.weights_only,
         "fbgemm": model.quantised_by == "fbgemm_fp8",
     }
     return numbers | {

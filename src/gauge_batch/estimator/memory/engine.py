@@ -42,7 +42,7 @@ class Engine(Device, Weights, only="inference engine"):
             (Format.tile_padding | has_fp4_experts) & (Shape.experts > 0),
             round_up(Shape.hidden, TILE_INPUTS)
             / Shape.hidden
-            * round_up(Rank.rank_expert_width, TILE_OUTPUTS)
+            * round_up(Rank.rank_expert_width, when(Native.is_amd, Framework.amd_tile_outputs, TILE_OUTPUTS))
             / Rank.rank_expert_width,
             1.0,
         ),

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gauge_batch.estimator.memory.weights import Rank, Weights
+from gauge_batch.estimator.memory.weights import Packed, Rank, Weights
 from gauge_batch.schema.expressions import Value, least, most, when
 from gauge_batch.schema.facts import Drafter, Format, Framework, Recipe, Shape
 from gauge_batch.schema.quantity import Quantities, flag, formula
@@ -17,18 +17,30 @@ class Draft(Quantities, only="inference"):
     ahead_tokens = formula(Row.draft_tokens.fill_null(0.0), "Drafted in a step.")
     is_separate = flag(Recipe.drafts & Drafter.parameters.is_not_null(), "Whether the draft is a model of its own.")
     is_head = flag(Recipe.drafts & ~is_separate, "Whether it is a head.")
+    has_wide_head = flag(
+        Recipe.has_own_head & Packed.as_stored & (Shape.checkpoint_format == "nvfp4"),
+        "Whether the checkpoint leaves its own head in 16 bits, as those in nvfp4 do.",
+    )
     head_layer_bytes = formula(
-        when(Recipe.has_own_head, Weights.rank_dense_bytes, Rank.rank_dense_parameters * Format.compute_bytes)
+        when(
+            Recipe.has_own_head & ~has_wide_head,
+            Weights.rank_dense_bytes,
+            Rank.rank_dense_parameters * Format.compute_bytes,
+        )
         / Shape.blocks
-        + 2 * Shape.hidden**2 * Format.compute_bytes,
-        "One rank's part of a head, experts aside. An added head is not quantised.",
+        + (2 * Shape.hidden**2 + when(Row.pp > 1, Rank.local_head_parameters)) * Format.compute_bytes,
+        "One rank's part of a head, experts aside. An added one is not quantised. A last stage lacks its embedding.",
     )
     draft_dense_bytes = formula(
         when(is_separate, Drafter.parameters * Format.compute_bytes / Row.tp, when(is_head, head_layer_bytes)),
         "One rank's part of the draft, a head's experts aside. A separate one is taken to be in 16 bits.",
     )
     draft_expert_bytes = formula(
-        when(is_head, Weights.rank_expert_bytes / most(Shape.expert_layers, 1.0)), "A head's experts, on one rank."
+        when(
+            is_head, when(has_wide_head, Rank.rank_expert_parameters * Format.compute_bytes, Weights.rank_expert_bytes)
+        )
+        / most(Shape.expert_layers, 1.0),
+        "A head's experts, on one rank.",
     )
     layer_cache_elements = formula(
         (Shape.kv_elements / Rank.kv_shards + Shape.sliding_kv_elements / Rank.sliding_kv_shards + Shape.index_elements)

@@ -123,6 +123,9 @@ class ServingChecks(Quantities, only="inference"):
     has_pools = check(
         "pools", Replica.is_split, "Prefill cannot have a pool of its own.",
         "prefill_gpus={} makes separate pools; {}", Row.prefill_gpus)
+    pipes_pools = check(
+        "piped_pools", Replica.is_split & (Row.pp > 1), "Separate pools cannot be pipelines.",
+        "pp={} with separate pools: {}", Row.pp)
     splits_prefill_blocks = rule(
         Replica.is_split & (Row.prefill_tp > 1) & (Packed.dense_bits < 16) & (Scaled.block_width > 0)
         & (Scaled.scaled_width / Row.prefill_tp % Scaled.block_width != 0),
@@ -159,6 +162,7 @@ class DeviceChecks(Quantities):
     lacks_native = check(
         "native", ~Native.native_format, "The framework needs a GPU that multiplies in the weights' format.",
         "{} cannot multiply in {}, {}", Row.gpu, Row.precision)
+    is_cdna2 = check("cdna2", Gpu.generation == "cdna2", "The GPU is of the MI200 series.", "on {}, {}", Row.gpu)
     is_gaudi = check("gaudi", Gpu.generation == "gaudi", "The GPU is a Gaudi.", "on {}, {}", Row.gpu)
 
 
