@@ -1,7 +1,7 @@
 """Prefix caches, drafts, attention groups, split pools and served adapters, each against the same row without it."""
 
 import pytest
-from conftest import GIB, SMALL, rows_of, run
+from conftest import GIB, SMALL, planned, rows_of, run
 
 CHAT = SMALL | {"prompt_length": 4000, "output_length": 200, "batch_size": 16}
 DEEPSEEK = {"model": "deepseek-v3", "gpu": "h200", "gpus": 8, "sequence_length": 4096, "batch_size": 64}
@@ -158,3 +158,21 @@ def test_a_tower_that_vllm_leaves_to_transformers_is_whole_on_each_rank(estimate
 def test_a_vision_towers_peak_makes_a_full_small_gpu_tight(estimate):
     full, roomy = estimate({"gpu": "l4"}, {"gpu": "l40s"}, model="Qwen/Qwen3-VL-8B-Instruct", sequence_length=15_000)
     assert (full["verdict"], roomy["verdict"]) == ("tight", "fits") and full["needed_bytes"] < full["limit_bytes"]
+
+
+def test_the_acceptance_is_published_as_it_was_planned(estimate):
+    assert estimate(model="qwen3-8b", acceptance_length=1.4)["acceptance_length"] == 1.4
+    assert estimate(model="qwen3-8b", acceptance_length="1.5 tokens")["acceptance_length"] == 1.5
+
+
+def test_a_whole_nodes_throughput_in_training_is_doubted(estimate):
+    run = {"model": "llama-3.1-8b", "optimizer": "adamw", "gpu": "h100", "gpus": 8, "zero": 3}
+    one, node = estimate(*({"measured_tokens_per_s_per_gpu": x} for x in (6600, 53_000)), **run)
+    assert "several GPUs" in node["notes"] and "several GPUs" not in one["notes"]
+    assert any("several GPUs" in said for said in planned([run | {"measured_tokens_per_s_per_gpu": 53_000}]).cautions)
+
+
+def test_a_count_that_becomes_several_replicas_is_pointed_out():
+    row = {"model": "llama-3.1-70b", "gpu": "h100", "gpus": 8}
+    light, heavy = (planned([row | {"requests_per_s": load}]).cautions for load in (1, 100))
+    assert [any("each of several replicas" in said for said in told) for told in (light, heavy)] == [False, True]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from gauge_batch.estimator.support.checks import TrainingCaveats
-from gauge_batch.estimator.support.serving import SUSPECT_FACTOR, ServingCaveats
+from gauge_batch.estimator.support.claims import SUSPECT_FACTOR, ClaimCaveats
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
 from gauge_batch.schema.outputs import FITS, Figure
@@ -17,6 +17,7 @@ OLD_RENT_DAYS = 90
 OLD_PURCHASE_DAYS = 365
 NAMES_SHOWN = 5
 TOLD_SAVING = 0.1
+POOL_GPUS = 8
 _DEMAND = ("requests_per_s", "train_tokens", "runs_per_month", "start_month", "end_month", "growth_per_year")
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
 
@@ -50,6 +51,20 @@ def of_the_rows(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) 
     return found
 
 
+def of_replicas(given: pl.DataFrame, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
+    """Where a pinned count reads like all that the job has, and is taken as one replica's."""
+    pinned = given.filter(c.gpus >= POOL_GPUS, c.requests_per_s.is_not_null(), c.tp.is_null(), c.prefill_gpus.is_null())
+    if pinned.is_empty():
+        return []
+    first = ranking.filter(c.rank == 1, c.total_gpus > c.gpus).join(pinned, on="scenario", how="semi")
+    if not len(named := first.join(jobs.filter("counted"), on="scenario").sort("scenario")["job_name"]):
+        return []
+    return [
+        f"{some(named)}: gpus is taken as the size of each of several replicas, with no separate pools. "
+        "Leave it blank to try other sizes, which may cost far less."
+    ]
+
+
 def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[str]:
     """Where a job's GPUs make a global batch that few would train with."""
     counted = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario").sort("scenario")
@@ -79,14 +94,12 @@ def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:
     if measured.is_empty():
         return []
     first = ranking.filter(place=1).join(measured, on="scenario").sort("scenario")
-    suspect = market.evaluate(first, quantities(ServingCaveats.counts_prompts))
-    if not len(
-        named := suspect.filter(ServingCaveats.counts_prompts.cast(pl.Boolean))["id"].unique(maintain_order=True)
-    ):
+    suspect = market.evaluate(first, quantities(ClaimCaveats.is_suspect))
+    if not len(named := suspect.filter(ClaimCaveats.is_suspect.cast(pl.Boolean))["id"].unique(maintain_order=True)):
         return []
     return [
-        f"{some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count prompt "
-        "tokens or several GPUs; give output tokens a second for one GPU."
+        f"{some(named)}: the measured throughput is over {SUSPECT_FACTOR} times the estimate. It may count several "
+        "GPUs, or in serving prompt tokens too; give it for one GPU."
     ]
 
 

@@ -11,7 +11,15 @@ from gauge_batch.calibration.corrections import calibrated
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.planner.advice.cautions import may_be_bettered, of_what_ifs
 from gauge_batch.planner.advice.fixes import Advice, advise
-from gauge_batch.planner.cautions import cautions, of_batches, of_hosts, of_the_rows, of_throughputs, of_withheld
+from gauge_batch.planner.cautions import (
+    cautions,
+    of_batches,
+    of_hosts,
+    of_replicas,
+    of_the_rows,
+    of_throughputs,
+    of_withheld,
+)
 from gauge_batch.planner.fleet.cautions import of_fleet
 from gauge_batch.planner.fleet.fleet import Fleet, fleet_of
 from gauge_batch.planner.grid.cautions import of_logits, of_the_top
@@ -185,6 +193,7 @@ class Plan:
     def _of_rows(self) -> list[str]:
         return [
             *of_the_rows(self.market.work.given, self.ranking, self.jobs),
+            *of_replicas(self.market.work.given, self.ranking, self.jobs),
             *of_batches(self.market, self.ranking, self.jobs),
             *of_hosts(self.market, self.ranking),
             *of_throughputs(self.market, self.ranking),

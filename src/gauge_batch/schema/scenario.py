@@ -202,7 +202,7 @@ class Features(Quantities, origin="sheet"):
                         in_recipe=True, **_SERVING)
     acceptance_length = cell("number", "Mean tokens that such a step yields, the target's own included.",
                              "as if 60% of drafted tokens were accepted", "accept_length mean_acceptance_length",
-                             unit="tokens", high=65, in_recipe=True, case=True, **_SERVING)
+                             unit="tokens a step", high=65, in_recipe=True, case=True, **_SERVING)
     draft_model = cell("model", "A separate draft model; mtp for the model's own head; or eagle for an added one.",
                        "a head of one layer", "speculative_model", **_SERVING)
     lora_adapters = cell("count", "Adapters that a serving replica holds, at lora_rank.", "0", "max_loras",

@@ -15,6 +15,7 @@ from gauge_batch.estimator.support.checks import (
     TrainingChecks,
     rule,
 )
+from gauge_batch.estimator.support.claims import ClaimCaveats
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.estimator.support.serving import FeatureLayout, FeatureScenario, LoadCaveats, ServingCaveats
 from gauge_batch.schema.expressions import noted, say, text, when
@@ -174,11 +175,11 @@ class Served(Support, only="inference"):
     bad_layout = redefine(any_broken(*layout))
     bad_device = redefine(any_broken(AnyDevice, DeviceChecks))
     unsupported_reason = redefine(first_reason(*scenario, *layout, AnyDevice, DeviceChecks))
-    caveat = redefine(every_caveat(Caveats, ServingCaveats))
+    caveat = redefine(every_caveat(Caveats, ClaimCaveats, ServingCaveats))
 
 
 class Queued(Served, only="inference queued"):
-    caveat = redefine(every_caveat(Caveats, ServingCaveats, LoadCaveats))
+    caveat = redefine(every_caveat(Caveats, ClaimCaveats, ServingCaveats, LoadCaveats))
 
 
 class Trainable(Support, only="training"):
@@ -188,4 +189,4 @@ class Trainable(Support, only="training"):
     bad_layout = redefine(any_broken(*layout))
     bad_device = redefine(any_broken(AnyDevice, TrainedDevice, DeviceChecks))
     unsupported_reason = redefine(first_reason(*scenario, *layout, AnyDevice, TrainedDevice, DeviceChecks))
-    caveat = redefine(every_caveat(Caveats, TrainingCaveats))
+    caveat = redefine(every_caveat(Caveats, ClaimCaveats, TrainingCaveats))

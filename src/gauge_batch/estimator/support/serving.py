@@ -1,33 +1,15 @@
 """What cannot start among the serving features, and what a reader must know of a replica's load."""
 
 from gauge_batch.estimator.queue.open_loop import Loaded
-from gauge_batch.estimator.queue.saturation import Admission, Saturation
+from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.estimator.replica import Replica
-from gauge_batch.estimator.steps.throughput import Throughput
 from gauge_batch.estimator.support.checks import rule
 from gauge_batch.schema.expressions import figure
 from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Shape
-from gauge_batch.schema.outputs import Figure
-from gauge_batch.schema.quantity import Quantities, absent, formula
+from gauge_batch.schema.quantity import Quantities
 from gauge_batch.schema.scenario import Row
 
-SUSPECT_FACTOR = 2.5  # times the estimate; tuning alone seldom gives half of that
 _NO_ENGINE = Framework.bookkeeping != "engine"
-
-
-class Claim(Quantities, only="inference"):
-    claimed_factor = formula(
-        Figure.tokens_per_s_per_gpu
-        * Row.gpus
-        / Row.output_length
-        * Saturation.full_cycle_s
-        / (Replica.batches * Admission.admitted_requests),
-        "The throughput over the estimate at its concurrency, or without one at the highest.",
-    )
-
-
-class NoClaim(Claim, only="inference unstated"):
-    claimed_factor = absent("No row states a throughput, so the notes need no speed.")
 
 
 # fmt: off
@@ -58,11 +40,6 @@ class FeatureLayout(Quantities, only="inference"):
 
 
 class ServingCaveats(Quantities, only="inference"):
-    counts_prompts = rule(
-        Throughput.is_stated & (Claim.claimed_factor > SUSPECT_FACTOR),
-        "A measured throughput is many times the estimate.",
-        "your throughput is {} times the estimate, and may count prompt tokens or several GPUs",
-        figure(Claim.claimed_factor))
     uneven_worker_nodes = rule(
         ~_NO_ENGINE & (Replica.worker_gpus % (Replica.worker_gpus / Gpu.gpus_per_node).ceil() != 0),
         "The nodes cannot each run as many of a worker's ranks.",
