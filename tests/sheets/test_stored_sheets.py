@@ -29,7 +29,7 @@ def test_an_own_column_is_not_taken_for_a_later_one_of_ours(sheet, header, value
 
 
 @pytest.mark.parametrize(("title", "is_doubted"), [
-    ("Candidate model(s)", True), ("Inference sizing (monthly)", True), ("DRAFT", False),
+    ("Candidate model(s)", False), ("Inference sizing (monthly)", True), ("DRAFT", False),
     ("Name,Q3 plan\nModel,Llama family\nTask,Sizing\nSystem,Support\n", False),
 ])  # fmt: skip
 def test_a_title_changes_no_column(sheet, title, is_doubted):
@@ -77,7 +77,21 @@ def test_an_upright_tab_comes_before_a_fuller_one_that_runs_sideways():
     assert [row["batch_size"] for row in rows_of(result)] == [7] and "warning: Plan" in result.stderr
 
 
-def test_an_offers_tab_with_nothing_to_use_is_refused_and_the_rows_go_on():
-    path = workbook(Scenarios=[["model"], [M]], Offers=[["gpu", "price"], ["h100", "on request"]])
-    result = run("plan", path, "--gpu", "h100", "--no-report", "--format", "csv")
-    assert result.exit_code == 1 and rows_of(result) and "is not used, so market prices are" in result.stderr
+def test_a_list_of_models_does_not_come_before_a_sideways_tab_of_work():
+    work = [["model", M, "mistral-7b"], ["batch_size", 7, 9]]
+    result = estimated(workbook(Reference=[["Model", "Params", "Name"], ["gpt2", 0.1, "x"]], Sizing=work))
+    assert [row["batch_size"] for row in rows_of(result)] == [7, 9]
+
+
+@pytest.mark.parametrize(("lines", "read_as"), [
+    (("Tokens,,", "Input,Output,Model", f"30000,500,{M}"), {"sequence_length": 30_500}),
+    (("KV cache,", "Precision,Model", f"fp8,{M}"), {"precision": "bfloat16", "kv_cache_bytes": 2048 * 32 * 2 * 1024}),
+    (("Batch size,", ",Model", f"64,{M}"), {"batch_size": 64}),
+    (("Lengths (k tokens),", "Model,Context", f"{M},128"), {"sequence_length": 131_072}),
+    (("model,cutoff_len,isl,osl", f"{M},32768,,", f"{M},,100,100"), {"sequence_length": 32_768}),
+    (("model,max_num_seqs", *[f"{M},256"] * 3, f"{M},ask Bob", f"{M},same"), {"batch_size": 256}),
+    (("model,gpu,Context,Context (planned)", f"{M},h100,4096,8192"), {"sequence_length": 4096}),
+])  # fmt: skip
+def test_what_does_speak_of_a_column_is_still_read(sheet, lines, read_as):
+    first = rows_of(estimated(sheet(*lines)))[0]
+    assert {name: first[name] for name in read_as} == read_as

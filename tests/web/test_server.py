@@ -189,6 +189,10 @@ def test_each_scenario_may_spell_a_field_its_own_way(post):
     first, second = json.loads(post("/api/plan?top=1", rows)[1])
     assert first["total_gpus"] == second["total_gpus"] > 1 and second["batch_size"] == 8
     assert post("/api/plan", [one | {"batch_size": 8, "batch": 4}])[0] == 422
+    status, text = post(
+        "/api/plan?top=1", [one | {"gpus": 2}, {"model": "llama-3.1-8b", "device": "ios", "max_gpus": 4}]
+    )
+    assert status == 200 and "warning: max_gpus" in text
 
 
 def test_nothing_of_a_list_is_lost(post):

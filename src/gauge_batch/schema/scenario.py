@@ -275,7 +275,7 @@ class Demand(Quantities, origin="sheet"):
                           unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training", **_IN_TIME)
     start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)
     end_month = cell("count", "Its last month. A run with no deadline has until then.", "the horizon's last",
-                     **_MONTH)
+                     borrowed="last_month", **_MONTH)
     growth_per_year = cell("share", "Of the load or of runs_per_month, from start_month on; 0.5 or 50%.", "0",
                            "annual_growth yearly_growth", low=-0.99, high=10, remarks=YEARLY, **_IN_TIME)
     measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu, gpus and "

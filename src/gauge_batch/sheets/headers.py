@@ -59,15 +59,15 @@ class Headers:
         return self._known[header]
 
     def _named(self, header: str) -> Meaning | None:
-        bracket = _ASIDE.sub("", " ".join(BRACKETS.findall(header))).strip(" ,.")
-        bare = BRACKETS.sub("", header)
+        bare, typed = BRACKETS.sub("", header), " ".join(BRACKETS.findall(header)).strip(" ,.")
+        bracket = typed if "month" in bare.casefold() else _ASIDE.sub("", typed).strip(" ,.")  # there a year matters
         signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
         whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]
         if name := self._qualified(bare, bracket):
             return Meaning(name, is_sure=False)
         for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
             if name := self._names.get(key):
-                return Meaning(name, unit, key in self.spellings)
+                return Meaning(name, unit, key in self.spellings and bracket == typed)
         return None
 
     def _qualified(self, bare: str, bracket: str) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Collection
 
 import polars as pl
 
+# Spellings of ours that are also ordinary words, and so may head a column of prose.
+EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
@@ -14,7 +16,7 @@ def counts_any_users(header: str) -> bool:
 
 
 def other_sense(name: str, header: str, values: pl.Series, beside: Collection[str | None]) -> str:
-    """Why it is not `name`, if it is not. `beside` are the names of the table's other filled columns."""
+    """Why it is not `name`, if it is not. `beside` are the other columns that are filled in some of its rows."""
     has_load, said = "requests_per_s" in beside, set(values.str.to_lowercase())
     match name:
         case "quantization" if said & _YES and said <= _YES | _NO:
@@ -23,6 +25,8 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since these may be all your users; if they are in flight in one replica, name it concurrent_users"
         case "global_batch_size" if "/" in header and "b/s" in header.casefold().replace(" ", ""):
             return "since it is a bandwidth"
+        case "end_month" if header.casefold().startswith("last") and "start_month" not in beside:
+            return "since it may be last month's figure; if it is the job's last month, name it end_month"
         case "gpus" if header.casefold().startswith("max"):
             return "since gpus is the count to use, and no limit"
         case "method" if has_load and "adapter" in header.casefold() and not {"mode", "optimizer"} & set(beside):

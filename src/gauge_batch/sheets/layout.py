@@ -20,6 +20,7 @@ MOST_TABLES = 1000
 _WORDY_ROWS = 4  # under a header, among which its units are looked for
 _FIGURE = re.compile(r"\W?(?!000)\d")
 _TAIL = re.compile(r"[/,] ?(\w+)$")  # Latency / s
+_NAMES_ITS_TIME = re.compile(r"(?i)(?:^[qr]ps|[_ /](?:ms|s|sec|second|hour|days))$")
 _UNIT_LABELS = ("unit", "units", "uom")
 _ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
 Cells = dict[str, str | None]  # one row, by position
@@ -278,18 +279,27 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
     return found
 
 
+def _under_title(title: str, header: Cells, headers: Headers) -> Cells:
+    """A title names no column. Its brackets may be a unit, but not for a name that has its own, nor as a plural."""
+    title = re.sub(r"(?<=[a-z])\(s\)", "", title)
+    over = {position: None if _NAMES_ITS_TIME.search(text or "") else title for position, text in header.items()}
+    return header | _with_group_units(over, {n: text for n, text in header.items() if over[n]}, headers)
+
+
 def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection[str]) -> Cells:
     if any(above[position] != header[position] for position in _key_cells(above, headers, keys)):  # else merged down
         return header
     groups, first = spread(above, header), next(position for position, text in header.items() if text)
-    if groups[first] and len(set(filter(None, above.values()))) == 1:  # a title
-        return header
+    lone = {position: text for position, text in above.items() if text and not header[position] and headers.name(text)}
+    if (top := groups[first]) and not lone and len(set(filter(None, above.values()))) == 1:
+        under = headers.name(header[first]) or headers.name(_together(top, header[first] or "", headers))
+        if under in (*keys, "id", None):
+            return _under_title(top, header, headers)
     names = {
         position: text and (_together(groups[position], text, headers) or text) for position, text in header.items()
     }
     if not _key_cells(names, headers, keys):  # such as Draft over the only model
         names |= {position: header[position] for position in _key_cells(header, headers, keys)}
-    lone = {position: text for position, text in above.items() if text and not header[position] and headers.name(text)}
     return _with_group_units(groups, names, headers) | lone
 
 

@@ -138,14 +138,7 @@ def load_inputs(
     gpus = catalogue(facts.overrides)
     chosen = with_known_gpus(chosen, gpus)
     inputs = _read(name, folder, grid, facts, gpus, chosen, limits, measured)
-    try:
-        inputs = _with_offers(inputs, facts, given if offers is None else offers)
-    except InputError as error:
-        if offers is not None or not facts.offers:
-            raise
-        # The tab may be the user's own, and older than our use of its name.
-        facts.notes.append(Problem("error", f"is not used, so market prices are: {error}", facts.offers.name))
-        inputs = _with_offers(inputs, replace(facts, offers=None), given)
+    inputs = _with_offers(inputs, facts, given if offers is None else offers)
     if runs is not None:
         if facts.runs:
             facts.notes.append(

@@ -14,15 +14,13 @@ from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
-from gauge_batch.sheets.homonyms import other_sense
+from gauge_batch.sheets.homonyms import EVERYDAY, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
 
 VALUES_TRIED = 200
 GPUS_TRIED = 6  # each miss looks for a likeness
-# Spellings of ours that are also ordinary words, and so may head a column of prose.
-_EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
 # Columns that can be told by their values, each with the others that would settle the matter.
 _TELLING = {
     "task": ("mode",), "method": ("task",), "precision": ("quantization",), "term": (), "framework": (),
@@ -96,7 +94,7 @@ class Naming:
             if not column.later and has_figures():
                 raise self._fatal(claim, f"is not in a unit or sense that {meant.name} takes: {takes(column)}")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
-        is_prose = squash(BRACKETS.sub("", claim.header)) in _EVERYDAY and (
+        is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
         )
         if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:
@@ -114,17 +112,16 @@ class Naming:
         was_own = claim.header in self._was_own
         if is_sure and not was_own:
             return ""
-        fits = list(self._fitting(claim))
-        if was_own and not (all(fits) and claim.header == claim.name):
+        body, cells = self._block.body, self._block.body[str(claim.position)]
+        bad = [text for text, fits in self._fitting(claim) if not fits]
+        if was_own and (bad or claim.header != claim.name):
             return f"as when this plan was written; to use it, name it {claim.name} and give it only values of that"
         is_loose = claim.name == "task" or squash(claim.header) in self._headers.borrowed
-        least_share = 1 if "memory_gib" in self._headers.columns else 0.5  # a catalogue stops at any bad cell
-        if is_loose and claim.name not in self._keys and sum(fits) < len(fits) * least_share:
+        most_bad = 0 if "memory_gib" in self._headers.columns else cells.count() / 2  # a catalogue stops at any
+        if is_loose and claim.name not in self._keys and bad and cells.is_in(bad).sum() > most_bad:
             return f"since {claim.name} does not take enough of its values"
-        header, body = self._block.header, self._block.body
-        beside = {
-            self._headers.name(text) for n, text in header.items() if int(n) != claim.position and body[n].count()
-        }
+        filled = body.select((pl.all().is_not_null() & cells.is_not_null()).any()).row(0, named=True)
+        beside = [self._headers.name(text) for n, text in self._block.header.items() if filled[n] and n != cells.name]
         return other_sense(claim.name, claim.header, self._values(claim), beside)
 
     def _heads_section(self, position: int) -> bool:
@@ -193,21 +190,21 @@ class Naming:
     def _fits(self, claim: Claim) -> bool | None:
         """Whether one of its values can be read with that meaning. None where all are blank."""
         found = None
-        for found in self._fitting(claim):
+        for _, found in self._fitting(claim):
             if found:
                 break
         return found
 
-    def _fitting(self, claim: Claim) -> Iterator[bool]:
-        """For each of its values that is not blank, whether it can."""
+    def _fitting(self, claim: Claim) -> Iterator[tuple[str, bool]]:
+        """Each of its values that is not blank, and whether it can."""
         column, find = self._headers.columns[claim.name], self._finders.get(claim.name, str)
         for text in self._values(claim).head(VALUES_TRIED):
             for decimal in ".,":
                 with suppress(CellError):
-                    yield from [True] * bool(parse_cell(text, column, Style(decimal, claim.unit), find))
+                    yield from [(text, True)] * bool(parse_cell(text, column, Style(decimal, claim.unit), find))
                     break
             else:
-                yield False
+                yield text, False
 
     def _cell(self, claim: Claim) -> str:
         return self._places.at(claim.position, self._block.header_row)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import OFFER_COLUMNS
 from gauge_batch.schema.problems import InputError, Problem
-from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.quantity import names_in
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS, Labels, Model
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
@@ -70,7 +71,7 @@ def holds_settings(grid: Grid) -> bool:
 
 
 def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Column]) -> Grid:
-    """A visible tab before a hidden one; then the one named Scenarios; then an upright one; then the fullest."""
+    """The first that is visible; is named Scenarios; has more than models; is upright; has most of our columns."""
     if sheet is not None:
         if found := book.find(sheet):
             return book.grid(found)
@@ -90,10 +91,13 @@ def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Colu
     if not grids:
         raise InputError(f"has no sheet with a column named {' or '.join(KEYS)}")
 
-    def order(grid: Grid) -> tuple[bool, bool, bool, bool, int]:
+    others = {runs, *map(book.find, (OFFERS_SHEET, "GPUs", "Settings"))}
+
+    def order(grid: Grid) -> tuple[int, ...]:
         read = upright(grid, Headers(columns), KEYS)
-        known = known_columns(read, columns)
-        return grid.name == runs, grid.name in book.hidden, grid.name != usual, read.turned or known < 2, -known
+        has_work = bool(_named_columns(read, columns, KEYS) - set(names_in(Labels, Model)))
+        by_name = grid.name in others, grid.name in book.hidden, grid.name != usual
+        return *by_name, not has_work, read.turned, -known_columns(read, columns)
 
     return book.grid(min(grids, key=order).name)
 
