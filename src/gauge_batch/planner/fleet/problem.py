@@ -64,14 +64,20 @@ class Problem:
         solution = Model(few, self.fine, self.settings).solve(effort.gap if many else EXACT_GAP, True, rounded)
         return replace(solution, by_shortcut=cut or coarse)
 
-    def scouted(self) -> Solution | None:
+    def scouted(self, tried: Sequence[int] = ()) -> Solution | None:
         """The best on the types that a search of them all takes, on yearly averages. Rough costs often miss those."""
         if self.ways["gpu_index"].n_unique() <= FULL.types or self.ways["job_key"].n_unique() > SCOUTED_JOBS:
             return None
         every = choices(self.ways, self.offers, self.settings)
         taken = Model(every.among(every.legs), self.coarse, self.settings).solve(BRISK.gap).legs
         ways = self.ways.join(taken, on="gpu_index", how="semi", maintain_order="left")
-        return replace(self, ways=ways).solve() if ways.height else None
+        return None if ways["gpu_index"].is_in(tried).all() else replace(self, ways=ways).solve()
+
+    def rival(self) -> Solution:
+        """The better of both searches, the first with less effort where jobs are many."""
+        first = self.solve(BRISK)
+        other = self.scouted(first.legs["gpu_index"].to_list() if first.gap <= BRISK.gap else [])
+        return other if other and other.jobs >= first.jobs and other.usd < first.usd else first
 
     def rough(self, signed: pl.DataFrame | None = None, also: Sequence[int] = ()) -> Solution:
         """Good enough to compare with another such."""

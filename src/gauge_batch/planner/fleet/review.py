@@ -10,7 +10,6 @@ import polars as pl
 from gauge_batch.planner.fleet.ledger import Ledger
 from gauge_batch.planner.fleet.model import Solution
 from gauge_batch.planner.fleet.problem import Problem
-from gauge_batch.planner.fleet.shortlist import BRISK
 from gauge_batch.planner.fleet.slowed import slowed
 from gauge_batch.planner.fleet.supply import OWNED, is_hourly
 from gauge_batch.planner.ranking.market import Market
@@ -91,7 +90,7 @@ def rivals(problem: Problem, plan: Ledger, known: Iterable[Rival] = ()) -> list[
     if types(plan) > 1:
         asked.append(("one_type", "", replace(problem, settings=replace(problem.settings, max_gpu_types=1))))
     solved = {(x.kind, x.name): x.ledger for x in known}
-    ledgers = _each(lambda x: solved.get(x[:2]) or Ledger(x[2].admitted().solve(BRISK), problem.settings), asked)
+    ledgers = _each(lambda x: solved.get(x[:2]) or Ledger(x[2].admitted().rival(), problem.settings), asked)
     found = [Rival(kind, name, ledger) for (kind, name, _), ledger in zip(asked, ledgers, strict=True)]
     found = [x for x in found if x.ledger.lines.height and (x.kind != "one_type" or types(x.ledger) <= 1)]
     totals = [round(x.ledger.usd) for x in found]
