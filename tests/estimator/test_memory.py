@@ -294,8 +294,8 @@ def test_offload_needs_a_host_that_holds_it(estimate):
     one, four, shared = estimate({"gpu": "gh200"}, {"gpu": "gh200", "gpus": 4}, {"gpu": "gb10", "gpus": 8}, **run)
     assert (one["verdict"], four["verdict"], shared["verdict"]) == ("unsupported", "fits", "unsupported")
     assert "480 GB" in one["reason"]
-    assert any("host memory for each GPU" in said for said in planned([run | {"gpu": "h100", "gpus": 1}]).cautions)
-    assert not any("host memory" in said for said in planned([run | {"gpu": "h100", "gpus": 16}]).cautions)
+    (told,) = (said for said in planned([run | {"gpu": "h100", "gpus": 16}]).cautions if "host memory" in said)
+    assert "(16 × 111 GiB)" in told  # 18 bytes a parameter, and half as much again for pinned copies
     assert planned([run], only_gpus="gh200").picks["gpus"].item() > 2
 
 

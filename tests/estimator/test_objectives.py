@@ -1,7 +1,11 @@
 """DPO and GRPO, fp8 storage, interleaving and tuning, against what follows from their definitions."""
 
+import re
+
 import pytest
-from conftest import GIB
+from conftest import GIB, planned
+
+from gauge_batch.report.launch import commands
 
 BASE = {"model": "llama-3.2-3b", "gpu": "h200", "gpus": 1, "sequence_length": 2048, "mixed_precision": "pure"}
 BASE |= {"optimizer": "adamw"}
@@ -38,6 +42,63 @@ def test_grpo_needs_room_for_the_engines_copy(estimate):
     base = {"model": "llama-3.1-70b", "method": "lora", "gpu": "b300", "checkpointing": "full", "sequence_length": 512}
     plain, rollout = estimate({}, {"objective": "grpo"}, **base)
     assert plain["verdict"] == "fits" and rollout["peak_allocated_bytes"] > 2 * 2 * 70.5e9
+
+
+GRPO = {"objective": "grpo", "checkpointing": "full", "loss": "fused", "prompt_length": 512, "output_length": 2048}
+
+
+def test_the_engine_holds_a_quantised_model_in_16_bits(estimate):
+    row = estimate(**GRPO, model="qwen2.5-32b", method="qlora", gpu="rtx-a6000")
+    assert row["verdict"] == "no" and row["peak_allocated_bytes"] > (2 + 0.5) * 32.5e9
+
+
+@pytest.mark.parametrize("precision", ["int8", "awq"])
+def test_trl_hands_vllm_no_other_quantised_weights(estimate, precision):
+    run = GRPO | {"model": "llama-3.1-8b", "method": "qlora", "precision": precision, "gpu": "h200"}
+    refused, plain = estimate({}, {"objective": "dpo", "prompt_length": None, "output_length": None}, **run)
+    assert (refused["verdict"], plain["verdict"]) == ("unsupported", "fits") and "to vLLM" in refused["reason"]
+
+
+def test_engines_must_take_up_all_the_gpus(estimate):
+    """Six GPUs make engines of two, which cannot hold 141 GB beside the trainer."""
+    rows = estimate({"gpus": 4}, {"gpus": 6}, **GRPO, model="llama-3.1-70b", method="lora", gpu="h100", zero=3)
+    assert [row["verdict"] for row in rows] == ["fits", "no"]
+
+
+@pytest.mark.parametrize("run", [
+    {"model": "qwen2.5-32b", "gpu": "h200", "gpus": 1}, {"model": "gemma-2-9b", "gpu": "l40s", "gpus": 1},
+    {"model": "llama-3.1-70b", "gpu": "h100", "gpus": 4, "method": "qlora"},
+])  # fmt: skip
+def test_vllm_starts_with_the_share_that_the_launcher_gives_it(estimate, run):
+    option = planned([GRPO | {"method": "lora", "batch_size": 1} | run]).first_options[0].head(1)
+    tp, share = re.search(r"size of (\d+), with a gpu_memory_utilization of ([\d.]+)", commands(option)[0]).groups()
+    served = estimate(
+        model=run["model"], gpu=run["gpu"], tp=int(tp), gpu_memory_utilization=float(share), sequence_length=2560,
+        max_batched_tokens=4096,
+    )  # fmt: skip
+    assert served["verdict"] in ("fits", "tight")
+
+
+def test_more_memory_makes_generation_no_slower():
+    run = GRPO | {"model": "qwen2.5-32b", "method": "lora", "gpu": "h100", "gpus": 8, "zero": 3, "batch_size": 1}
+    run |= {"global_batch_size": 64}
+    small, large = (planned([run], [{"gpu": "h100", "memory_gib": gib}]).options for gib in (120, 160))
+    assert large["step_time_ms"].item() <= small["step_time_ms"].item()
+
+
+def test_a_lone_completion_is_generated_with_its_group_of_eight(estimate):
+    run = GRPO | {"model": "llama-3.1-8b", "method": "lora", "gpu": "h100"}
+    one, eight = estimate({}, {"global_batch_size": 8}, **run)
+    assert one["tokens_per_s_per_gpu"] == pytest.approx(eight["tokens_per_s_per_gpu"], rel=0.02)
+    told = [" ".join(planned([run | {"train_tokens": 1e8} | x]).cautions) for x in ({}, {"global_batch_size": 8})]
+    assert ["GRPO generates slowly" in said for said in told] == [True, False]
+
+
+def test_padded_pairs_may_keep_a_mask_in_every_layer(estimate):
+    """As traced in TRL: 2 bytes for each pair of tokens."""
+    run = {"model": "llama-3.2-1b", "method": "lora", "loss": "fused", "sequence_length": 16384, "gpu": "h100"}
+    row = estimate(**run, objective="dpo")
+    assert row["verdict"] == "tight" and row["needed_high_bytes"] - row["needed_bytes"] > 16 * 2 * 2 * 16384**2
 
 
 def test_a_framework_without_them_says_so(estimate):

@@ -425,3 +425,25 @@ def test_the_best_fleet_without_the_main_provider_is_shown_and_may_be_the_case_f
     (without,) = (row for row in told.rival_rows(found) if row[0] == "Without Alpha")
     assert without[1:3] == ("$241,400", "+15%")
     assert told.conclusion(found)[1].startswith("Buying some, and renting the rest, would cost 15% more")
+
+
+def test_offload_is_not_placed_on_an_instance_whose_host_is_too_small():
+    """8 billion parameters take 180 GiB. Of AWS's RTX PRO 6000s, those sold singly come with 64 or 128."""
+    run = {"model": "llama-3.1-8b", "framework": "deepspeed", "train_tokens": 1e8, "gpus": 1, "gpu": "rtx-pro-6000"}
+    found = [fleet([run | x], providers="aws") for x in ({"method": "lora"}, {"offload": "optimizer"})]
+    assert [each.table()["instance"].item() for each in found] == ["g7e.2xlarge", "g7e.12xlarge"]
+    (reason,) = planned(
+        [run | {"offload": "optimizer", "gpu": "l40s", "model": "qwen2.5-14b"}], providers="aws"
+    ).left_out["reason"]
+    assert "GiB of host memory" in reason
+
+
+def test_a_rival_costs_what_planning_under_its_restriction_does():
+    runs = [("llama-3.1-70b", 1e8, 30, 2), ("llama-3.1-8b", 1e8, 30, 2), ("llama-3.1-8b", 1e9, 7, 1)]
+    runs.append(("qwen2.5-32b", 1e10, 30, None))
+    names = ("model", "train_tokens", "deadline_days", "runs_per_month")
+    rows = [dict(zip(names, run, strict=True), sequence_length=4096) for run in runs]
+    rows.append({"model": "llama-3.1-70b", "sequence_length": 2048, "requests_per_s": 1})
+    rows.append({"model": "mixtral-8x7b", "sequence_length": 2048, "requests_per_s": 1, "max_tpot_ms": 50})
+    (bought,) = (x.ledger for x in planned(rows).fleet.rivals if x.kind == "bought")
+    assert bought.usd == pytest.approx(planned(rows, terms="purchase").fleet.usd, rel=0.01)

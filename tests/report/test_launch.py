@@ -62,7 +62,8 @@ CASES = {
         TRAIN | {"gpus": 4, "zero": 3, "grad_accum": 5, "checkpointing": "full", "loss": "fused"},
         "torchrun --nnodes 1 --nproc-per-node 4 train.py --per_device_train_batch_size 2 "
         "--gradient_accumulation_steps 5 --bf16 --optim adamw_torch_fused --use_liger_kernel --fsdp --fsdp_config "
-        """'{"activation_checkpointing": true, "cpu_offload": false, "reshard_after_forward": true}' """
+        """'{"activation_checkpointing": true, "cpu_offload": false, "cpu_ram_efficient_loading": true, """
+        """"reshard_after_forward": true}' """
         """--accelerator_config '{"gradient_accumulation_kwargs": {"sync_each_batch": true}}'""",
     ),
     "deepspeed": (
@@ -204,6 +205,15 @@ def test_grpo_and_recurrent_layers_name_what_their_estimates_rest_on():
     assert "flash-linear-attention" in hybrid and "flash-linear-attention" not in grpo
 
 
+def test_a_sharded_model_is_not_loaded_whole_where_it_has_no_room():
+    run = TRAIN | {"model": "llama-3.1-70b", "zero": 3, "checkpointing": "full", "batch_size": 1}
+    run |= {"framework": "transformers"}
+    qlora = run | {"method": "qlora", "gpus": 8}
+    full, small, roomy = launchers([run | {"gpus": 32}, qlora | {"gpu": "rtx-a5000"}, qlora | {"batch_size": 16}])
+    assert '"cpu_ram_efficient_loading": true' in full and 'dtype="bfloat16"' in full
+    assert ['device_map="cpu"' in line for line in (full, small, roomy)] == [False, True, False]
+
+
 def test_one_gpu_runs_without_ddp_unless_its_state_is_sharded():
     one = TRAIN | {"gpus": 1}
     found = launchers([one | {"zero": 0}, one | {"offload": "all"}, one | {"framework": "deepspeed"}])
@@ -216,7 +226,7 @@ def test_one_gpu_runs_without_ddp_unless_its_state_is_sharded():
     ({"objective": "dpo", "loss": "fused", "mixed_precision": "pure", "checkpointing": "full"},
      "--bf16 false --activation_checkpointing true --max_length 2048"),
     ({"objective": "grpo", "precision": "float16"},
-     "--fp16 true --activation_checkpointing false --generation_batch_size 16"),
+     "--fp16 true --activation_checkpointing false --generation_batch_size 8"),
     ({"model": "microsoft/phi-2", "loss": "fused"}, "--bf16 true --activation_checkpointing false --max_length 2048"),
 ])  # fmt: skip
 def test_trl_is_told_what_it_would_otherwise_choose(row, flags):

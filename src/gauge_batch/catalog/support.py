@@ -20,6 +20,7 @@ class Case(NamedTuple):
     mixed_precision: str
     optimizer: str
     method: str
+    objective: str
     offload: str
     attention: str
     family: str

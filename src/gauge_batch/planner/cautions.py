@@ -70,23 +70,28 @@ def of_batches(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> lis
     counted = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario").sort("scenario")
     if counted.is_empty():
         return []
-    swollen = market.evaluate(counted, quantities(TrainingCaveats.swells_batch))
-    if not len(named := swollen.filter(TrainingCaveats.swells_batch.cast(pl.Boolean))["job_name"]):
-        return []
-    return [f"{some(named)}: so many GPUs make a global batch too large to train well; state global_batch_size."]
+    checks = quantities(TrainingCaveats.swells_batch, TrainingCaveats.starves_engine)
+    causes = ("so many GPUs make a global batch too large to train well", "GRPO generates slowly in so small a batch")
+    rows = market.evaluate(counted, checks)
+    return [
+        f"{some(named)}: {cause}; state global_batch_size."
+        for check, cause in zip(checks, causes, strict=True)
+        if len(named := rows.filter(c(check).cast(pl.Boolean))["job_name"])
+    ]
 
 
 def of_hosts(market: Market, ranking: pl.DataFrame) -> list[str]:
+    """Hosts of one GPU type differ tenfold, so the need is always told."""
     offloading = market.work.given.filter(c.offload != "none").select("scenario", "id")
     if offloading.is_empty():
         return []
     first = ranking.filter(rank=1).join(offloading, on="scenario").sort("scenario")
-    hosts = market.evaluate(first, quantities(TrainingCaveats.strains_host, Figure.host_memory_bytes))
-    strained = hosts.filter(TrainingCaveats.strains_host.cast(pl.Boolean)).filter(c.id.is_first_distinct())
-    if strained.is_empty():
+    hosts = market.evaluate(first, quantities(Figure.host_memory_bytes)).drop_nulls("host_memory_bytes")
+    if hosts.is_empty():
         return []
-    named = strained.select(say("{} ({} GiB)", c.id, (c.host_memory_bytes / 2**30).round())).to_series()
-    return [f"{some(named)}: offload takes this much host memory for each GPU; check that the server has it."]
+    most = hosts.sort("host_memory_bytes", descending=True, maintain_order=True).filter(c.id.is_first_distinct())
+    named = most.select(say("{} ({} × {} GiB)", c.id, c.gpus, (c.host_memory_bytes / 2**30).ceil())).to_series()
+    return [f"{some(named)}: offload takes this much host memory, a part for each GPU; check that the server has it."]
 
 
 def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:

@@ -54,7 +54,7 @@ class Passing(Quantities, only="autograd"):
     )
     reference_pass_bytes = formula(0.0, "Activations alive while a reference model scores the micro-batch.")
     reference_buffer_bytes = formula(0.0, "The copies of weights that are alive then.")
-    engine_bytes = formula(0.0, "What an engine on the same GPUs needs to generate.")
+    engine_bytes = formula(0.0, "What generation by an engine on the same GPUs adds.")
 
 
 class ReferencePass(Passing, only="autograd dpo"):
@@ -70,7 +70,7 @@ class ReferencePass(Passing, only="autograd dpo"):
 
 
 class GenerationPass(Passing, only="autograd grpo"):
-    engine_bytes = redefine(Colocated.least_engine_bytes)
+    engine_bytes = redefine(Colocated.least_engine_bytes + Colocated.beside_engine_bytes)
 
 
 class TrainingMoments(Quantities, only="autograd"):
@@ -181,11 +181,16 @@ class Autograd(Device, only="training autograd"):
     cached_bytes = redefine(split_cache_bytes + Constant.gather_cache_share * held_gathers_bytes * option_share)
     stranded_bytes = redefine(Constant.stranded_share * split_cache_bytes)
     masked_layers = formula(
-        when(
-            (Row.attention == "flash") & (Shape.sliding_kv_elements > 0) & (Row.sequence_length >= Shape.window),
-            Shape.attention_layers * Shape.sliding_kv_elements / (Shape.kv_elements + Shape.sliding_kv_elements),
+        when(Row.attention == "flash", Shape.attention_layers)
+        * when(
+            Row.objective != "sft",
+            1.0,
+            when(
+                (Shape.sliding_kv_elements > 0) & (Row.sequence_length >= Shape.window),
+                Shape.sliding_kv_elements / (Shape.kv_elements + Shape.sliding_kv_elements),
+            ),
         ),
-        "Sliding layers whose window the sequence fills.",
+        "Sliding layers whose window the sequence fills; or all, since DPO and GRPO pad their batches.",
         "layers",
     )
     window_mask_bytes = formula(

@@ -3,13 +3,14 @@
 import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
+from gauge_batch.estimator.memory.buffers import Buffers
 from gauge_batch.estimator.memory.state import State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.formats import Native
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import figure, least, say, text, when
-from gauge_batch.schema.facts import Drafter, Framework, Gpu, Recipe, Rules, Shape
+from gauge_batch.schema.facts import Drafter, Format, Framework, Gpu, Recipe, Rules, Shape
 from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import FLAG, TEXT, Quantities, Quantity, declare, formula
 from gauge_batch.schema.scenario import Row
@@ -19,6 +20,7 @@ LEAST_EXPERT_GROUP = 32  # engines narrow the experts' groups as far as this, to
 VOCAB_PADDING = 64
 LARGEST_USUAL_BATCH_TOKENS = 2**24  # that of Llama 3.1 405B
 FEWEST_STEPS = 100
+FEW_COMPLETIONS = 16  # for each GPU
 USUAL_HOST_GIB = 256  # for each GPU; instances.csv has more for few of them
 
 
@@ -194,6 +196,18 @@ class TrainingCaveats(Quantities, only="training"):
     chunks_anyway = check(
         "chunked", (Row.loss == "standard") & (Row.objective != "sft"), "The library chunks this loss in any case.",
         "{} is planned with whole logits; {}", Row.objective)
+    loads_on_host = check(
+        "quantised_loading",
+        Format.quantised & (State.stage == 3) & Buffers.is_spread
+        & ((State.whole_weights_bytes > Figure.peak_allocated_bytes) | (Row.objective == "grpo")),
+        "The quantised model has no room on a GPU before it is sharded.",
+        "each process loads the whole quantised model, {} GiB, before it is sharded; {}",
+        (State.whole_weights_bytes / 2**30).round())
+    starves_engine = rule(
+        (Row.objective == "grpo") & Row.global_batch_size.is_null() & (State.global_batch < FEW_COMPLETIONS * Row.gpus),
+        "A small batch leaves the engine little to do at once.",
+        "a step of {} completions makes generation slow; state global_batch_size, often 256 or more",
+        State.global_batch)
     merges_experts = rule(
         Trained.merged_parameters > 0, "Adapters are added into copies of the experts.",
         "peft copies the experts to add their adapters in, and keeps {} copy; lora_targets attention avoids that",

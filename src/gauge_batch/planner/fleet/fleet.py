@@ -111,8 +111,9 @@ class Fleet:
             .unique("job_key", keep="first")
             .join(self._market.gpus.select("gpu_index", "gpu"), on="gpu_index")
         )
+        with_host = say(" with {} GiB of host memory each", c.host_gib)
         rows = picks.join(self.solution.legs, on="job_key", how="anti", maintain_order="left").join(
-            narrowest.select("job_key", needs=say("{} × {}", c.gpus, c.gpu)),
+            narrowest.select("job_key", needs=say("{} × {}", c.gpus, c.gpu) + text(c.host_gib > 0, with_host, "")),
             on="job_key",
             how="left",
             maintain_order="left",

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gauge_batch.catalog.offers import as_offers, is_stale
+from gauge_batch.catalog.offers import as_offers, is_stale, published_host_gib
 from gauge_batch.planner.fleet.timeline import discount, life_months, worth
 from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.planner.ranking.market import Market
@@ -12,7 +12,7 @@ from gauge_batch.schema.settings import Settings
 
 OWNED = "owned"
 LEAST_NETWORK_SHARE = 0.5  # of the catalogue's. On a slower one the estimator has no measurements.
-SHAPE = ["gpu_index", "trains", "width", "node", "network"]
+SHAPE = ["gpu_index", "trains", "width", "node", "network", "host_gib"]
 
 
 def is_hourly() -> pl.Expr:
@@ -20,7 +20,10 @@ def is_hourly() -> pl.Expr:
 
 
 def supply(market: Market) -> pl.DataFrame:
-    """The offers in the allowed terms, and the owned GPUs. `size` is an instance's GPUs, and `network` each one's."""
+    """The offers in the allowed terms, and the owned GPUs. `size` is an instance's GPUs.
+
+    `network` and `host_gib` are for each GPU. Only published instances have the second.
+    """
     settings, gpus = market.settings, market.gpus
     offers = market.work.inputs.offers.filter(c.term.is_in(settings.allowed_terms), c.available.ne_missing(0))
     facts = gpus.select(
@@ -30,6 +33,7 @@ def supply(market: Market) -> pl.DataFrame:
     )  # fmt: skip
     rows = pl.concat([offers, _owned(gpus)]).join(facts, on="gpu", maintain_order="left").rename({"gpus": "size"})
     rows = rows.with_row_index("stock").with_columns(
+        host_gib=when(c.origin == "list", published_host_gib() / c.size, None),
         network=pl.coalesce(c.network_gbs / c.size, c.usual_network),
         months=c.term.replace_strict(COMMITTED_MONTHS | {"purchase": life_months(settings)}, default=None),
         stale=is_stale(c.as_of) & (c.origin != "yours"),
@@ -56,7 +60,8 @@ def in_pools(offers: pl.DataFrame, ways: pl.DataFrame, settings: Settings) -> pl
     Where some replica spans nodes, providers are apart, and a server is also offered with its share of a network.
     """
     spanned = c.gpu_index.is_in(ways.filter(c.network > 0)["gpu_index"].unique().implode())
-    rows = offers.with_columns(network=when(spanned, c.network))
+    offloads = c.gpu_index.is_in(ways.filter(c.host_gib > 0)["gpu_index"].unique().implode())
+    rows = offers.with_columns(network=when(spanned, c.network), host_gib=when(offloads, c.host_gib, None))
     is_bare = (c.term == "purchase") & (c.network > 0) & (settings.network_share > 0)
     rows = pl.concat(
         [rows.with_columns(network=when(is_bare, 0.0, c.network)), rows.filter(is_bare).with_columns(networked=True)]
@@ -65,7 +70,7 @@ def in_pools(offers: pl.DataFrame, ways: pl.DataFrame, settings: Settings) -> pl
         c.term == OWNED, OWNED, text(c.network > 0, c.provider.fill_null("") + text(c.term == "purchase", "+", "-"), "")
     )
     rows = rows.with_columns(site=site).with_row_index("offer")
-    rows = rows.with_columns(pool=c.offer.min().over("gpu_index", "size", "by_gpu", "network", "site"))
+    rows = rows.with_columns(pool=c.offer.min().over("gpu_index", "size", "by_gpu", "network", "site", "host_gib"))
     outlay_usd = when(c.term == "purchase", c.price_usd / when(c.networked, 1 - settings.network_share, 1.0))
     running_usd = c.size * c.housing_usd_per_month + outlay_usd * settings.support_share / 12
     return rows.with_columns(
@@ -101,12 +106,13 @@ def hosts(shapes: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
     """Each shape of replica in each pool that can run it: the GPUs that it `takes` there, and one spare's."""
     pools = offers.unique("pool", keep="first", maintain_order=True).select(
         "pool", "gpu_index", "size", "by_gpu", "fails_together", is_owned=c.term == OWNED, pool_network=c.network,
-        is_lone=(c.term == OWNED) & (c.available == 1),
+        is_lone=(c.term == OWNED) & (c.available == 1), pool_host_gib=c.host_gib,
     )  # fmt: skip
     within = c.width <= c.size
     spans = (c.width > c.node) & (c.size >= c.node) & (c.pool_network >= c.network)
     rows = shapes.join(pools, on="gpu_index").filter(
-        when(c.by_gpu, (c.width <= c.node) | (c.pool_network >= c.network), within | spans)
+        when(c.by_gpu, (c.width <= c.node) | (c.pool_network >= c.network), within | spans),
+        (c.host_gib <= c.pool_host_gib).fill_null(True),
     )
     several = (c.width / (c.size - c.size % c.node)).ceil() * c.size
     return rows.with_columns(

@@ -9,7 +9,7 @@ from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, least, when
 from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.frames import PLACEMENTS
-from gauge_batch.schema.outputs import Size, Trust
+from gauge_batch.schema.outputs import Figure, Size, Trust
 from gauge_batch.schema.quantity import names
 from gauge_batch.search.search import search
 from gauge_batch.search.shortlist import TIES
@@ -19,7 +19,7 @@ WORTH_MORE_GPUS = 0.98  # a wider way must do the work in this share of a narrow
 _FIGURES = names(
     Size.days, SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Trust.evidence,
     Gpu.gpus_per_node, Gpu.network_gbs, Scored.meets_targets, Leverage.tried_error, Leverage.slower_leverage,
-    Leverage.breaks_limits,
+    Leverage.breaks_limits, Figure.host_memory_bytes,
 )  # fmt: skip
 _OF_OPTION = [*PLACEMENTS.columns, "verdict_code", "total_gpus", "time_score", "score", "mtok_gpu_hours"]
 
@@ -64,6 +64,7 @@ def ways(market: Market, priced: pl.DataFrame, demand: pl.DataFrame, offers: pl.
     )
     rows = rows.with_columns(
         node=c.gpus_per_node,
+        host_gib=(c.host_memory_bytes / 2**30).ceil().fill_null(0.0),
         work=pl.coalesce(c.days, c.sized_requests_per_s / c.replica_requests_per_s),
         width=c.gpus + _spare_gpus(market, c.gpus_per_node),
     )

@@ -4,6 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.cache import Cache
+from gauge_batch.estimator.memory.colocated import Colocated
 from gauge_batch.estimator.memory.engine import Engine
 from gauge_batch.estimator.memory.engine_defaults import Defaults
 from gauge_batch.estimator.memory.extras import Adapters, Draft
@@ -73,9 +74,9 @@ _LAUNCHED = (
         Shape.dense_width, Shape.experts, Shape.experts_per_token, Shape.expert_width, Shape.checkpoint_format,
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
         Cache.cached_tokens, Shape.sliding_kv_elements, Engine.windowed_share, Framework.prefix_state_slots,
-        Gpu.generation, Gpu.capacity_bytes, Room.engine_room_bytes, TrainingCaveats.lacks_liger,
+        Gpu.generation, Gpu.capacity_bytes, Room.engine_share, Colocated.fed_steps, TrainingCaveats.lacks_liger,
         Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context, TrainingCaveats.shards_optimizer,
-        Caveats.takes_older_head, Pages.page_tokens,
+        Caveats.takes_older_head, Pages.page_tokens, TrainingCaveats.loads_on_host,
     ),
     "family", "traits",
 )  # fmt: skip
