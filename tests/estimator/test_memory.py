@@ -308,3 +308,23 @@ def test_fsdp_keeps_its_shard_beside_the_weights_that_it_leaves_gathered(estimat
 def test_adafactor_has_nothing_to_factor_in_deepspeeds_flat_partition(estimate):
     row = estimate(model="llama-3.1-8b", optimizer="adafactor", framework="deepspeed", gpus=8, zero=2)
     assert row["optimizer_bytes"] == pytest.approx((4 + 4) * 8.03e9 / 8, rel=0.001)
+
+
+# torchtitan's trainer at b5bcd76 on fake tensors, as one rank of a fake process group: its live tensors in GiB.
+@pytest.mark.parametrize(("row", "traced_gib"), [
+    ({"model": "llama-3.1-70b", "gpus": 64, "tp": 8, "batch_size": 2, "sequence_length": 7168, "grad_accum": 4}, 94.3),
+    ({"model": "llama-3.1-8b", "gpus": 16, "pp": 2, "cp": 4, "sequence_length": 32768, "grad_accum": 128}, 81.2),
+    ({"model": "qwen3-30b-a3b", "gpus": 32, "tp": 4, "batch_size": 2, "sequence_length": 8192}, 112.9),
+    ({"model": "qwen3-30b-a3b", "gpus": 64, "pp": 2, "ep": 8, "batch_size": 2, "sequence_length": 8192,
+      "grad_accum": 32}, 166.7),
+])  # fmt: skip
+def test_torchtitan_keeps_gathered_inputs_routed_copies_and_a_buffer_for_each_hop(estimate, row, traced_gib):
+    found = estimate(framework="torchtitan", zero=3, checkpointing="none", gpu="b300", **row)
+    assert found["peak_allocated_bytes"] == pytest.approx(traced_gib * GIB, rel=0.06)
+    assert found["needed_high_bytes"] > 1.05 * traced_gib * GIB
+
+
+def test_megatron_splits_the_context_of_sinks_by_their_kv_heads(estimate):
+    run = {"model": "gpt-oss-20b", "framework": "megatron", "sequence_length": 65536, "gpu": "b300", "gpus": 16}
+    even, uneven = estimate({"cp": 8}, {"cp": 16}, **run, ep=8, checkpointing="full")
+    assert (even["verdict"], uneven["verdict"]) == ("fits", "unsupported") and "8 KV heads" in uneven["reason"]

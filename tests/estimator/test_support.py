@@ -30,11 +30,11 @@ def test_a_placement_starts_as_the_source_says(case):
 
 
 def test_each_rule_has_a_release_a_cause_and_known_keys():
-    releases = data_toml("support.toml")["releases"]
+    releases, facts = data_toml("support.toml")["releases"], data_toml("frameworks.toml")
     for rule in rules():
         assert rule.source.split()[0] in releases and rule.says, rule
         assert {*rule.when, *rule.unless} <= set(Case._fields), rule
-        assert set(rule.sets) <= set(data_toml("frameworks.toml")["inference"]["vllm"]), rule
+        assert set(rule.sets) <= {*facts["inference"]["vllm"], *facts["training"]["transformers"]}, rule
 
 
 def test_each_check_that_the_table_names_is_a_formula():

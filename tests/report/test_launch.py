@@ -44,8 +44,8 @@ CASES = {
         "--context-parallel-size 2 --expert-model-parallel-size 8 --expert-tensor-parallel-size 1 "
         "--moe-token-dispatcher-type alltoall "
         "--sequence-parallel --use-distributed-optimizer --overlap-grad-reduce --overlap-param-gather "
-        "--micro-batch-size 2 --global-batch-size 48 --seq-length 1024 --bf16 --optimizer adam "
-        "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1",
+        "--micro-batch-size 2 --global-batch-size 48 --seq-length 1024 --no-create-attention-mask-in-dataloader "
+        "--bf16 --optimizer adam --recompute-granularity full --recompute-method uniform --recompute-num-layers 1",
     ),
     "torchtitan": (
         SPLIT | {"model": "qwen3-30b-a3b", "zero": 3, "checkpointing": "none", "grad_accum": 5},
@@ -54,7 +54,9 @@ CASES = {
         "--parallelism.data_parallel_shard_degree 8 --parallelism.tensor_parallel_degree 2 "
         "--parallelism.pipeline_parallel_degree 4 --parallelism.context_parallel_degree 2 "
         "--parallelism.expert_parallel_degree 8 --parallelism.num_pp_microbatches 5 "
-        "--parallelism.pipeline_parallel_schedule 1F1B --training.num_tokens_per_microbatch_per_dp_rank 2048 "
+        "--parallelism.pipeline_parallel_schedule 1F1B --parallelism.pipeline_parallel_first_stage_less_layers 0 "
+        "--parallelism.pipeline_parallel_last_stage_less_layers 0 "
+        "--training.num_tokens_per_microbatch_per_dp_rank 2048 "
         "--training.num_tokens_per_train_step 81920 --training.max_context_length 1024 "
         "--training.disable_cuda_graphs --optimizer.implementation fused activation-checkpoint:none",
     ),
@@ -212,6 +214,21 @@ def test_a_sharded_model_is_not_loaded_whole_where_it_has_no_room():
     full, small, roomy = launchers([run | {"gpus": 32}, qlora | {"gpu": "rtx-a5000"}, qlora | {"batch_size": 16}])
     assert '"cpu_ram_efficient_loading": true' in full and 'dtype="bfloat16"' in full
     assert ['device_map="cpu"' in line for line in (full, small, roomy)] == [False, True, False]
+
+
+def test_lines_ask_for_what_the_defaults_would_refuse():
+    run = TRAIN | {"gpu": "b300", "gpus": 16, "checkpointing": "full", "batch_size": 1, "sequence_length": 8192}
+    sinks, window, flex = launchers([
+        run | {"cp": 2, "ep": ep, "framework": framework, "model": model}
+        for framework, model, ep in [
+            ("megatron", "gpt-oss-20b", 8), ("megatron", "gemma-2-9b", 1), ("torchtitan", "gpt-oss-20b", 8)
+        ]
+    ])  # fmt: skip
+    assert "--cp-comm-type a2a" in sinks and "--cp-comm-type all_gather" in window and "attn_backend to flex" in flex
+    # 80 layers make 16 stages of 5, and no one size makes 24.
+    piped = run | {"model": "llama-3.1-70b", "framework": "torchtitan", "pp": 4, "grad_accum": 8}
+    two, six, four = launchers([piped | {"virtual_stages": n} for n in (2, 6, 4)])
+    assert "layers_per_stage" not in two + six and "layers_per_stage 5 " in four and "24 even stages" in six
 
 
 def test_one_gpu_runs_without_ddp_unless_its_state_is_sharded():

@@ -123,8 +123,8 @@ def _spreads_experts(ways: pl.Expr) -> pl.Expr:
 def _training(frame: pl.LazyFrame, divisors: list[int], searches_batch: bool) -> pl.LazyFrame:
     value = c.value
     spreads = _spreads_experts(value) & (~c.is_parallel | value.is_in(_numbers(USUAL_EXPERT_SIZES).implode()))
-    # An ep up to tp spreads the experts no further than tp alone, and only adds traffic.
-    spreads &= (value > c.tp) & (c.gpus.is_null() | (c.gpus / c.pp % value == 0))
+    # An ep up to tp spreads the experts no further than tp alone. At tp it spares copies of the routed tokens.
+    spreads &= ((value > c.tp) | ((value == c.tp) & ~c.is_parallel)) & (c.gpus.is_null() | (c.gpus / c.pp % value == 0))
     frame = _axis(frame, "ep", _numbers([*DOUBLINGS, *divisors]), (value == 1) | spreads)
     frame = frame.with_columns(ranks=fewest_gpus(c.tp, c.pp, c.cp, c.ep))
     searched = c.searched_zero.str.contains(value.cast(pl.Int64).cast(pl.String), literal=True)

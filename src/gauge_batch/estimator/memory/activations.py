@@ -45,6 +45,17 @@ class Token(Quantities, only="training"):
         when(gathers_half, Tensors.half_outside_bytes, Tensors.outside_bytes),
         "What the last norm and the head save of one token.",
     )
+    gathered_input_bytes = formula(
+        when(Framework.keeps_gathered_inputs, 2 * (Row.tp - 1) * Shape.hidden * Format.compute_bytes),
+        "The other ranks' parts of a layer's two inputs, for each token of this rank.",
+    )
+    routed_copy_bytes = formula(
+        (Rank.expert_shards / Row.ep - 1) * (Shape.experts_per_token * Shape.expert_io_width * Format.compute_bytes),
+        "One more copy of the routed tokens. Ranks that split an expert each take all its tokens.",
+    )
+    layer_routed_bytes = formula(
+        routed_copy_bytes * when(Framework.fused_kernels, 1.0, 3.0), "Those that a layer of experts saves."
+    )
     layer_scores_bytes = formula(
         when(gathers_half, Tensors.half_score_saved_bytes, Tensors.score_saved_bytes)
         * (Shape.heads * Row.sequence_length),
@@ -81,6 +92,7 @@ class Activations(Quantities, only="training"):
                 recomputes_per_op,
                 Token.used_per_op_saved_bytes,
                 Token.used_saved_bytes
+                + (Shape.layers * Token.gathered_input_bytes + Shape.expert_layers * Token.layer_routed_bytes)
                 + when(Recipe.adapters, Tensors.adapted_linears * Row.lora_rank * Format.compute_bytes)
                 + when(recomputes_nothing, Shape.attention_layers * Token.layer_scores_bytes),
             ),
@@ -115,7 +127,12 @@ class Activations(Quantities, only="training"):
         "The part of a working layer's tensors, for one token, that is counted among those kept.",
     )
     ffn_working_bytes = formula(
-        rank_tokens * (Token.used_ffn_backward_bytes + Token.layer_scores_bytes - own_kept_bytes),
+        rank_tokens
+        * (
+            (Token.used_ffn_backward_bytes + Token.layer_scores_bytes - own_kept_bytes)
+            + 2 * Token.routed_copy_bytes
+            + when(recomputes_all | recomputes_per_op, Token.gathered_input_bytes + Token.layer_routed_bytes)
+        ),
         "What an MLP's backward pass adds.",
     )
     backward_scores_bytes = formula(

@@ -218,6 +218,7 @@ class Autograd(Device, only="training autograd"):
         + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
         + transposed_bytes
+        + Framework.layer_rotary_bytes * Rank.stage_layers * Row.sequence_length * Shape.head_width
         + when(State.stage == 2, Buffers.bucket_bytes * (1 + Buffers.casts))  # DeepSpeed's copies of it, as traced
         + when(Row.tp > Gpu.link_domain, Constant.stranded_share * held_gathers_bytes)
         + when(

@@ -79,8 +79,14 @@ class Buffers(Quantities, only="training"):
         ),
         "DeepSpeed steps a copy of its part of the weights, even where that is no wider than they are.",
     )
+    receiving_bytes = formula(
+        when(Framework.keeps_hop_buffers & (Row.pp > 1), 2 * Row.virtual_stages - (Row.pp == 2))
+        * (Activations.rank_tokens * Shape.hidden * Format.compute_bytes)
+        * State.micro_batches,
+        "Room for each micro-batch's input to each chunk of the stage, and for its output's gradient.",
+    )
     standing_bytes = formula(
-        fixed_buffer_bytes + flat_copy_bytes + bucket_bytes + when(State.shard_ranks > 1, copy_bytes),
+        fixed_buffer_bytes + receiving_bytes + flat_copy_bytes + bucket_bytes + when(State.shard_ranks > 1, copy_bytes),
         "Buffers that are there at every moment.",
     )
     casts = flag(

@@ -144,6 +144,10 @@ class TrainingChecks(Quantities, only="training"):
         "state_context", Shape.state_parts % (Row.tp * Row.cp) != 0,
         "The recurrent state does not split with the context.",
         "tp × cp = {} does not divide the {} heads of the recurrent layers; {}", Row.tp * Row.cp, Shape.state_parts)
+    uneven_context_heads = check(
+        "context_heads", (Row.cp > 1) & (Shape.kv_heads % (Row.tp * Row.cp) != 0),
+        "The KV heads do not split with the context.",
+        "tp × cp = {} does not divide the {} KV heads; {}", Row.tp * Row.cp, Shape.kv_heads)
     unsharded_experts = check(
         "expert_ranks", (State.stage == 0) & (Row.tp * Row.cp % Row.ep != 0), "Copies of the model lend ep no ranks.",
         "ep={} needs zero 2 or 3; {}", Row.ep)
