@@ -202,7 +202,8 @@ def test_a_harmless_change_that_betters_an_answer_is_a_warning_and_holds(row, ch
     found, changed = planned([row]), planned([row | cells])
     was, now = (each.picks.row(0, named=True) for each in (found, changed))
     saving = 1 - now["run_usd"] / was["run_usd"]
-    said = f"{row['id']}: with {change}, it fits on {now['total_gpus']:.0f} × {now['gpu']}, for {saving:.0%} less."
+    cost = f"for {saving:.0%} less" if abs(saving) > 0.005 else "at the same cost"
+    said = f"{row['id']}: with {change}, it fits on {now['total_gpus']:.0f} × {now['gpu']}, {cost}."
     assert said in found.cautions and not [caution for caution in changed.cautions if ": with " in caution[:20]]
 
 

@@ -45,9 +45,9 @@ def test_context_parallelism_goes_past_eight_only_for_long_sequences():
     assert values(tried(**row, sequence_length=1004), "cp") == [1, 2]  # each GPU takes two equal pieces
 
 
-def test_experts_are_spread_wider_than_tensors_in_training_and_over_attention_groups_in_serving():
+def test_experts_are_spread_as_wide_as_tensors_in_training_and_over_attention_groups_in_serving():
     training = tried(model="mixtral-8x7b", optimizer="adamw", framework="megatron", tp=2)
-    assert values(training, "ep") == [1, 4, 8]
+    assert values(training, "ep") == [1, 2, 4, 8]
     assert values(tried(model="mixtral-8x7b", tp=4), "ep") == [1, 4, 8]
     assert values(tried(model="mixtral-8x7b", tp=4, attention_dp=1), "ep") == [1, 4]
 
@@ -124,7 +124,7 @@ def test_the_layouts_of_training_are_all_that_the_rules_allow(pinned):
         *([pinned[name]] if name in pinned else all_ for name, all_ in sizes.items())
     ):
         has_room = gpus % (tp * pp * cp) == 0 and gpus // pp % ep == 0 if gpus else tp * pp * cp <= 8192
-        if has_room and (ep == 1 or ep > tp):
+        if has_room and (ep == 1 or ep >= tp):
             expected.add((tp, pp, cp, ep))
     found = tried(model="qwen3-235b-a22b", optimizer="adamw", framework="megatron", sequence_length=2**21, **pinned)
     assert set(found.select(*sizes).rows()) == expected
