@@ -1,4 +1,5 @@
 import random
+import re
 
 import polars as pl
 import pytest
@@ -328,3 +329,25 @@ def test_megatron_splits_the_context_of_sinks_by_their_kv_heads(estimate):
     run = {"model": "gpt-oss-20b", "framework": "megatron", "sequence_length": 65536, "gpu": "b300", "gpus": 16}
     even, uneven = estimate({"cp": 8}, {"cp": 16}, **run, ep=8, checkpointing="full")
     assert (even["verdict"], uneven["verdict"]) == ("fits", "unsupported") and "8 KV heads" in uneven["reason"]
+
+
+def test_megatron_does_not_fit_where_it_could_not_resume(estimate):
+    """Its own loading code, on meta tensors, took 156.2 GiB on 8 GPUs."""
+    run = {"model": "mixtral-8x7b", "framework": "megatron", "gpu": "h200", "ep": 8, "zero": 1, "checkpointing": "full"}
+    short, roomy = estimate({"gpus": 8}, {"gpus": 32}, **run, sequence_length=4096)
+    assert (short["verdict"], roomy["verdict"]) == ("tight", "fits") and "resuming" not in (roomy["notes"] or "")
+    told_gib = float(re.search(r"resuming from a checkpoint takes about (\d+) GiB", short["notes"])[1])
+    assert told_gib - short["needed_bytes"] / GIB == pytest.approx(156.2 - short["peak_allocated_bytes"] / GIB, abs=2)
+
+
+def test_megatron_shards_neither_sgd_nor_a_pipelines_weights(estimate):
+    run = {"model": "llama-3.1-8b", "framework": "megatron", "gpu": "b300", "gpus": 8, "optimizer": "sgd_momentum"}
+    rows = estimate({"zero": 0}, {"zero": 1}, {"zero": 3, "pp": 2, "optimizer": "adamw"}, **run)
+    assert [row["verdict"] for row in rows] == ["fits", "unsupported", "unsupported"]
+    assert planned([run]).options.filter(rank=1)["zero"].item() == 0
+
+
+def test_the_band_covers_megatrons_own_fused_loss(estimate):
+    """Traced at 76.0 GiB, which leaves no room for the device's overhead."""
+    run = {"model": "qwen3-1.7b", "framework": "megatron", "gpu": "h100", "gpus": 8, "zero": 1, "loss": "fused"}
+    assert estimate(**run, sequence_length=65536, checkpointing="full")["verdict"] == "tight"

@@ -96,7 +96,7 @@ def test_a_serving_feature_is_refused_only_where_the_engine_refuses_it(estimate,
     assert started["verdict"] == "fits"
 
 
-SMALL_RUN = {"model": "llama-3.2-1b", "optimizer": "adamw", "sequence_length": 1024, "framework": "megatron"}
+SMALL_RUN = {"model": "qwen3-0.6b", "optimizer": "adamw", "sequence_length": 1024, "framework": "megatron"}
 
 
 def test_megatron_is_planned_with_stored_scores_where_it_has_no_fused_attention(estimate):

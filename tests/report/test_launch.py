@@ -36,7 +36,8 @@ CASES = {
         SPLIT | {"zero": 1, "checkpointing": "full"},
         f"CUDA_DEVICE_MAX_CONNECTIONS=1 torchrun --nnodes 16 --nproc-per-node 8 {MEETING} pretrain_gpt.py "
         "--num-layers 32 --hidden-size 4096 --num-attention-heads 32 --group-query-attention --num-query-groups 8 "
-        "--kv-channels 128 --ffn-hidden-size 14336 --swiglu --num-experts 8 --moe-router-topk 2 "
+        "--kv-channels 128 --ffn-hidden-size 14336 --swiglu --attention-dropout 0 --hidden-dropout 0 "
+        "--num-experts 8 --moe-router-topk 2 "
         "--moe-ffn-hidden-size 14336 --moe-grouped-gemm --moe-aux-loss-coeff 1e-2 --normalization RMSNorm "
         "--position-embedding-type rope "
         "--disable-bias-linear --untie-embeddings-and-output-weights --vocab-size 32000 "
@@ -225,6 +226,7 @@ def test_lines_ask_for_what_the_defaults_would_refuse():
         ]
     ])  # fmt: skip
     assert "--cp-comm-type a2a" in sinks and "--cp-comm-type all_gather" in window and "attn_backend to flex" in flex
+    assert "--quick-geglu" in sinks and "--swiglu" not in sinks
     # 80 layers make 16 stages of 5, and no one size makes 24.
     piped = run | {"model": "llama-3.1-70b", "framework": "torchtitan", "pp": 4, "grad_accum": 8}
     two, six, four = launchers([piped | {"virtual_stages": n} for n in (2, 6, 4)])

@@ -43,7 +43,7 @@ class Rule:
     check: str = ""
     note: bool = False
     attention: str = ""
-    sets: Mapping[str, float] = field(default_factory=dict)
+    sets: Mapping[str, float | str] = field(default_factory=dict)
 
     def holds(self, case: Case) -> bool:
         met = (_meets(words, getattr(case, name)) for name, words in self.when.items())
@@ -83,7 +83,7 @@ def applied(case: Case) -> dict[str, str | float | None]:
         for maker, level in rule.least.items():
             if level > levels[maker]:
                 levels[maker], found[f"{maker}_refusal"] = float(level), words
-        found |= {f"ruled_{name}": float(value) for name, value in rule.sets.items()}
+        found |= {f"ruled_{name}": x if isinstance(x, str) else float(x) for name, x in rule.sets.items()}
         if rule.note:
             notes.append(words)
             found["attention"] = rule.attention or found["attention"]

@@ -94,6 +94,7 @@ def _shape(model: Architecture) -> dict[str, object]:
     traits = {
         "experts": numbers["experts"],
         "biased": model.mlp_bias,
+        "dropout": model.dropout,
         "rms_norm": model.norm.startswith("rms"),
         "latent": numbers["latent"],
         "grouped": numbers["kv_heads"] < numbers["heads"] and not numbers["latent"],

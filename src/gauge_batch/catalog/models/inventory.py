@@ -170,7 +170,8 @@ def _mlp(model: Architecture, use: Usage, down: Linear, element_bytes: int, cast
     if use.fused_norms and model.activation == "gelu_unfused":  # only transformers writes it out step by step
         kind = ACTIVATIONS["gelu"]
     if use.fused:
-        kind = Activation(1 + model.gated, 3 + 2 * model.gated, 2 + model.gated)
+        clamped = 2 * (model.activation == "gated_clamped")  # a copy, made outside the fused kernel
+        kind = Activation(1 + model.gated + clamped, 3 + 2 * model.gated + clamped, 2 + model.gated + clamped)
     keeps_input = use.trains or use.adapters == "all" or not kind.saved
     saved = kind.saved + kind.autocast_saved * casts + (1 / element_bytes if use.fp8_inputs else keeps_input)
     saved += casts and use.adapters == "all" and not kind.saved  # the adapter casts a copy of its own

@@ -213,16 +213,24 @@ class Autograd(Device, only="training autograd"):
     )
     # State is known nearly to the byte, and activations are not. The other terms have sunk some runs and spared their
     # twins, so they widen the band and leave the estimate alone.
-    doubt_bytes = redefine(
+    step_doubt_bytes = formula(
         Constant.activation_band * (activations_bytes + Activations.logits_bytes)
         + Constant.gradient_band * Figure.gradients_bytes
         + window_mask_bytes
         + transposed_bytes
+        + when(Row.loss == "fused", Framework.doubted_logit_bytes) * Activations.logit_elements
         + Framework.layer_rotary_bytes * Rank.stage_layers * Row.sequence_length * Shape.head_width
         + when(State.stage == 2, Buffers.bucket_bytes * (1 + Buffers.casts))  # DeepSpeed's copies of it, as traced
         + when(Row.tp > Gpu.link_domain, Constant.stranded_share * held_gathers_bytes)
         + when(
             Framework.balances_stages & (Row.pp > 1),
             (Memory.resident_bytes + Figure.gradients_bytes + Activations.in_flight_bytes) / Rank.stage_layers,
-        )
+        ),
+        "What a step may take beyond the estimate, apart from a share of it.",
+    )
+    doubt_bytes = redefine(
+        most(
+            step_doubt_bytes, Buffers.resuming_bytes - Memory.transient_bytes - Device.band_above * Device.worker_bytes
+        ),
+        "That, or as much as makes the band's top cover loading a checkpoint.",
     )

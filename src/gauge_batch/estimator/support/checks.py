@@ -4,6 +4,7 @@ import polars as pl
 
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.buffers import Buffers
+from gauge_batch.estimator.memory.peak import Memory
 from gauge_batch.estimator.memory.state import State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.replica import Replica
@@ -57,6 +58,12 @@ class Batch(Quantities, only="training"):
 class Host(Quantities, only="training"):
     least_host_bytes = formula(
         Figure.host_memory_bytes / Constant.host_pinning_factor, "What offload takes, with no room for pinned copies."
+    )
+
+
+class Restart(Quantities, only="training"):
+    resumed_bytes = formula(
+        Figure.needed_bytes - Memory.transient_bytes + Buffers.resuming_bytes, "The need while a checkpoint loads."
     )
 
 
@@ -207,6 +214,11 @@ class TrainingCaveats(Quantities, only="training"):
         "The quantised model has no room on a GPU before it is sharded.",
         "each process loads the whole quantised model, {} GiB, before it is sharded; {}",
         (State.whole_weights_bytes / 2**30).round())
+    cannot_resume = rule(
+        (Figure.needed_bytes <= Gpu.capacity_bytes) & (Restart.resumed_bytes > Gpu.capacity_bytes),
+        "The run may start, and yet have no room to load its own checkpoint.",
+        "resuming from a checkpoint takes about {} GiB, with the moments held twice; Megatron Bridge takes less",
+        (Restart.resumed_bytes / 2**30).round())
     starves_engine = rule(
         (Row.objective == "grpo") & Row.global_batch_size.is_null() & (State.global_batch < FEW_COMPLETIONS * Row.gpus),
         "A small batch leaves the engine little to do at once.",
