@@ -351,3 +351,23 @@ def test_the_band_covers_megatrons_own_fused_loss(estimate):
     """Traced at 76.0 GiB, which leaves no room for the device's overhead."""
     run = {"model": "qwen3-1.7b", "framework": "megatron", "gpu": "h100", "gpus": 8, "zero": 1, "loss": "fused"}
     assert estimate(**run, sequence_length=65536, checkpointing="full")["verdict"] == "tight"
+
+
+# The Trainer with the launcher's flags, on fake tensors, as one rank of a fake process group: its live tensors in GiB.
+@pytest.mark.parametrize(("row", "traced_gib"), [
+    ({"model": "mixtral-8x22b", "gpus": 64}, 365.3), ({"model": "mixtral-8x7b", "gpus": 16}, 103.7),
+    ({"model": "mixtral-8x22b", "gpus": 16, "method": "lora", "sequence_length": 16384}, 74.6),
+    ({"model": "mixtral-8x7b", "gpus": 8, "framework": "deepspeed", "checkpointing": "none", "sequence_length": 2048},
+     197.3),
+])  # fmt: skip
+def test_fsdp_pads_stacked_experts_and_deepspeed_keeps_them_gathered(estimate, row, traced_gib):
+    run = {"framework": "transformers", "optimizer": "adamw", "zero": 3, "checkpointing": "full", "gpu": "h100"}
+    found = estimate(**run | {"sequence_length": 4096} | row)
+    assert found["peak_allocated_bytes"] == pytest.approx(traced_gib * GIB, rel=0.1) and found["verdict"] != "fits"
+
+
+def test_where_more_gpus_only_pad_the_experts_the_miss_is_the_nearest_and_has_a_fix():
+    run = {"model": "mixtral-8x7b", "framework": "transformers", "gpu": "h100", "train_tokens": 1e9}
+    found = planned([run])
+    assert found.options.select("gpus", "verdict").row(0) == (8, "no")
+    assert "framework deepspeed" in found.advice.fixes["change"].to_list()

@@ -217,6 +217,16 @@ def test_a_sharded_model_is_not_loaded_whole_where_it_has_no_room():
     assert ['device_map="cpu"' in line for line in (full, small, roomy)] == [False, True, False]
 
 
+def test_the_script_is_told_what_sharding_needs_of_the_model():
+    run = TRAIN | {"gpu": "b300", "gpus": 8, "zero": 3, "checkpointing": "full", "method": "lora"}
+    oss = run | {"model": "gpt-oss-120b"}
+    fsdp, deepspeed, tower = launchers(
+        [oss, oss | {"framework": "deepspeed"}, run | {"model": "google/gemma-3-27b-it"}]
+    )
+    assert "dequantize=True" in fsdp and "dequantize" not in deepspeed and "this model in 16 bits" in deepspeed
+    assert "get_text_config().use_cache = False" in tower and "use_cache" not in fsdp
+
+
 def test_lines_ask_for_what_the_defaults_would_refuse():
     run = TRAIN | {"gpu": "b300", "gpus": 16, "checkpointing": "full", "batch_size": 1, "sequence_length": 8192}
     sinks, window, flex = launchers([

@@ -337,3 +337,18 @@ def test_the_search_reaches_the_batch_that_fits_when_requests_are_shorter_than_t
     row = {"model": "gemma-3-27b", "gpu": "h100", "gpus": 1, "sequence_length": 512, "requests_per_s": 300}
     free, pinned = (plan(**row, batch_size=size)[0] for size in (None, 48))
     assert pinned["verdict"] == "fits" and free["total_gpus"] <= pinned["total_gpus"]
+
+
+@pytest.mark.parametrize("row", [
+    {"model": ["mixtral-8x7b, gpt-oss-120b"], "method": "full, lora"},
+    {"model": ["llama-3.1-70b, llama-3.1-405b"], "method": "lora", "objective": "grpo"},
+])  # fmt: skip
+def test_pruning_holds_where_a_larger_count_can_take_more_memory(row):
+    """FSDP pads experts, and GRPO's engines must divide the count."""
+    rows = row | {"framework": "transformers", "train_tokens": 2e9, "deadline_days": "3, 30"}
+    market = Market(Workload(load(pl.DataFrame(rows), settings={"only_gpus": "h100, h200, mi300x"})))
+    found = (search(market.work, market.searched_gpus(), exhaustive=flag) for flag in (False, True))
+    fitting = (options.filter("meets_targets", verdict_code=0) for options in found)
+    pruned, whole = (each.group_by("scenario", "gpu_index").agg(pl.col("score").min()) for each in fitting)
+    both = whole.join(pruned, on=["scenario", "gpu_index"])
+    assert both.height == whole.height > 8 and (both["score_right"] <= both["score"]).all()

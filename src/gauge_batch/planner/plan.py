@@ -13,9 +13,9 @@ from gauge_batch.planner.advice.cautions import may_be_bettered, of_what_ifs
 from gauge_batch.planner.advice.fixes import Advice, advise
 from gauge_batch.planner.cautions import (
     cautions,
-    of_batches,
     of_hosts,
     of_replicas,
+    of_runs,
     of_the_rows,
     of_throughputs,
     of_withheld,
@@ -194,7 +194,7 @@ class Plan:
         return [
             *of_the_rows(self.market.work.given, self.ranking, self.jobs),
             *of_replicas(self.market.work.given, self.ranking, self.jobs),
-            *of_batches(self.market, self.ranking, self.jobs),
+            *of_runs(self.market, self.ranking, self.jobs),
             *of_hosts(self.market, self.ranking),
             *of_throughputs(self.market, self.ranking),
             *of_withheld(self.market, self._withheld, self.ranking, self.jobs),

@@ -14,6 +14,7 @@ class Constant(Quantities, origin="constants.toml"):
     communicator_gib = given("NCCL's buffers for one group of GPUs.")
     prefill_band = given("What generate's prefill may strand beyond that, as a share of what it allocates.", RATIO)
     gradient_band = given("What gradients may strand when they land among the activations, as a share of them.", RATIO)
+    padded_buffer_share = given("Of the buffers that FSDP is charged, those that padded experts enlarge at once.")
     window_mask_share = given("1 where `flash` may be PyTorch's SDPA, which needs a mask for a sliding window.", RATIO)
     step_cache_share = given("Cache left by the optimizer's temporaries, as a share of them.")
     cached_gradient_bytes = given("Cache left by gradient reduction, in bytes a parameter.")

@@ -213,6 +213,7 @@ class Framework(Quantities, origin="frameworks.toml"):
     pads_vocab_to = given("The multiple to which it pads the vocabulary.", "tokens")
     balances_stages = given("Whether it moves layers off the stage with the head.", FLAG)
     pipeline_stays_whole = given("Whether a pipeline's sharded weights and gradients are whole in a step.", FLAG)
+    shards_whole_experts = given("Whether it shards stacked experts by whole experts, and pads the rest.", FLAG)
     keeps_hop_buffers = given("Whether a pipeline has buffers to receive into for every micro-batch of a step.", FLAG)
     keeps_gathered_inputs = given("Whether tp saves its products' inputs as gathered, and not a shard of them.", FLAG)
     layer_rotary_bytes = given("For each token and element of a head, where every layer may have a rotary table.")

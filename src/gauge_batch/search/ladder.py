@@ -46,11 +46,13 @@ class Ladder:
         self.layouts = shaped.hstack(self._least_needs(shaped))
 
     def _least_needs(self, layouts: pl.DataFrame) -> pl.DataFrame:
-        """At any count. Memory falls with the count, except for the buffers that a second copy of the model brings."""
+        """At any count. Memory falls with it, but for padding and the buffers that a second copy brings."""
         ends = []
         for count in (c.ranks, least(c.widest_gpus, MAX_SEARCHED_GPUS)):
             gpus = pl.lit(layouts.select(c.gpus.fill_null(count)).to_series()).gather(c.layout)
-            rows = self._staged.filled(self._staged.varying).with_columns(gpus=gpus, link_domain=math.inf)
+            rows = self._staged.filled(self._staged.varying).with_columns(
+                gpus=gpus, link_domain=math.inf, padding_factor=1.0
+            )
             ends.append(self._graph.derive(rows, _NEEDS).select("layout", *_NEEDS))
         needs = collect(pl.concat(ends).group_by("layout").min().sort("layout"), layouts.height)
         return needs.select(least_low_bytes=c.needed_low_bytes, least_high_bytes=c.needed_high_bytes)

@@ -177,10 +177,12 @@ class Floor(Quantities, only="training"):
         "No count of this layout takes less.",
         "score",
     )
-    # Traffic grows with the count, except while a mesh still has idle links or weights come from the host in shards.
+    # Traffic grows with the count, unless a mesh has idle links, weights come from the host or experts are padded.
     work_floor = formula(
         when(
-            (~Gpu.mesh | (State.shard_ranks * Row.tp >= Gpu.link_domain)) & ~State.offloads_weights,
+            (~Gpu.mesh | (State.shard_ranks * Row.tp >= Gpu.link_domain))
+            & ~State.offloads_weights
+            & (State.padding_factor == 1),
             slot_work * Step.passes_s / State.micro_batches,
             ideal_work,
         ),

@@ -174,7 +174,13 @@ class Training:
         pairs = self._pairs.join(fewest, on="pair", how="inner" if self._rivals else "left")
         if self._rivals:
             pairs = pairs.filter(~tier(pl.lit(True)).is_in(self._rivals.steps["tier"].implode()))
-        return self._ladder.too_few(pairs.with_columns(c.fewest.fill_null(math.inf)), every_miss)
+        # With more GPUs than experts, padding only makes a miss wider.
+        kind = self._step.kind
+        padded = kind.recipes.filter("shards_whole_experts").select("recipe", past=c.experts + 1)
+        free = c.scenario.is_in(kind.scenarios.filter(c.gpus.is_null())["scenario"].implode())
+        pairs = pairs.join(padded, on="recipe", how="left", maintain_order="left")
+        fewest_gpus = pl.coalesce(c.fewest, when(free, c.past, None), math.inf)
+        return self._ladder.too_few(pairs.with_columns(fewest=fewest_gpus), every_miss)
 
     def _between(self, options: pl.DataFrame) -> pl.DataFrame:
         """Under a deadline, every whole number of nodes below each layout's first passing rung."""

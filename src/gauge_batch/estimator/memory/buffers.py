@@ -29,8 +29,14 @@ class Buffers(Quantities, only="training"):
         + when(State.reference_bytes > 0, Rank.local_head_parameters * Format.compute_bytes),
         "The layer at work and the next one, beside the embeddings and any reference's head, which stay gathered.",
     )
+    padded_buffer_factor = formula(
+        (Constant.padded_buffer_share * State.padding_factor).clip(1), "How much padded experts enlarge FSDP's buffers."
+    )
     doubled_share = formula(
-        when(shards_gradients & ~Each.has_buckets, (gathered_share + State.shard_share - 1).clip(0)),
+        when(
+            shards_gradients & ~Each.has_buckets,
+            (gathered_share * State.padding_factor + State.shard_share - 1).clip(0),
+        ),
         "Of the weights. At stage 2 FSDP keeps its shard beside the whole copy that it gathered.",
     )
     live_bytes = formula(
@@ -38,7 +44,11 @@ class Buffers(Quantities, only="training"):
         "What DeepSpeed leaves gathered because it will soon be used again.",
     )
     gathered_bytes = formula(
-        when(is_spread & (State.stage == 3), most(gather_bytes, live_bytes), doubled_share * State.whole_weights_bytes),
+        when(
+            is_spread & (State.stage == 3),
+            most(gather_bytes * padded_buffer_factor, live_bytes),
+            doubled_share * State.whole_weights_bytes,
+        ),
         "Weights gathered from their shards.",
     )
     unsharded_bytes = formula(
@@ -108,14 +118,23 @@ class Buffers(Quantities, only="training"):
         * when(Token.gathers_half, Format.compute_bytes, Weights.stored_bytes),
         "One layer's experts with their adapters added in. No sharding divides this copy.",
     )
+    saved_experts_bytes = formula(
+        when(
+            Each.has_buckets & is_spread & (State.stage == 3),
+            Shape.expert_linear_parameters / Shape.expert_layers.clip(1) * Format.compute_bytes,
+        ),
+        "One layer's gathered experts. Their product saves a view of them, so DeepSpeed cannot free them.",
+    )
     block_cast_bytes = formula(
         when(
             Activations.recomputes_all,
             0.0,
             (cast_bytes - head_cast_bytes)
-            + merged_layer_bytes * (Shape.expert_layers * Rank.stage_share) * Activations.in_flight_passes,
+            + most(merged_layer_bytes, saved_experts_bytes)
+            * (Shape.expert_layers * Rank.stage_share)
+            * Activations.in_flight_passes,
         ),
-        "Autocast's and peft's copies of the layers, which checkpointing drops.",
+        "Copies of the layers that the backward pass needs, which checkpointing drops.",
     )
     layer_cast_bytes = formula(
         (cast_bytes - head_cast_bytes) / Rank.stage_layers + merged_layer_bytes, "Their copies of one layer."
@@ -193,7 +212,8 @@ class Gradients(Quantities, only="training"):
             Buffers.shards_gradients & ~Each.has_buckets,
             Buffers.local_layer_parameters
             * Trained.trained_share
-            * (Format.compute_bytes + Each.gradient_element_bytes),
+            * (Format.compute_bytes + Each.gradient_element_bytes)
+            * Buffers.padded_buffer_factor,
         ),
         "One layer's gradients while FSDP reduces them.",
     )

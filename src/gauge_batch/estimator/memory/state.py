@@ -120,7 +120,18 @@ class State(Memory, only="training"):
         1 + Rank.weight_share * Rank.rank_expert_parameters / Rank.local_parameters * (Rank.expert_shards / Row.tp - 1),
         "Enlarges a shard, since experts that ep has spread have fewer copies to shard over.",
     )
-    shard_share = formula(when(shard_ranks > 1, shard_factor / shard_ranks, 1.0), "One GPU's share of what is sharded.")
+    padding_factor = formula(
+        1
+        + when(
+            Framework.shards_whole_experts & (stage >= 2),
+            ((Shape.experts / shard_ranks).ceil() * shard_ranks / Shape.experts - 1)
+            * (Shape.expert_parameters / Shape.block_parameters),
+        ),
+        "Enlarges what is sharded and gathered, where each GPU has room for as many whole experts as the fullest.",
+    )
+    shard_share = formula(
+        when(shard_ranks > 1, shard_factor * padding_factor / shard_ranks, 1.0), "One GPU's share of what is sharded."
+    )
     weights_kept_share = formula(when(stage >= 3, shard_share, 1.0), "One GPU's share of the weights.")
     gradients_kept_share = formula(when(stage >= 2, shard_share, 1.0), "One GPU's share of the gradients.")
     optimizer_kept_share = formula(when(stage >= 1, shard_share, 1.0), "One GPU's share of the optimizer's state.")

@@ -286,7 +286,7 @@ class Step(Throughput, only="training"):
         "Of what is moved, the experts' part.",
     )
     dp_s = formula(
-        moved_bytes
+        (moved_bytes * when(Recipe.adapters & (State.stage < 3), 1.0, State.padding_factor))
         * ((1 - moved_expert_share) * DATA.gather_s_per_byte + moved_expert_share * EXPERT_DATA.gather_s_per_byte)
         + collectives * DATA.latency_s
         + streamed_bytes * State.shard_share / (Gpu.host_link_gbs * 1e9),

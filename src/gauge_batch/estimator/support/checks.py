@@ -21,6 +21,7 @@ LEAST_EXPERT_GROUP = 32  # engines narrow the experts' groups as far as this, to
 VOCAB_PADDING = 64
 LARGEST_USUAL_BATCH_TOKENS = 2**24  # that of Llama 3.1 405B
 FEWEST_STEPS = 100
+TOLD_PADDING = 1.2
 FEW_COMPLETIONS = 16  # for each GPU
 USUAL_HOST_GIB = 256  # for each GPU; instances.csv has more for few of them
 
@@ -59,6 +60,7 @@ class Host(Quantities, only="training"):
     least_host_bytes = formula(
         Figure.host_memory_bytes / Constant.host_pinning_factor, "What offload takes, with no room for pinned copies."
     )
+    stacked_bytes = formula(Shape.expert_parameters * Format.compute_bytes, "The experts, as one process loads them.")
 
 
 class Restart(Quantities, only="training"):
@@ -210,10 +212,19 @@ class TrainingCaveats(Quantities, only="training"):
     loads_on_host = check(
         "quantised_loading",
         Format.quantised & (State.stage == 3) & Buffers.is_spread
-        & ((State.whole_weights_bytes > Figure.peak_allocated_bytes) | (Row.objective == "grpo")),
+        & ((State.whole_weights_bytes + Figure.weights_bytes > Figure.peak_allocated_bytes)
+           | (Row.objective == "grpo")),
         "The quantised model has no room on a GPU before it is sharded.",
         "each process loads the whole quantised model, {} GiB, before it is sharded; {}",
         (State.whole_weights_bytes / 2**30).round())
+    stacks_on_host = check(
+        "expert_loading", (State.stage >= 2) & (Host.stacked_bytes > USUAL_HOST_GIB * 2**30 / 2),
+        "Loading takes more host memory than many servers have.",
+        "each process may stack all the experts in host memory, {} GiB; {}", (Host.stacked_bytes / 2**30).round())
+    pads_experts = rule(
+        State.padding_factor > TOLD_PADDING, "The experts do not split evenly over the shards.",
+        "FSDP pads {} experts to whole ones on {} GPUs, {} times the memory; framework deepspeed does not",
+        Shape.experts, State.shard_ranks, figure(State.padding_factor))
     cannot_resume = rule(
         (Figure.needed_bytes <= Gpu.capacity_bytes) & (Restart.resumed_bytes > Gpu.capacity_bytes),
         "The run may start, and yet have no room to load its own checkpoint.",

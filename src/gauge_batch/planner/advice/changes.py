@@ -104,6 +104,7 @@ def changes() -> list[Change]:
             c.now_requests_per_s.is_not_null() & c.batch_size.is_not_null(),
             {"batch_size": None},
         ),
+        Change("framework deepspeed", HARMLESS, full & in_trainer & (c.now_experts > 0), {"framework": "deepspeed"}),
         Change("offload optimizer", HARMLESS, may_offload & ~in_trainer, {"offload": "optimizer"}),
         Change(
             "offload optimizer, with framework deepspeed",
