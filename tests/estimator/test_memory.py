@@ -296,7 +296,7 @@ def test_offload_needs_a_host_that_holds_it(estimate):
     assert (one["verdict"], four["verdict"], shared["verdict"]) == ("unsupported", "fits", "unsupported")
     assert "480 GB" in one["reason"]
     (told,) = (said for said in planned([run | {"gpu": "h100", "gpus": 16}]).cautions if "host memory" in said)
-    assert "(16 × 111 GiB)" in told  # 18 bytes a parameter, and half as much again for pinned copies
+    assert "(1775 GiB)" in told  # 18 bytes a parameter, and half as much again for pinned copies
     assert planned([run], only_gpus="gh200").picks["gpus"].item() > 2
 
 
@@ -370,4 +370,5 @@ def test_where_more_gpus_only_pad_the_experts_the_miss_is_the_nearest_and_has_a_
     run = {"model": "mixtral-8x7b", "framework": "transformers", "gpu": "h100", "train_tokens": 1e9}
     found = planned([run])
     assert found.options.select("gpus", "verdict").row(0) == (8, "no")
+    assert "8 experts over no more GPUs" in found.options["reason"][0]
     assert "framework deepspeed" in found.advice.fixes["change"].to_list()

@@ -432,9 +432,10 @@ def test_offload_is_not_placed_on_an_instance_whose_host_is_too_small():
     run = {"model": "llama-3.1-8b", "framework": "deepspeed", "train_tokens": 1e8, "gpus": 1, "gpu": "rtx-pro-6000"}
     found = [fleet([run | x], providers="aws") for x in ({"method": "lora"}, {"offload": "optimizer"})]
     assert [each.table()["instance"].item() for each in found] == ["g7e.2xlarge", "g7e.12xlarge"]
-    (reason,) = planned(
-        [run | {"offload": "optimizer", "gpu": "l40s", "model": "qwen2.5-14b"}], providers="aws"
-    ).left_out["reason"]
+    # One L40S of four has the whole 384 GiB to itself, and none has the 1,775 of a 70B model.
+    run |= {"gpu": "l40s", "offload": "all"}
+    assert fleet([run], providers="aws").table()["instance"].item() == "g6e.12xlarge"
+    (reason,) = planned([run | {"model": "llama-3.1-70b"}], providers="aws").left_out["reason"]
     assert "GiB of host memory" in reason
 
 

@@ -8,6 +8,7 @@ import polars as pl
 from gauge_batch.estimator.support.claims import SUSPECT_FACTOR, ClaimCaveats
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
+from gauge_batch.schema.facts import Gpu
 from gauge_batch.schema.outputs import FITS, Figure
 from gauge_batch.schema.quantity import names as quantities
 from gauge_batch.workload.recipes import PARALLEL_FRAMEWORK
@@ -81,17 +82,18 @@ def of_runs(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[s
 
 
 def of_hosts(market: Market, ranking: pl.DataFrame) -> list[str]:
-    """Hosts of one GPU type differ tenfold, so the need is always told."""
+    """Hosts of one GPU type differ tenfold, so the need is always told. One that is built in is in the verdict."""
     offloading = market.work.given.filter(c.offload != "none").select("scenario", "id")
     if offloading.is_empty():
         return []
     first = ranking.filter(rank=1).join(offloading, on="scenario").sort("scenario")
-    hosts = market.evaluate(first, quantities(Figure.host_memory_bytes)).drop_nulls("host_memory_bytes")
+    hosts = market.evaluate(first, quantities(Figure.host_memory_bytes, Gpu.fixed_host_gb))
+    hosts = hosts.filter(c.host_memory_bytes.is_not_null(), c.fixed_host_gb.is_null())
     if hosts.is_empty():
         return []
-    most = hosts.sort("host_memory_bytes", descending=True, maintain_order=True).filter(c.id.is_first_distinct())
-    named = most.select(say("{} ({} × {} GiB)", c.id, c.gpus, (c.host_memory_bytes / 2**30).ceil())).to_series()
-    return [f"{some(named)}: offload takes this much host memory, a part for each GPU; check that the server has it."]
+    most = hosts.group_by("id", maintain_order=True).agg(gib=((c.host_memory_bytes * c.gpus).max() / 2**30).ceil())
+    named = most.sort("gib", descending=True, maintain_order=True).select(say("{} ({} GiB)", c.id, c.gib)).to_series()
+    return [f"{some(named)}: offload takes this much host memory in all, however few the GPUs; check the servers'."]
 
 
 def of_throughputs(market: Market, ranking: pl.DataFrame) -> list[str]:

@@ -232,5 +232,5 @@ class Autograd(Device, only="training autograd"):
         most(
             step_doubt_bytes, Buffers.resuming_bytes - Memory.transient_bytes - Device.band_above * Device.worker_bytes
         ),
-        "That, or as much as makes the band's top cover loading a checkpoint.",
+        "What a step may take beyond the estimate, or more if the band's top must cover loading a checkpoint.",
     )

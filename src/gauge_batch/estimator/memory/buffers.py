@@ -178,11 +178,11 @@ class Buffers(Quantities, only="training"):
     )
     resuming_bytes = formula(
         when(
-            Framework.resumes_beside_state & ~State.offloads_optimizer & ~Recipe.adapters,
+            Framework.resumes_beside_state & (Optimizer.moments == 2) & ~State.offloads_optimizer & ~Recipe.adapters,
             Figure.gradients_bytes
             + State.stepped_parameters * (Each.moment_bytes * Optimizer.moments)
             + when(Shape.gated, 2 / 3 * Rank.local_block_parameters)
-            * (Each.trained_bytes + when(State.stage == 0, Each.state_per_parameter_bytes))
+            * (Each.trained_bytes + when((State.stage == 0) & is_spread, Each.state_per_parameter_bytes))
             * State.weights_kept_share,
         ),
         "What loading a checkpoint adds to the state: second moments, and gate and up matrices as they are joined.",

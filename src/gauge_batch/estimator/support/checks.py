@@ -170,6 +170,7 @@ class TrainingChecks(Quantities, only="training"):
     uneven_sequence = check(
         "sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence does not split evenly.",
         "a sequence of {} tokens does not split over tp={}; {}", Row.sequence_length, Row.tp)
+    shards_state = check("sharded_state", State.stage > 0, "The state cannot be sharded.", "zero={}: {}", State.stage)
     shards_weights = check("zero_3", State.stage == 3, "The weights cannot be sharded.", "zero=3: {}")
 
 
@@ -233,7 +234,7 @@ class TrainingCaveats(Quantities, only="training"):
     starves_engine = rule(
         (Row.objective == "grpo") & Row.global_batch_size.is_null() & (State.global_batch < FEW_COMPLETIONS * Row.gpus),
         "A small batch leaves the engine little to do at once.",
-        "a step of {} completions makes generation slow; state global_batch_size, often 256 or more",
+        "a global batch of {} makes generation slow; state global_batch_size, often 256 or more",
         State.global_batch)
     merges_experts = rule(
         Trained.merged_parameters > 0, "Adapters are added into copies of the experts.",

@@ -6,11 +6,12 @@ import polars as pl
 
 from gauge_batch.estimator.memory.device import Device
 from gauge_batch.estimator.memory.engine import Engine, Holds
+from gauge_batch.estimator.memory.state import State
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.rules import Support
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import figure, say, text, when
-from gauge_batch.schema.facts import SETTING
+from gauge_batch.schema.facts import SETTING, Framework, Shape
 from gauge_batch.schema.outputs import FITS, NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
@@ -80,6 +81,16 @@ class Judged(Verdict):
     )
     reason = redefine(
         text(verdict_code == UNSUPPORTED, Support.unsupported_reason, pl.coalesce(failed_reason, memory_reason))
+    )
+
+
+class JudgedRun(Judged, only="training autograd"):
+    held_words = redefine(
+        text(
+            Framework.shards_whole_experts & (State.stage >= 2) & (State.shard_ranks >= Shape.experts),
+            say(", and FSDP spreads {} experts over no more GPUs than that", Shape.experts),
+            "",
+        )
     )
 
 

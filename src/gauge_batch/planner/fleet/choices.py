@@ -82,10 +82,10 @@ def choices(ways: pl.DataFrame, offers: pl.DataFrame, settings: Settings) -> Cho
     whole = pl.concat([on_capacity, by_hour.drop("monthly_usd", "available")], how="diagonal")
     whole = whole.sort("way", "offer").with_row_index("choice")
     every = pl.concat([whole, _split(whole, hosted, offers)], how="diagonal_relaxed").with_row_index("leg")
-    covers = shapes.select("gpu_index", own=c.shape, own_width=c.width, own_network=c.network).join(
-        shapes, on="gpu_index"
-    )
-    covers = covers.filter(c.width >= c.own_width, c.network >= c.own_network)
+    covers = shapes.select(
+        "gpu_index", own=c.shape, own_width=c.width, own_network=c.network, own_host_gib=c.host_gib
+    ).join(shapes, on="gpu_index")
+    covers = covers.filter(c.width >= c.own_width, c.network >= c.own_network, c.host_gib >= c.own_host_gib)
     spills = hourly.filter(unlimited).select("instances", "monthly_usd", own=c.shape, hourly_offer=c.offer)
     covers = covers.select("own", "shape", "trains", copies=c.width // c.own_width)
     return Choices(every, offers, hosted, covers, spills)

@@ -6,7 +6,7 @@ from gauge_batch.catalog.offers import as_offers, is_stale, published_host_gib
 from gauge_batch.planner.fleet.timeline import discount, life_months, worth
 from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, least, text, when
+from gauge_batch.schema.expressions import c, least, most, text, when
 from gauge_batch.schema.offers import COMMITTED_MONTHS, HOURLY_TERMS, HOURS_PER_MONTH, OFFERS
 from gauge_batch.schema.settings import Settings
 
@@ -108,15 +108,16 @@ def hosts(shapes: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
         "pool", "gpu_index", "size", "by_gpu", "fails_together", is_owned=c.term == OWNED, pool_network=c.network,
         is_lone=(c.term == OWNED) & (c.available == 1), pool_host_gib=c.host_gib,
     )  # fmt: skip
-    within = c.width <= c.size
-    spans = (c.width > c.node) & (c.size >= c.node) & (c.pool_network >= c.network)
+    # A run may leave GPUs of its instance idle, for their share of the host.
+    room = most(c.width, (c.width * c.host_gib / c.pool_host_gib).ceil())
+    within = room <= c.size
+    spans = (c.width > c.node) & (c.size >= c.node) & (c.pool_network >= c.network) & (room == c.width)
     rows = shapes.join(pools, on="gpu_index").filter(
-        when(c.by_gpu, (c.width <= c.node) | (c.pool_network >= c.network), within | spans),
-        (c.host_gib <= c.pool_host_gib).fill_null(True),
+        when(c.by_gpu, (c.width <= c.node) | (c.pool_network >= c.network), within | spans)
     )
     several = (c.width / (c.size - c.size % c.node)).ceil() * c.size
     return rows.with_columns(
-        takes=when(c.by_gpu | c.is_lone, c.width, when(within, c.size / (c.size // c.width), several)),
-        whole=~c.by_gpu & (c.size % c.width != 0),  # other replicas pack without a gap, so counts need not be whole
+        takes=when(c.by_gpu | c.is_lone, c.width, when(within, c.size / (c.size // room), several)),
+        whole=~c.by_gpu & (c.size % room != 0),  # other replicas pack without a gap, so counts need not be whole
         spare=when(c.by_gpu, least(c.width, c.node), least(c.size, c.fails_together)),  # a rack fails by the node
     ).sort("shape", "pool")

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gauge_batch.estimator.support.checks import Host
 from gauge_batch.planner.fleet.supply import SHAPE, is_hourly
 from gauge_batch.planner.fleet.timeline import DAYS_PER_MONTH
 from gauge_batch.planner.ranking.leverage import Leverage
@@ -19,7 +20,7 @@ WORTH_MORE_GPUS = 0.98  # a wider way must do the work in this share of a narrow
 _FIGURES = names(
     Size.days, SizedService.sized_requests_per_s, SizedService.replica_requests_per_s, Trust.evidence,
     Gpu.gpus_per_node, Gpu.network_gbs, Scored.meets_targets, Leverage.tried_error, Leverage.slower_leverage,
-    Leverage.breaks_limits, Figure.host_memory_bytes,
+    Leverage.breaks_limits, Figure.host_memory_bytes, Host.least_host_bytes, Gpu.fixed_host_gb,
 )  # fmt: skip
 _OF_OPTION = [*PLACEMENTS.columns, "verdict_code", "total_gpus", "time_score", "score", "mtok_gpu_hours"]
 
@@ -62,9 +63,10 @@ def ways(market: Market, priced: pl.DataFrame, demand: pl.DataFrame, offers: pl.
     rows = rows.join(demand, on="scenario").filter(
         c.meets_targets, (c.days <= c.allowed_days * (1 + 1e-9)).fill_null(True)
     )
+    host_bytes = when(c.fixed_host_gb.is_null(), c.host_memory_bytes, c.least_host_bytes)
     rows = rows.with_columns(
         node=c.gpus_per_node,
-        host_gib=(c.host_memory_bytes / 2**30).ceil().fill_null(0.0),
+        host_gib=(host_bytes / 2**30).ceil().fill_null(0.0),
         work=pl.coalesce(c.days, c.sized_requests_per_s / c.replica_requests_per_s),
         width=c.gpus + _spare_gpus(market, c.gpus_per_node),
     )
