@@ -372,3 +372,14 @@ def test_where_more_gpus_only_pad_the_experts_the_miss_is_the_nearest_and_has_a_
     assert found.options.select("gpus", "verdict").row(0) == (8, "no")
     assert "8 experts over no more GPUs" in found.options["reason"][0]
     assert "framework deepspeed" in found.advice.fixes["change"].to_list()
+
+
+@pytest.mark.parametrize(("row", "traced_gib"), [
+    ({"model": "llama-3.1-8b", "zero": 2, "grad_accum": 16, "sequence_length": 1024}, 29.9),
+    ({"model": "qwen2.5-7b", "zero": 1, "sequence_length": 512}, 34.4),
+    ({"model": "google/gemma-3-4b-it", "framework": "transformers", "offload": "none", "gpus": 4, "zero": 3,
+      "loss": "fused", "sequence_length": 114688}, 97.4),
+])  # fmt: skip
+def test_the_band_covers_deepspeeds_offloading_and_a_long_windows_mask(estimate, row, traced_gib):
+    run = {"framework": "deepspeed", "offload": "optimizer", "checkpointing": "full", "gpu": "h200", "gpus": 1}
+    assert 1 < estimate(**run | row, optimizer="adamw")["needed_high_bytes"] / (traced_gib * GIB) < 1.15

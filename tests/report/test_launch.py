@@ -227,6 +227,18 @@ def test_the_script_is_told_what_sharding_needs_of_the_model():
     assert "get_text_config().use_cache = False" in tower and "use_cache" not in fsdp
 
 
+def test_lines_go_round_what_fails_in_the_first_step():
+    run = TRAIN | {"model": "llama-3.1-8b", "framework": "transformers", "gpu": "b300", "gpus": 8, "zero": 3}
+    lora = run | {"method": "lora", "loss": "fused"}
+    whole, sharded, offloaded, muon, audio = launchers([
+        lora | {"zero": 0}, lora, run | {"offload": "all"}, run | {"framework": "deepspeed", "optimizer": "muon"},
+        run | {"model": "google/gemma-4-E4B-it"},
+    ])  # fmt: skip
+    assert "--use_liger_kernel" in whole and "--use_liger_kernel" not in sharded and "SFTTrainer" in sharded
+    assert offloaded.startswith("ACCELERATE_USE_FSDP=true FSDP_OFFLOAD_PARAMS=true torchrun")
+    assert '"reduce_scatter": false' in muon and 'attn_implementation={"text_config": "sdpa"}' in audio
+
+
 def test_lines_ask_for_what_the_defaults_would_refuse():
     run = TRAIN | {"gpu": "b300", "gpus": 16, "checkpointing": "full", "batch_size": 1, "sequence_length": 8192}
     sinks, window, flex = launchers([

@@ -195,10 +195,14 @@ class Autograd(Device, only="training autograd"):
     )
     window_mask_bytes = formula(
         Constant.window_mask_share
-        * when(Activations.recomputes_all, least(masked_layers, 1.0), masked_layers)
-        * (Activations.rank_tokens * Format.compute_bytes)
-        * (Row.sequence_length + 2 * Shape.heads * Shape.head_width),
-        "What SDPA keeps in those layers and FlashAttention does not: a mask, and keys and values for every head.",
+        * Activations.rank_tokens
+        * (
+            when(Activations.recomputes_all, least(masked_layers, 1.0), masked_layers)
+            * Format.compute_bytes
+            * (Row.sequence_length + 2 * Shape.heads * Shape.head_width)
+            + when(masked_layers > 0, Row.sequence_length)
+        ),
+        "What SDPA alone keeps: a mask, and in those layers a copy of it, and keys and values for every head.",
     )
     transposed_bytes = formula(
         when(Recipe.stores_fp8 & ~Recipe.is_tuned, Rank.local_block_parameters * State.weights_kept_share),
@@ -228,9 +232,11 @@ class Autograd(Device, only="training autograd"):
         ),
         "What a step may take beyond the estimate, apart from a share of it.",
     )
-    doubt_bytes = redefine(
-        most(
-            step_doubt_bytes, Buffers.resuming_bytes - Memory.transient_bytes - Device.band_above * Device.worker_bytes
-        ),
-        "What a step may take beyond the estimate, or more if the band's top must cover loading a checkpoint.",
+    # Today's releases have these moments, and those of most published runs did not.
+    passing_doubt_bytes = formula(
+        most(Buffers.resuming_bytes, Buffers.offloading_bytes)
+        - Memory.transient_bytes
+        - Device.band_above * Device.worker_bytes,
+        "What makes the band's top cover loading a checkpoint, or handing state to the host.",
     )
+    doubt_bytes = redefine(most(step_doubt_bytes, passing_doubt_bytes))

@@ -187,6 +187,22 @@ class Buffers(Quantities, only="training"):
         ),
         "What loading a checkpoint adds to the state: second moments, and gate and up matrices as they are joined.",
     )
+    largest_gradient_parameters = formula(
+        when(Recipe.adapters, 0.0, Shape.tensor_parameters), "In the largest tensor that takes a gradient."
+    )
+    offloading_bytes = formula(
+        when(
+            Each.has_buckets & State.offloads_optimizer & (State.stage < 3),
+            most(
+                State.stepped_parameters * Each.trained_bytes,
+                Figure.gradients_bytes
+                + bucket_bytes
+                + 2 * Each.trained_bytes * largest_gradient_parameters
+                + 8 * least(largest_gradient_parameters, State.stepped_parameters),
+            ),
+        ),
+        "DeepSpeed copies its part of the weights before it offloads that, and takes a gradient's norm in float64.",
+    )
 
 
 class Gradients(Quantities, only="training"):

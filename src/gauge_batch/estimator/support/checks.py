@@ -5,7 +5,7 @@ import polars as pl
 from gauge_batch.estimator.memory.activations import Activations
 from gauge_batch.estimator.memory.buffers import Buffers
 from gauge_batch.estimator.memory.peak import Memory
-from gauge_batch.estimator.memory.state import State, Trained
+from gauge_batch.estimator.memory.state import Each, State, Trained
 from gauge_batch.estimator.memory.weights import Packed, Rank
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.formats import Native
@@ -207,6 +207,12 @@ class TrainingCaveats(Quantities, only="training"):
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
     lacks_liger = check(
         "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse it.", "loss fused {}")
+    breaks_liger = check(
+        "broken_liger",
+        (Row.loss == "fused") & (Row.objective == "sft")
+        & ((Shape.tower_parameters > 0) | (Trained.merged_parameters > 0)
+           | (Recipe.adapters & (State.stage >= 2) & ~Each.has_buckets)),
+        "Liger's fused loss would fail.", "loss fused {}")
     chunks_anyway = check(
         "chunked", (Row.loss == "standard") & (Row.objective != "sft"), "The library chunks this loss in any case.",
         "{} is planned with whole logits; {}", Row.objective)

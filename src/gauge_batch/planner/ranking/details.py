@@ -76,7 +76,7 @@ _LAUNCHED = (
         Cache.cached_tokens, Shape.sliding_kv_elements, Engine.windowed_share, Framework.prefix_state_slots,
         Gpu.generation, Gpu.capacity_bytes, Room.engine_share, Colocated.fed_steps, TrainingCaveats.lacks_liger,
         Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context, TrainingCaveats.shards_optimizer,
-        Caveats.takes_older_head, Pages.page_tokens, TrainingCaveats.loads_on_host,
+        Caveats.takes_older_head, Pages.page_tokens, TrainingCaveats.loads_on_host, TrainingCaveats.breaks_liger,
     ),
     "family", "traits",
 )  # fmt: skip
