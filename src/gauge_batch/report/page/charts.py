@@ -60,7 +60,8 @@ def ladder(rungs: Sequence[Row], named_first: Sequence[Row], price_title: str) -
     points = [{"x": x.at(rung["price"]), "y": y.at(rung["scenarios"]), **rung} for rung in rungs]
     first = [row["price"] for row in named_first]
     labels: list[dict[str, Any]] = []
-    for point in sorted(points, key=lambda point: point["price"] not in first):
+    # The top rung is the conclusion, so no other label may take its place.
+    for point in sorted(points, key=lambda point: (point is not points[-1], point["price"] not in first)):
         width = LABEL_CHARACTER_WIDTH * len(point["configuration"])
         left, base = point["x"] - width - 6, point["y"] - 4
         if left < LEFT:  # below and to the right is clear too
