@@ -7,6 +7,7 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
+import openpyxl
 import polars as pl
 import pytest
 from click.testing import CliRunner
@@ -55,6 +56,19 @@ def rows_of(result):
     return [
         {name: typed(name, text) for name, text in row.items()} for row in csv.DictReader(io.StringIO(result.stdout))
     ]
+
+
+def workbook(tabs, change=None):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    if change:
+        change(book)
+    book.save("a.xlsx")
+    return "a.xlsx"
 
 
 def planned(rows, catalog=None, top=10, offers=None, **settings):

@@ -3,7 +3,7 @@
 import openpyxl
 import pytest
 import xlsxwriter
-from conftest import rows_of, run
+from conftest import rows_of, run, workbook
 
 import gauge_batch
 from gauge_batch.store.written_plan import load
@@ -15,19 +15,6 @@ def cells(path, *names):
     loaded = load(path)
     assert not loaded.source.errors
     return loaded.scenarios.select(names).rows()
-
-
-def workbook(tabs, change=None):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in tabs.items():
-        tab = book.create_sheet(name)
-        for row in rows:
-            tab.append(row)
-    if change:
-        change(book)
-    book.save("a.xlsx")
-    return "a.xlsx"
 
 
 @pytest.mark.parametrize(

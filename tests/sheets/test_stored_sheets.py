@@ -1,8 +1,7 @@
 """Sheets that the first release read keep their answers, or say why they do not."""
 
-import openpyxl
 import pytest
-from conftest import rows_of, run
+from conftest import rows_of, run, workbook
 
 M = "llama-3.1-8b"
 
@@ -60,26 +59,15 @@ def test_a_catalogues_own_column_does_not_stop_it(sheet):
     assert rows_of(result)[0]["usd_per_hour"] == 2.5 and "NVLink" in result.stderr
 
 
-def workbook(**tabs):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in tabs.items():
-        tab = book.create_sheet(name)
-        for row in rows:
-            tab.append(row)
-    book.save("stored.xlsx")
-    return "stored.xlsx"
-
-
 def test_an_upright_tab_comes_before_a_fuller_one_that_runs_sideways():
     cards = [["model", "mistral-7b", "gpt2"], ["precision", "bf16", "bf16"], ["framework", "vllm", "vllm"]]
-    result = estimated(workbook(Cards=cards, Plan=[["model", "batch_size"], [M, 7]]))
+    result = estimated(workbook({"Cards": cards, "Plan": [["model", "batch_size"], [M, 7]]}))
     assert [row["batch_size"] for row in rows_of(result)] == [7] and "warning: Plan" in result.stderr
 
 
 def test_a_list_of_models_does_not_come_before_a_sideways_tab_of_work():
     work = [["model", M, "mistral-7b"], ["batch_size", 7, 9]]
-    result = estimated(workbook(Reference=[["Model", "Params", "Name"], ["gpt2", 0.1, "x"]], Sizing=work))
+    result = estimated(workbook({"Reference": [["Model", "Params", "Name"], ["gpt2", 0.1, "x"]], "Sizing": work}))
     assert [row["batch_size"] for row in rows_of(result)] == [7, 9]
 
 

@@ -24,20 +24,9 @@ def as_offers(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 @cache
-def _instances() -> pl.DataFrame:
-    return pl.read_csv(data_bytes("instances.csv"), infer_schema_length=None)
-
-
-@cache
 def published() -> pl.DataFrame:
-    rows = _instances().with_columns(price_usd=c.usd_per_hour, by_gpu=False, origin=pl.lit("list"))
-    return as_offers(rows).cast(OFFERS)
-
-
-def published_host_gib() -> pl.Expr:
-    """Of the instance that a published offer names."""
-    known = dict(_instances().select(list_name(), "host_memory_gib").rows())
-    return list_name().replace_strict(known, default=None, return_dtype=pl.Float64)
+    rows = pl.read_csv(data_bytes("instances.csv"), infer_schema_length=None)
+    return as_offers(rows.with_columns(price_usd=c.usd_per_hour, by_gpu=False, origin=pl.lit("list"))).cast(OFFERS)
 
 
 def is_stale(date: pl.Expr) -> pl.Expr:

@@ -87,7 +87,7 @@ def applied(case: Case) -> dict[str, str | float | None]:
         if rule.note:
             notes.append(words)
             found["attention"] = rule.attention or found["attention"]
-        elif not (rule.least or rule.sets):
+        elif rule.check or not (rule.least or rule.sets):
             name = f"{rule.check}_rule" if rule.check else "refusal"
             found[name] = found[name] or words
     return (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from gauge_batch.estimator.support.checks import TrainingCaveats
 from gauge_batch.estimator.support.claims import SUSPECT_FACTOR, ClaimCaveats
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, say
@@ -20,12 +21,14 @@ TOLD_SAVING = 0.1
 POOL_GPUS = 8
 _DEMAND = ("requests_per_s", "train_tokens", "runs_per_month", "start_month", "end_month", "growth_per_year")
 LICENCE = "NVIDIA's GeForce driver licence excludes deployment in a data centre; check its current text before buying"
-_OF_RUNS = {
-    "swells_batch": "so many GPUs make a global batch too large to train well; state global_batch_size",
-    "starves_engine": "GRPO generates slowly in so small a batch; state global_batch_size",
-    "stacks_on_host": "each GPU's process may load all the experts into host memory; check the server's, or name "
-    "framework deepspeed",
-}
+_OF_RUNS = (
+    (TrainingCaveats.swells_batch, "so many GPUs make a global batch too large to train well; state global_batch_size"),
+    (TrainingCaveats.starves_engine, "GRPO generates slowly in so small a batch; state global_batch_size"),
+    (
+        TrainingCaveats.stacks_on_host,
+        "each GPU's process may load all the experts into host memory; check the server's, or name framework deepspeed",
+    ),
+)
 
 
 def some(names: pl.Series) -> str:
@@ -76,9 +79,9 @@ def of_runs(market: Market, ranking: pl.DataFrame, jobs: pl.DataFrame) -> list[s
     counted = ranking.filter(rank=1).join(jobs.filter(c.counted, ~c.in_grid), on="scenario").sort("scenario")
     if counted.is_empty():
         return []
-    rows = market.evaluate(counted, tuple(_OF_RUNS))
-    named = {said: rows.filter(c(check).cast(pl.Boolean))["job_name"] for check, said in _OF_RUNS.items()}
-    return [f"{some(jobs)}: {said}." for said, jobs in named.items() if len(jobs)]
+    rows = market.evaluate(counted, quantities(*(check for check, _ in _OF_RUNS)))
+    found = ((rows.filter(check.cast(pl.Boolean))["job_name"], said) for check, said in _OF_RUNS)
+    return [f"{some(named)}: {said}." for named, said in found if len(named)]
 
 
 def of_hosts(market: Market, ranking: pl.DataFrame) -> list[str]:

@@ -67,4 +67,5 @@ OFFERS = pl.Schema({
     "gpu": pl.String, "provider": pl.String, "instance": pl.String, "term": pl.String, "gpus": pl.Float64,
     "by_gpu": pl.Boolean, "price_usd": pl.Float64, "available": pl.Float64, "network_gbs": pl.Float64,
     "as_of": pl.String, "origin": pl.String, "place": pl.Int64, "currency": pl.String,
+    "host_memory_gib": pl.Float64,
 })  # fmt: skip

@@ -46,9 +46,10 @@ class Token(Quantities, only="training"):
         "What the last norm and the head save of one token.",
     )
     gathered_input_bytes = formula(
-        when(Framework.keeps_gathered_inputs, 2 * (Row.tp - 1) * Shape.hidden * Format.compute_bytes),
+        2 * (Row.tp - 1) * Shape.hidden * Format.compute_bytes,
         "The other ranks' parts of a layer's two inputs, for each token of this rank.",
     )
+    saved_input_bytes = formula(when(Framework.keeps_gathered_inputs, gathered_input_bytes), "Those that it saves.")
     routed_copy_bytes = formula(
         (Rank.expert_shards / Row.ep - 1) * (Shape.experts_per_token * Shape.expert_io_width * Format.compute_bytes),
         "One more copy of the routed tokens. Ranks that split an expert each take all its tokens.",
@@ -92,7 +93,7 @@ class Activations(Quantities, only="training"):
                 recomputes_per_op,
                 Token.used_per_op_saved_bytes,
                 Token.used_saved_bytes
-                + (Shape.layers * Token.gathered_input_bytes + Shape.expert_layers * Token.layer_routed_bytes)
+                + (Shape.layers * Token.saved_input_bytes + Shape.expert_layers * Token.layer_routed_bytes)
                 + when(Recipe.adapters, Tensors.adapted_linears * Row.lora_rank * Format.compute_bytes)
                 + when(recomputes_nothing, Shape.attention_layers * Token.layer_scores_bytes),
             ),
@@ -131,7 +132,7 @@ class Activations(Quantities, only="training"):
         * (
             (Token.used_ffn_backward_bytes + Token.layer_scores_bytes - own_kept_bytes)
             + 2 * Token.routed_copy_bytes
-            + when(recomputes_all | recomputes_per_op, Token.gathered_input_bytes + Token.layer_routed_bytes)
+            + when(recomputes_all | recomputes_per_op, Token.saved_input_bytes + Token.layer_routed_bytes)
         ),
         "What an MLP's backward pass adds.",
     )

@@ -175,7 +175,7 @@ class Autograd(Device, only="training autograd"):
         "The allocator's idle blocks. Those that another stream has touched come back late, so sharding leaves more.",
     )
     held_gathers_bytes = formula(
-        2 * Activations.rank_tokens * (Row.tp - 1) * Shape.hidden * Format.compute_bytes * Rank.stage_layers,
+        Activations.rank_tokens * Token.gathered_input_bytes * Rank.stage_layers,
         "Sequence parallelism gathers two inputs a layer, which its collectives may hold while the host runs ahead.",
     )
     cached_bytes = redefine(split_cache_bytes + Constant.gather_cache_share * held_gathers_bytes * option_share)

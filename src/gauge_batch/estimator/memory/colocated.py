@@ -5,6 +5,7 @@ import polars as pl
 from gauge_batch.estimator.memory.buffers import Buffers
 from gauge_batch.estimator.memory.device import GIB, MIB
 from gauge_batch.estimator.memory.state import State
+from gauge_batch.estimator.memory.weights import Rank
 from gauge_batch.schema.constants import Constant
 from gauge_batch.schema.expressions import least, most, when
 from gauge_batch.schema.facts import Format, Framework, Shape
@@ -34,15 +35,12 @@ def working_bytes(ranks: pl.Expr, gpu_completions: pl.Expr) -> pl.Expr:
 
 class Colocated(Quantities, only="grpo"):
     engine_dense_bytes = formula(
-        (Shape.block_parameters - Shape.expert_parameters) * Format.compute_bytes,
+        Rank.dense_parameters * Format.compute_bytes,
         "The engine's layers, experts aside. It takes the trainer's weights expanded, however that keeps them.",
     )
     engine_expert_bytes = formula(Shape.expert_parameters * Format.compute_bytes, "Its routed experts.")
     engine_weights_bytes = formula(
-        engine_dense_bytes
-        + engine_expert_bytes
-        + (Shape.parameters - Shape.block_parameters + Shape.tower_parameters) * Format.compute_bytes,
-        "Its own copy of the model.",
+        (Shape.parameters + Shape.tower_parameters) * Format.compute_bytes, "Its own copy of the model."
     )
     widest_engine_ranks = formula(
         least(_even_parts(Row.gpus), WIDEST_TP, _even_parts(Shape.heads)),

@@ -120,10 +120,11 @@ class State(Memory, only="training"):
         1 + Rank.weight_share * Rank.rank_expert_parameters / Rank.local_parameters * (Rank.expert_shards / Row.tp - 1),
         "Enlarges a shard, since experts that ep has spread have fewer copies to shard over.",
     )
+    keeps_experts_whole = flag(Framework.shards_whole_experts & (stage >= 2), "Whether each shard has whole experts.")
     padding_factor = formula(
         1
         + when(
-            Framework.shards_whole_experts & (stage >= 2),
+            keeps_experts_whole,
             ((Shape.experts / shard_ranks).ceil() * shard_ranks / Shape.experts - 1)
             * (Shape.expert_parameters / Shape.block_parameters),
         ),

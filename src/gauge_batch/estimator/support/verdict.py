@@ -11,7 +11,7 @@ from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.support.rules import Support
 from gauge_batch.schema.constants import Yours
 from gauge_batch.schema.expressions import figure, say, text, when
-from gauge_batch.schema.facts import SETTING, Framework, Shape
+from gauge_batch.schema.facts import SETTING, Shape
 from gauge_batch.schema.outputs import FITS, NO, TIGHT, UNSUPPORTED, VERDICTS, Figure, Verdict
 from gauge_batch.schema.quantity import TEXT, Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
@@ -87,7 +87,7 @@ class Judged(Verdict):
 class JudgedRun(Judged, only="training autograd"):
     held_words = redefine(
         text(
-            Framework.shards_whole_experts & (State.stage >= 2) & (State.shard_ranks >= Shape.experts),
+            State.keeps_experts_whole & (State.shard_ranks >= Shape.experts),
             say(", and FSDP spreads {} experts over no more GPUs than that", Shape.experts),
             "",
         )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gauge_batch.catalog.offers import as_offers, is_stale, published_host_gib
+from gauge_batch.catalog.offers import as_offers, is_stale
 from gauge_batch.planner.fleet.timeline import discount, life_months, worth
 from gauge_batch.planner.ranking.costs import PerGpu
 from gauge_batch.planner.ranking.market import Market
@@ -33,7 +33,7 @@ def supply(market: Market) -> pl.DataFrame:
     )  # fmt: skip
     rows = pl.concat([offers, _owned(gpus)]).join(facts, on="gpu", maintain_order="left").rename({"gpus": "size"})
     rows = rows.with_row_index("stock").with_columns(
-        host_gib=when(c.origin == "list", published_host_gib() / c.size, None),
+        host_gib=c.host_memory_gib / c.size,
         network=pl.coalesce(c.network_gbs / c.size, c.usual_network),
         months=c.term.replace_strict(COMMITTED_MONTHS | {"purchase": life_months(settings)}, default=None),
         stale=is_stale(c.as_of) & (c.origin != "yours"),
