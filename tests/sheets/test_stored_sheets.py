@@ -43,10 +43,45 @@ def test_a_table_whose_ids_spell_our_columns_stays_upright(sheet):
     assert [row["id"] for row in rows_of(estimated(path))] == ["base model", "draft model", "quant"]
 
 
-@pytest.mark.parametrize("header", ["QPS (forecast)", "QPS (2027)", "QPS (Q3, per s)", "RPS (sustained)"])
-def test_a_common_remark_in_a_header_is_no_unit(sheet, header):
-    remarked, plain = (estimated(sheet(f'model,gpu,"{name}"', f"{M},h100,20")) for name in (header, "requests_per_s"))
-    assert remarked.exit_code == 0 and remarked.stdout == plain.stdout
+@pytest.mark.parametrize(("name", "headers"), [
+    ("requests_per_s", ["QPS (forecast)", "QPS (2027)", "QPS (Q3, per s)", "RPS (steady state)", "QPS (worst case)"]),
+    ("batch_size", ["Batch (per rank)", "Batch (baseline)", "Batch (power of 2)", "Batch (default: 1)", "Batch (v2)"]),
+    ("gpus", ["GPUs (proposed)", "GPUs (leave blank to search)", "GPUs (1, 2, 4 or 8)", "GPUs (blank = auto)"]),
+    ("output_length", ["Output length (new tokens)", "Output length (serving only)", "Sequence length (response)"]),
+    ("sequence_length", ["Context (prompt + response)", "Context (see note 2)", "Context (e.g. 4,096)"]),
+])  # fmt: skip
+def test_a_common_remark_in_a_header_is_no_unit(sheet, name, headers):
+    plain, *remarked = (estimated(sheet(f'model,gpu,"{x}"', f"{M},h100,2")) for x in (name, *headers))
+    assert [(result.exit_code, result.stdout) for result in remarked] == [(0, plain.stdout)] * len(headers)
+
+
+@pytest.mark.parametrize("header", [
+    "Training tokens (e.g. 2B)", "Training tokens (default 1 million)", "Training tokens (planned, lakh)",
+    "Deadline (hard, working days)", "GPUs (number of nodes)", "Batch size (current, tokens)",
+])  # fmt: skip
+def test_a_remark_does_not_hide_a_unit_beside_it(sheet, header):
+    result = estimated(sheet(f'model,"{header}"', f"{M},2"))
+    assert result.exit_code == 2 and "is not in a unit" in result.stderr
+
+
+@pytest.mark.parametrize(("name", "word", "means"), [
+    ("end_month", "Ongoing", ""), ("growth_per_year", "flat", "0"), ("draft_tokens", "off", "0"),
+    ("runs_per_month", "one-off", ""),
+])  # fmt: skip
+def test_a_plain_word_among_figures_loses_no_row(sheet, name, word, means):
+    worded, plain = (run("check", sheet(f"model,qps,{name}", f"{M},5,1", f"{M},5,{x}")) for x in (word, means))
+    assert worded.exit_code == 0 and worded.stdout.splitlines()[1:] == plain.stdout.splitlines()[1:]
+
+
+@pytest.mark.parametrize(("name", "rows"), [
+    ("Offers", [["GPU", "Price", "Vendor"], ["H100", "call us", "Dell"]]),
+    ("Measured", [["Model", "Metric", "Value"], [M, "accuracy", 0.9], [M, "MMLU", 66]]),
+    ("Measured", [["Model", "GPU", "Result"], [M, "H100", "pass"], [M, "L4", "OOM"]]),
+])  # fmt: skip
+def test_a_tab_with_our_name_and_headers_and_none_of_our_values_stays_the_users(name, rows):
+    work = {"Scenarios": [["model", "gpu"], [M, "h100"]]}
+    beside, plain = (estimated(workbook(work | more)) for more in ({name: rows}, {}))
+    assert beside.exit_code == 0 and beside.stdout == plain.stdout and f"{name}: has no" in beside.stderr
 
 
 def test_a_row_that_was_a_comment_is_not_planned_in_silence(sheet):

@@ -113,7 +113,8 @@ class Work(Quantities, origin="sheet"):
                       "1, or for a load as many as the cache holds; searched under a load or a global batch",
                       "batch bs micro_batch micro_batch_size mbs per_device_train_batch_size concurrency "
                       "concurrent_requests", unit="sequences", high=MAX_BATCH, searched=True,
-                      label="Batch size", measure="sequences/gpu", remarks="micro local replica concurrent users",
+                      label="Batch size", measure="sequences/gpu",
+                      remarks="micro mini local replica rank concurrent users prompts peak",
                       borrowed="max_num_seqs max_batch_size micro_bs per_device_batch_size batch_size_per_gpu bsz "
                       "train_micro_batch_size_per_gpu local_batch_size per_gpu_batch_size")
     sequence_length = cell("count", "Tokens in a sequence: prompt, images and output together.", "2048",
@@ -122,7 +123,7 @@ class Work(Quantities, origin="sheet"):
                            fill=DEFAULT_SEQUENCE_TOKENS, case=True, label="Sequence length (tokens)",
                            borrowed="context_size ctx_size n_ctx num_ctx max_context max_context_length max_length "
                            "cutoff_len max_sequence_length sequence_size",
-                           remarks="total prompt input output completion and plus out", **_LENGTH)
+                           remarks="total prompt input output completion response and plus out peak", **_LENGTH)
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", borrowed="prompt_size input_size in_len in_tokens tokens_in "
@@ -133,7 +134,7 @@ class Work(Quantities, origin="sheet"):
                          borrowed="token_size output_size out_len out_tokens tokens_out completion_tokens gen_len "
                          "generation_length response_length response_tokens random_output_len max_output_len "
                          "decode_tokens num_decode_tokens n_predict num_predict",
-                         case=True, only="inference", remarks=f"generated {_MEAN}", **_LENGTH)
+                         case=True, only="inference", remarks=f"generated response completion {_MEAN}", **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.",
                       "what global_batch_size leaves; else 1, or the least that the framework's pipeline takes",
                       "gradient_accumulation gradient_accumulation_steps grad_accum_steps grad_acc",
@@ -162,7 +163,8 @@ class Work(Quantities, origin="sheet"):
                   "training_method finetuning_method tuning_method peft",
                   {"full": "fullfinetune fullfinetuning fft", "lora": "", "qlora": ""}, only="training",
                   borrowed="adapter finetuning_type")
-    lora_rank = cell("count", "Rank of the adapters.", "16", "lora_r", unit="elements", high=2**14, in_recipe=True)
+    lora_rank = cell("count", "Rank of the adapters.", "16", "lora_r", unit="elements", high=2**14, in_recipe=True,
+                     remarks="r")
     lora_targets = cell("choice", "Which linear layers get adapters.", "all", "target_modules lora_target_modules",
                         {"qv": "qprojvproj", "attention": "attn qkvo qprojkprojvprojoproj", "all": "alllinear"})
     checkpointing = cell("choice", "Activation recomputation.", "plan tries none and full; estimate takes none",
@@ -199,7 +201,7 @@ class Features(Quantities, origin="sheet"):
                          "no", **_SERVING)
     draft_tokens = cell("count", "Speculative decoding: tokens drafted in a step; 0 for none.", "3, with a draft",
                         "num_speculative_tokens speculative_tokens max_draft_len", unit="tokens", low=0, high=64,
-                        in_recipe=True, **_SERVING)
+                        in_recipe=True, named={"off": 0, "no": 0}, **_SERVING)
     acceptance_length = cell("number", "Mean tokens that such a step yields, the target's own included.",
                              "as if 60% of drafted tokens were accepted", "accept_length mean_acceptance_length",
                              unit="tokens a step", high=65, in_recipe=True, case=True, **_SERVING)
@@ -215,7 +217,7 @@ class Placement(Quantities, origin="sheet"):
                borrowed="system gpu_sku card chip device_type accelerator_type hardware_type")
     gpus = cell("count", "Devices in the training job, or in one serving replica.", "searched",
                 "num_gpus n_gpus gpu_count number_of_gpus no_of_gpus world_size", high=MAX_GPUS,
-                measure="gpus", remarks="x total replica job", searched=True,
+                measure="gpus", remarks="x total replica job peak", searched=True,
                 borrowed="number_gpus num_gpu ngpus num_of_gpus gpus_count num_of_hardware num_hardware num_devices "
                 "number_of_devices device_count num_accelerators accelerator_count gpu_qty gpu_quantity")
     tp = cell("count", "Tensor parallel size.", "searched", "tensor_parallel tensor_parallel_size tp_size",
@@ -268,16 +270,18 @@ class Demand(Quantities, origin="sheet"):
     tpot_percentile = cell("number", "That of max_tpot_ms alone.", "latency_percentile", **_PERCENTILE)
     train_tokens = cell("quantity", "Tokens to train on.", "", "training_tokens dataset_tokens", high=1e18,
                         usual_low=1000, borrowed="tokens_to_train num_training_tokens total_training_tokens",
-                        measure="tokens", remarks="total", case=True, only="training")
+                        measure="tokens", remarks="total dataset", case=True, only="training")
     deadline_days = cell("number", "Days in which to finish them.", "", "deadline", low=1e-4, high=1e5, measure="days",
                          remarks=f"calendar {_AT_MOST}", case=True, only="training")
     runs_per_month = cell("number", "How often a training run is repeated.", "one run in all", "runs/month",
-                          unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training", **_IN_TIME)
+                          unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training",
+                          named=dict.fromkeys(("once", "one-off")), **_IN_TIME)
     start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)
     end_month = cell("count", "Its last month. A run with no deadline has until then.", "the horizon's last",
-                     borrowed="last_month", **_MONTH)
+                     borrowed="last_month", named=dict.fromkeys(("ongoing", "open", "open-ended")), **_MONTH)
     growth_per_year = cell("share", "Of the load or of runs_per_month, from start_month on; 0.5 or 50%.", "0",
-                           "annual_growth yearly_growth", low=-0.99, high=10, remarks=YEARLY, **_IN_TIME)
+                           "annual_growth yearly_growth", low=-0.99, high=10, remarks=YEARLY, named={"flat": 0},
+                           **_IN_TIME)
     measured_tokens_per_s_per_gpu = cell("number", "Throughput that you measured on the row's gpu, gpus and "
                                          "batch_size; it replaces the estimate. In serving, count output tokens alone.",
                                          "", "measured_throughput", low=1e-3,

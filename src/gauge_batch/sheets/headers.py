@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
+from gauge_batch.sheets.asides import without_asides
 from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_unit
 
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
-# In a header's brackets these are surely no unit. Any other word may be one, and so is not passed over.
-_ASIDE = re.compile(
-    r"(?i)\b(forecast|projected|planned|assumed|goal|needed|launch|prod(uction)?|sustained|padded|tb[cd]|int(eger)?"
-    r"|list|incl(uding\b|\.|\b)|q[1-4]|(fy ?)?20[23]\d|fy ?\d\d)(?!\w)"
-)
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
@@ -60,10 +56,10 @@ class Headers:
 
     def _named(self, header: str) -> Meaning | None:
         bare, typed = BRACKETS.sub("", header), " ".join(BRACKETS.findall(header)).strip(" ,.")
-        bracket = typed if "month" in bare.casefold() else _ASIDE.sub("", typed).strip(" ,.")  # there a year matters
+        bracket = typed if "month" in bare.casefold() else without_asides(typed)  # there a year matters
         signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
         whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]
-        if name := self._qualified(bare, bracket):
+        if name := self._qualified(bare, typed) or self._qualified(bare, bracket):
             return Meaning(name, is_sure=False)
         for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
             if name := self._names.get(key):
@@ -74,7 +70,7 @@ class Headers:
         """Another column than its words outside the brackets name, as in `Precision (KV cache)`."""
         if squash(bracket) in ("", "mixed", "total") or not (plain := self._names.get(squash(bare))):
             return None
-        half = self._names.get(squash(bracket))
+        half = next(filter(None, (self._names.get(squash(bracket + end)) for end in ("", "tokens"))), None)
         if plain == "sequence_length" and half in _TYPICAL:
             return half
         both = (self._names.get(squash(f"{bracket} {word}")) for word in (bare, plain))

@@ -252,18 +252,23 @@ def _workbook_facts(
     kinds = [
         ("GPUs", tabs.holds_catalog, facts.add_catalog, "column named gpu"),
         ("Settings", tabs.holds_settings, facts.add_settings, "setting of ours"),
-        (MEASURED_SHEET, tabs.holds_runs, facts.add_runs, "rows with metric and value, or result"),
-        (OFFERS_SHEET, holds_offers, facts.add_offers, "columns gpu and price"),
+        (
+            MEASURED_SHEET,
+            tabs.holds_runs,
+            facts.add_runs,
+            "row with a metric of ours and its value, or with a result file",
+        ),
+        (OFFERS_SHEET, holds_offers, facts.add_offers, "columns gpu and price with figures"),
     ]
     used = []
     for name, holds, add, needs in kinds[: 2 if measured else None]:
         if (found := book.find(name)) and found != scenario_sheet and (grid := book.grid(found)).cells.height:
-            if holds(grid):
-                used.append(found)
-                with naming(f"sheet {found}"):
+            with naming(f"sheet {found}"):
+                if holds(grid):
+                    used.append(found)
                     add(grid)
-            else:
-                facts.notes.append(Problem("note", f"has no {needs}, and is not read", found))
+                else:
+                    facts.notes.append(Problem("note", f"has no {needs}, and is not read", found))
     known = set(catalogue(facts.overrides)["gpu"])
     if lost := [row["gpu"] for row in prices if row["gpu"] not in known]:
         raise InputError(f"prices {lost[0]!r}, which is not a GPU's id; add a new GPU on a sheet named GPUs")

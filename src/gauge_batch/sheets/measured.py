@@ -22,7 +22,13 @@ _MEASURES = {"tokens/s a GPU": "tokens/s/gpu", "ratio": "fraction"}
 _OUTCOMES = {"yes": 1, "true": 1, "no": 0, "false": 0, "oom": 0}
 _OF_SPEED = ["tokens_per_s_per_gpu", "mfu", "step_time_ms", "tpot_ms", "ttft_ms"]
 _OF_THE_DEVICE = ["peak_allocated_bytes", "peak_reserved_bytes", "device_used_bytes"]
+_SOUNDS_MEASURED = re.compile(r"(?i)tok|ttft|tpot|itl|latenc|throughput|mfu|time|mem|bytes|fits|req|[tqr]ps")
 LEAST_DEVICE_BYTES = 1e6  # a smaller figure was read off in MiB or GiB
+
+
+def is_metric_like(text: str | None) -> bool:
+    """Whether it is meant for a figure of a run, rightly spelt or not."""
+    return bool(text and (nearest(text, _KNOWN, cutoff=0.7) or _SOUNDS_MEASURED.search(text)))
 
 
 def _hint(text: str) -> str:

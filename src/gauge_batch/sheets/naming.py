@@ -92,7 +92,8 @@ class Naming:
             return self._own(claim, f"since {meant.name} is that of the weights", True)
         if unit is None:
             if not column.later and has_figures():
-                raise self._fatal(claim, f"is not in a unit or sense that {meant.name} takes: {takes(column)}")
+                said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
+                raise self._fatal(claim, f"{said}. If {meant.unit!r} is only a remark, remove it")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
         is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()

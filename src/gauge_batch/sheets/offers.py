@@ -13,7 +13,7 @@ from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
-from gauge_batch.sheets.grid import ROW, Grid, shown
+from gauge_batch.sheets.grid import FAULT, ROW, Grid, shown
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, has_table
 from gauge_batch.sheets.money import ANY_DOLLAR, currency_code, currency_in, is_dollar, rate_of, sign_in
@@ -38,8 +38,13 @@ class OwnOffers(NamedTuple):
 
 
 def holds_offers(grid: Grid) -> bool:
+    """A tab of the user's own may have our name and our headers, but no figure for a price."""
     turn = not _is_upright(grid)
-    return all(has_table(grid, OFFER_COLUMNS, (key,), turn) for key in _KEYS)
+    if not all(has_table(grid, OFFER_COLUMNS, (key,), turn) for key in _KEYS):
+        return False
+    rows = read_table(grid, OFFER_COLUMNS, ("gpu",), turn=turn).frame
+    prices = rows.select(pl.selectors.by_name("price", "spot_price", require_all=False))
+    return not any(x.count() for x in prices) or any(x.str.contains(rf"\d|^{FAULT}").any() for x in prices)
 
 
 def _is_upright(grid: Grid) -> bool:

@@ -16,6 +16,7 @@ from gauge_batch.sheets.facts import PRICES
 from gauge_batch.sheets.grid import ROW, Grid
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, find_header, has_table, known_columns, trimmed, upright
+from gauge_batch.sheets.measured import is_metric_like
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.scenarios import KEYS
 from gauge_batch.sheets.stated import stated_values
@@ -57,7 +58,12 @@ def holds_runs(grid: Grid) -> bool:
         table = read_table(grid, RUN_COLUMNS, RUN_KEYS)
     except InputError:
         return has_table(grid, RUN_COLUMNS, ("metric", "result")) and has_table(grid, RUN_COLUMNS, KEYS)
-    return table.frame.height > 0 and ("result" in table.positions or {"metric", "value"} <= set(table.positions))
+    rows = table.frame
+    # A tab of the user's own may have these headers too, over accuracies or passes and failures.
+    names_files = "result" in rows and rows["result"].str.contains(r"[./\\]\w*\pL").any()
+    return names_files or (
+        {"metric", "value"} <= set(rows.columns) and any(map(is_metric_like, rows["metric"].unique()))
+    )
 
 
 def holds_catalog(grid: Grid) -> bool:
@@ -144,9 +150,8 @@ def passed_over(book: "Workbook", chosen: str, used: Collection[str], was_named:
         is_catalog = _named_columns(grid, CATALOG_COLUMNS, ("gpu",)) & {*PRICES, "owned"}
         if is_catalog or "price" in _named_columns(grid, OFFER_COLUMNS, ("gpu",)):
             wanted = "GPUs" if is_catalog else OFFERS_SHEET
-            problems.append(
-                Problem("warning", f"looks like prices, and is not read; name the tab {wanted} to use it", name)
-            )
+            needs = "give each price as a figure" if name == book.find(wanted) else f"name the tab {wanted} to use it"
+            problems.append(Problem("warning", f"looks like prices, and is not read; {needs}", name))
         elif needs := _of_runs(grid, name == book.find(MEASURED_SHEET)):
             problems.append(Problem("warning", f"looks like measured runs, and is not read; {needs}", name))
         elif scenario:
