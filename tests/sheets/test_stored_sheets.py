@@ -74,9 +74,9 @@ def test_a_plain_word_among_figures_loses_no_row(sheet, name, word, means):
 
 
 @pytest.mark.parametrize(("name", "rows"), [
-    ("Offers", [["GPU", "Price", "Vendor"], ["H100", "call us", "Dell"]]),
+    ("Offers", [["GPU", "Price", "Vendor"], ["H100", "call us", "Dell"], ["L4", "ask in Q3", "HPE"]]),
     ("Measured", [["Model", "Metric", "Value"], [M, "accuracy", 0.9], [M, "MMLU", 66]]),
-    ("Measured", [["Model", "GPU", "Result"], [M, "H100", "pass"], [M, "L4", "OOM"]]),
+    ("Measured", [["Model", "GPU", "Result"], [M, "H100", "pass"], [M, "L4", "N/A"]]),
 ])  # fmt: skip
 def test_a_tab_with_our_name_and_headers_and_none_of_our_values_stays_the_users(name, rows):
     work = {"Scenarios": [["model", "gpu"], [M, "h100"]]}

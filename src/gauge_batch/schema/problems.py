@@ -44,8 +44,8 @@ class Problem:
 
 
 def printable(text: object) -> str:
-    """Without the characters that would drive a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))
+    """Without the characters that would drive a terminal, or that mark a stored cell."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufdd0-\ufdef]", " ", str(text))
 
 
 def readable(name: str) -> str:

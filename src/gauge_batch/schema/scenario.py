@@ -123,7 +123,8 @@ class Work(Quantities, origin="sheet"):
                            fill=DEFAULT_SEQUENCE_TOKENS, case=True, label="Sequence length (tokens)",
                            borrowed="context_size ctx_size n_ctx num_ctx max_context max_context_length max_length "
                            "cutoff_len max_sequence_length sequence_size",
-                           remarks="total prompt input output completion response and plus out peak", **_LENGTH)
+                           remarks="total prompt input output completion response and plus with out peak window",
+                           **_LENGTH)
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", borrowed="prompt_size input_size in_len in_tokens tokens_in "

@@ -2,30 +2,49 @@
 
 import re
 
+from gauge_batch.schema.column import Column
+
 _ENDS = r"(?= *(?:[,;]|$))"  # of a remark, after which a unit may follow
+_NOW = r"current(?:ly)?|(?:from )?(?:today|now)|actual|measured|observed"
 _STANDING = (
     "forecast|projected|planned|proposed|assumed|agreed|approved|confirmed|desired|preferred|recommended|requested"
-    "|suggested|revised|updated|fixed|goal|needed|baseline|current(?:ly)?|(?:from )?(?:today|now)|new|old"
-    "|original|initial|final|actual|nominal|rough(?:ly)?|approximate(?:ly)?|estimate|guess|tb[cd]|hard|soft|strict"
+    "|suggested|revised|updated|fixed|goal|needed|baseline|new|old|original|initial|final|nominal|rough(?:ly)?"
+    "|approximate(?:ly)?|estimate|guess|tb[cd]|hard|soft|strict|(?:lower|higher) is better"
 )
-_WHEN = (
-    r"launch|go[- ]live|pilot|prod(?:uction)?|sustained|steady(?:[- ]state)?|(?:worst|best|base)[- ]case"
-    r"|(?:upper|lower) bound|q[1-4]|(?:fy ?)?20[23]\d|fy ?\d\d|(?:v|version |rev |phase )\d"
+_MONTHS = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = rf"q[1-4]|(?:fy ?|{_MONTHS} )?20[23]\d(?:[-–/](?:20)?[23]\d)?|fy ?\d\d"
+_WHEN = rf"(?:(?:at|by|for|(?:by )?end of) )?(?:launch|go[- ]live|pilot|prod(?:uction)?|{_DATE})"
+_WHICH_CASE = (
+    r"sustained|steady(?:[- ]state)?|(?:worst|best|base)[- ]case|(?:upper|lower) bound|(?:v|version |rev |phase )\d"
 )
 _HOW = r"padded|packed|int(?:eger)?|number|value|list|incl(?:uding\b|\.|\b)|(?:a )?powers? of (?:2|two)|wall[- ]?clock"
 _WHICH_ROWS = (
     r"(?:(?:only )?(?:for|if) )?(?:training|fine-?tuning|serving|inference|q?lora|deepspeed)(?: rows)?(?: only)?"
 )
 _TO_THE_TYPIST = (
-    rf"edit(?: me| this|able)?|fill (?:me )?in|(?:default|e\.g\.)[ :=]*\d[\d,. ]*{_ENDS}|default{_ENDS}|auto"
-    rf"|(?:leave )?(?:blank|empty)(?: ?[=:] ?| to | for | if )?(?:auto|search(?:ed)?|default|unknown|unsure|any|none)?"
-    rf"|see (?:notes?|below|above|comments?)(?: \d)?"
+    rf"edit(?: me| this|able)?|fill (?:me )?in|(?:default|e\.g\.)[ :=,]*\d[\d,. ]*{_ENDS}|default{_ENDS}|auto"
+    r"|(?:leave )?(?:blank|empty)(?: ?[=:] ?| to | for | if )?(?:auto|search(?:ed)?|default|unknown|unsure|any|none)?"
+    r"|see (?:notes?|below|above|comments?)(?: \d)?"
 )
-_CHOICES = (
-    r"^(?!0 ?(?:-|–|to) ?1$)\d\d?(?:(?: ?(?:-|–|to) ?| or )\d\d?|(?:(?:/|, | or |, or )\d\d?){2,})$"  # 0-1 is a share
-)
-_ASIDE = re.compile(rf"(?i){_CHOICES}|\b(?:{_TO_THE_TYPIST}|{_WHICH_ROWS}|{_STANDING}|{_WHEN}|{_HOW})(?!\w)")
+_ASIDE = re.compile(rf"(?i)\b(?:{_TO_THE_TYPIST}|{_WHICH_ROWS}|{_NOW}|{_STANDING}|{_WHEN}|{_WHICH_CASE}|{_HOW})(?!\w)")
+_CHOICES = re.compile(r"\d{1,3}(?:(?: ?(?:-|–|to) ?| or )\d{1,3}|(?:(?:/|, | or |, or )\d{1,3}){2,})")
+_PLAIN_COUNTS = ("", "gpus", "sequences", "sequences/gpu")  # over any other, 1-5 may hint at years or thousands
 
 
-def without_asides(bracket: str) -> str:
-    return _ASIDE.sub("", bracket).strip(" ,.;:")
+def without_asides(bracket: str, column: Column) -> str:
+    if column.name in ("start_month", "end_month") and re.search(_DATE, bracket.casefold()):  # there a year matters
+        return bracket
+    is_plain = column.kind == "count" and column.usual_low == 1 and column.measure in _PLAIN_COUNTS
+    return "" if is_plain and _CHOICES.fullmatch(bracket) else _ASIDE.sub("", bracket).strip(" ,.;:")
+
+
+def doubt_asides(bracket: str, column: Column) -> str:
+    """Where a remark that is passed over may have been meant to narrow the column's sense."""
+    said = bracket.casefold()
+    if column.name == "budget_usd" and re.search(_DATE, said):
+        return "is the most that one run, or one month of a service, may cost; it is no budget for a year"
+    if column.name == "owned" and re.search(rf"\b(?:planned|proposed|forecast|projected|{_DATE})\b", said):
+        return "is taken as GPUs that you own from the first month"
+    if re.search(rf"\b(?:{_WHICH_ROWS})\b", said) and not column.only and not column.name.startswith("lora"):
+        return f"is read as {column.name} for every row, whatever its brackets say"
+    return ""

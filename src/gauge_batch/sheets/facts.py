@@ -174,6 +174,8 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
         elif name in found:
             table.refuse([row], "setting", "is given twice", label)
         else:
+            if meant and meant.doubt:
+                table.report("warning", [row], "setting", meant.doubt, label)
             beside = _unit_beside(table, SETTING_COLUMNS[name], cells, is_named=bool(unit))
             unit = ", ".join(filter(None, dict.fromkeys((unit, beside))))
             try:

@@ -7,12 +7,23 @@ from typing import NamedTuple
 
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
-from gauge_batch.sheets.asides import without_asides
+from gauge_batch.sheets.asides import doubt_asides, without_asides
+from gauge_batch.sheets.periods import settled_period
 from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_unit
 
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
+_SIGN = re.compile(r"[%$€£¥₹]")  # which `squash` would drop
+_NO_OTHER = ("", "mixed", "total")
+_HALVES = {
+    name: re.compile(rf"(?i)(?<![a-z])(?:{words})(?:[ _](?:len(?:gth)?|size|only))*(?![a-z])")
+    for name, words in (
+        ("prompt_length", "prompt|input|isl|prefill"),
+        ("output_length", "output|osl|response|completion|generat(?:ed|ion)|decode|new(?=[ _]tok)"),
+    )
+}
+_ADDS = re.compile(r"(?i)\+|\b(?:incl|plus\b|with\b|and\b)")
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
@@ -35,6 +46,7 @@ class Meaning(NamedTuple):
     name: str
     unit: str = ""  # as the header has it
     is_sure: bool = True  # else it is another tool's name, or was pieced together
+    doubt: str = ""  # a warning, where the header could mean something else
 
 
 class Headers:
@@ -51,30 +63,38 @@ class Headers:
         if header not in self._known:
             text = _FOOTNOTE.sub("", header[:200])
             text = text.replace("#", "num ") if text.strip().startswith("#") and "gpu" in text.lower() else text
-            self._known[header] = self._named(text) or self._pieced(text)
+            meant = self._named(text) or self._pieced(text)
+            if meant and self.columns[meant.name].measure == "requests/s":
+                unit, doubt = settled_period(text, meant.unit)
+                meant = Meaning(meant.name, unit, meant.is_sure and unit == meant.unit, doubt or meant.doubt)
+            self._known[header] = meant
         return self._known[header]
 
     def _named(self, header: str) -> Meaning | None:
         bare, typed = BRACKETS.sub("", header), " ".join(BRACKETS.findall(header)).strip(" ,.")
-        bracket = typed if "month" in bare.casefold() else without_asides(typed)  # there a year matters
-        signs = re.findall(r"[%$€£¥₹]", bare)  # which `squash` would drop
-        whole = [] if re.search(r"[%$€£¥₹]", header) else [(squash(header), "")]
-        if name := self._qualified(bare, typed) or self._qualified(bare, bracket):
-            return Meaning(name, is_sure=False)
-        for key, unit in [*whole, (squash(bare), " ".join([*signs, bracket]).strip())]:
-            if name := self._names.get(key):
-                return Meaning(name, unit, key in self.spellings and bracket == typed)
-        return None
-
-    def _qualified(self, bare: str, bracket: str) -> str | None:
-        """Another column than its words outside the brackets name, as in `Precision (KV cache)`."""
-        if squash(bracket) in ("", "mixed", "total") or not (plain := self._names.get(squash(bare))):
+        plain = self._names.get(squash(bare))
+        if plain and (other := self._qualified(plain, bare, typed)):
+            return other
+        if not _SIGN.search(header) and (name := self._names.get(squash(header))):
+            return Meaning(name, "", squash(header) in self.spellings)
+        if not plain:
             return None
-        half = next(filter(None, (self._names.get(squash(bracket + end)) for end in ("", "tokens"))), None)
-        if plain == "sequence_length" and half in _TYPICAL:
-            return half
-        both = (self._names.get(squash(f"{bracket} {word}")) for word in (bare, plain))
-        return next((name for name in both if name and name != plain), None)
+        bracket = without_asides(typed, self.columns[plain])
+        unit, is_sure = " ".join([*_SIGN.findall(bare), bracket]).strip(), squash(bare) in self.spellings
+        return Meaning(plain, unit, is_sure and bracket == typed, doubt_asides(typed, self.columns[plain]))
+
+    def _qualified(self, plain: str, bare: str, typed: str) -> Meaning | None:
+        """Another column than its words outside the brackets name, as in `Precision (KV cache)`."""
+        if _ADDS.search(typed):
+            return None
+        if plain == "sequence_length":
+            halves = [name for name, words in _HALVES.items() if words.search(typed)]
+            if len(halves) == 1:
+                rest = without_asides(_HALVES[halves[0]].sub("", typed), self.columns[halves[0]])
+                return Meaning(halves[0], rest, False)
+        brackets = (x for x in (typed, without_asides(typed, self.columns[plain])) if squash(x) not in _NO_OTHER)
+        both = (self._names.get(squash(f"{bracket} {word}")) for bracket in brackets for word in (bare, plain))
+        return next((Meaning(name, is_sure=False) for name in both if name and name != plain), None)
 
     def _pieced(self, header: str) -> Meaning | None:
         """A name and then a unit with no brackets, such as `max_ttft_s`; or a unit alone, as `requests per hour`."""

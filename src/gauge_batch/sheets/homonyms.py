@@ -31,6 +31,8 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since gpus is the count to use, and no limit"
         case "method" if has_load and "adapter" in header.casefold() and not {"mode", "optimizer"} & set(beside):
             return "since the sheet states a load; to serve adapters, give lora_adapters"
+        case "max_ttft_ms" | "max_tpot_ms" if re.search("(?i)actual|measured|observed|current|today", header):
+            return f"since it seems to be a measurement; if it is a limit, name it {name}"
         case "sequence_length" if {"prompt_length", "output_length"} <= set(beside):
             return "since the prompt and the output give the length"
     return ""

@@ -22,19 +22,21 @@ _MEASURES = {"tokens/s a GPU": "tokens/s/gpu", "ratio": "fraction"}
 _OUTCOMES = {"yes": 1, "true": 1, "no": 0, "false": 0, "oom": 0}
 _OF_SPEED = ["tokens_per_s_per_gpu", "mfu", "step_time_ms", "tpot_ms", "ttft_ms"]
 _OF_THE_DEVICE = ["peak_allocated_bytes", "peak_reserved_bytes", "device_used_bytes"]
-_SOUNDS_MEASURED = re.compile(r"(?i)tok|ttft|tpot|itl|latenc|throughput|mfu|time|mem|bytes|fits|req|[tqr]ps")
+_SOUNDS_MEASURED = re.compile(r"(?i)tok|ttft|tpot|itl|latenc|throughput|speed|mfu|time|mem|vram|oom|fits|[tqr]ps|/s")
+_SLIP = 0.8  # likeness, from which a word is a metric misspelt
 LEAST_DEVICE_BYTES = 1e6  # a smaller figure was read off in MiB or GiB
 
 
 def is_metric_like(text: str | None) -> bool:
     """Whether it is meant for a figure of a run, rightly spelt or not."""
-    return bool(text and (nearest(text, _KNOWN, cutoff=0.7) or _SOUNDS_MEASURED.search(text)))
+    return bool(text and (nearest(text, _KNOWN, _SLIP) or _SOUNDS_MEASURED.search(text)))
 
 
 def _hint(text: str) -> str:
     if re.search(r"(?i)(?<![a-z])(p\d\d|median)", text):
         return "A percentile corrects nothing; give the mean, as ttft_ms or tpot_ms"
-    return f"Did you mean {near}?" if (near := nearest(text, _KNOWN)) else f"Those of speed are {', '.join(_OF_SPEED)}"
+    near = nearest(text, _KNOWN, _SLIP)
+    return f"Did you mean {near}?" if near else f"Those of speed are {', '.join(_OF_SPEED)}"
 
 
 def _value_of(metric: str, column: Column) -> Column:

@@ -93,7 +93,7 @@ class Naming:
         if unit is None:
             if not column.later and has_figures():
                 said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
-                raise self._fatal(claim, f"{said}. If {meant.unit!r} is only a remark, remove it")
+                raise self._fatal(claim, f"{said}. If its brackets hold only a remark, remove them")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
         is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
@@ -105,6 +105,8 @@ class Naming:
         if why := self._other_sense(claim, is_sure):
             return self._own(claim, why, True)
         self.claims[meant.name] = claim
+        if meant.doubt:
+            self.problems.append(Problem("warning", meant.doubt, self._sheet, self._cell(claim), claim.header[:80]))
         self.borrowed += [claim] * (not meant.is_sure and not percentile)
         return None
 

@@ -11,6 +11,7 @@ from gauge_batch.schema.offers import OFFER_COLUMNS, OFFERS
 from gauge_batch.schema.problems import CellError, InputError, Problem
 from gauge_batch.schema.settings import Settings
 from gauge_batch.sheets import skypilot
+from gauge_batch.sheets.asides import without_asides
 from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import FAULT, ROW, Grid, shown
@@ -26,6 +27,7 @@ from gauge_batch.sheets.units import BRACKETS, PRICE_BASES, Unit, combined, fact
 MOST_OFFERS = 5000
 _KEYS = ("gpu", "price")
 _WRITTEN = [name for name in OFFER_COLUMNS if name not in ("spot_price", "price_unit")]
+_A_FIGURE = rf"(^|[^\pL\d]|\pL{{3}})\d|^{FAULT}"  # as in USD2, but not Q3
 _COMMITS = re.compile(r"reserv(ed|ation)|commit(ment|ted)?|contract|term")
 _LENGTH = re.compile(r"(\d+|one|three)[ _-]?(?:(m)(?:o|th|onth)?|(y)(?:r|ear)?)s?")
 Record = dict[str, Any]
@@ -44,7 +46,7 @@ def holds_offers(grid: Grid) -> bool:
         return False
     rows = read_table(grid, OFFER_COLUMNS, ("gpu",), turn=turn).frame
     prices = rows.select(pl.selectors.by_name("price", "spot_price", require_all=False))
-    return not any(x.count() for x in prices) or any(x.str.contains(rf"\d|^{FAULT}").any() for x in prices)
+    return not any(x.count() for x in prices) or any(x.str.contains(_A_FIGURE).any() for x in prices)
 
 
 def _is_upright(grid: Grid) -> bool:
@@ -128,7 +130,8 @@ class _Reader:
 
     def _term(self, name: str, text: str) -> Any:
         """A bare number is in the header's unit, or else in months."""
-        units = BRACKETS.findall(self._table.headers.get(name, ""))
+        typed = BRACKETS.findall(self._table.headers.get(name, ""))
+        units = [unit for bracket in typed if (unit := without_asides(bracket, OFFER_COLUMNS[name]))]
         said = " ".join([shown(text), *units * text.isdigit()]).casefold()
         if length := _LENGTH.fullmatch(_COMMITS.sub("", said).strip(" ()-_,")):
             text = "".join(length.groups("")).replace("one", "1").replace("three", "3")

@@ -35,8 +35,11 @@ _WRITTEN = {
 _PRICE_HEADER = re.compile(
     r"(?i).{0,20}(\b(price|pricing|quote|cost|rate|amount|monthly|hourly|usd|eur)s?\b|[$€£] ?/).{0,20}"
 )
+_A_RUN = "give each figure a row of its own, with model, gpu, a metric of ours and its value"
 _AN_AMOUNT = re.compile(r"^[$€£¥₹] ?\d|\d\W?[$€£¥₹]")
-_A_GPU = re.compile(r"(?i)(\b|(?<=\dx))(gpus?|g?[abhv][1-3]00|l40s?|mi\d{3}\w?|rtx|[dh]gx|gaudi)\b")
+_A_GPU = re.compile(
+    r"(?i)(\b|(?<=\dx)|_)(gpus?|g?[abhv][1-3]00|l40s?|[lt]4|a10g?|mi\d{3}\w?|rtx|[dh]gx|gaudi|[pg]\d\w*\.\d*xlarge)(\b|_)"
+)
 
 
 def _top(book: "Workbook", name: str) -> Grid:
@@ -55,12 +58,12 @@ def _named_columns(grid: Grid, columns: Mapping[str, Column], keys: Collection[s
 
 def holds_runs(grid: Grid) -> bool:
     try:
-        table = read_table(grid, RUN_COLUMNS, RUN_KEYS)
+        table = read_table(grid, RUN_COLUMNS, RUN_KEYS, turn=True)
     except InputError:
         return has_table(grid, RUN_COLUMNS, ("metric", "result")) and has_table(grid, RUN_COLUMNS, KEYS)
     rows = table.frame
     # A tab of the user's own may have these headers too, over accuracies or passes and failures.
-    names_files = "result" in rows and rows["result"].str.contains(r"[./\\]\w*\pL").any()
+    names_files = "result" in rows and rows["result"].str.contains(r"\.\pL{3,5}$").any()
     return names_files or (
         {"metric", "value"} <= set(rows.columns) and any(map(is_metric_like, rows["metric"].unique()))
     )
@@ -115,6 +118,8 @@ def _doubt(grid: Grid) -> str:
     if any(map(_A_GPU.search, texts)):
         if any(map(_PRICE_HEADER.fullmatch, [grid.name, *texts])) or any(map(_AN_AMOUNT.search, texts)):
             return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
+        if grid.name.strip().casefold() == MEASURED_SHEET.casefold():
+            return f"looks like measured runs, and is not read; {_A_RUN}"
         if grid.name.strip().casefold() in ("gpus", OFFERS_SHEET.casefold()):
             return "names GPUs, and is not read; head their column gpu"
     if stated := stated_values(cells, Headers(SETTING_COLUMNS)):
@@ -130,7 +135,7 @@ def _of_runs(grid: Grid, has_our_name: bool) -> str:
     if "gpu" not in columns:
         return ""
     if has_our_name:
-        return "give each figure a row of its own, with metric and value"
+        return _A_RUN
     return f"name the tab {MEASURED_SHEET} to use it" * ("result" in columns or {"metric", "value"} <= columns)
 
 

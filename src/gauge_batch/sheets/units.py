@@ -90,6 +90,8 @@ def folded(text: str, column: Column | None = None) -> str:
     """In lower case, once all is kept that the case or a raised figure tells: Gb/s is bits, and GBps bytes."""
     if column and column.measure.startswith("gb/s"):  # over a size, Gb is only careless
         text = re.sub(r"([KMGT])b\b(?! ?/)", r"\1bit", text)
+    if column and "usd" not in column.measure:  # the country, and no microseconds
+        text = re.sub(r"\bUS\b", "USA", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", re.sub("10(?=[³⁶⁹¹])", "10^", text))
     if "/" in text or "ps" in text:
