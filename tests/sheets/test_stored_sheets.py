@@ -118,3 +118,22 @@ def test_a_list_of_models_does_not_come_before_a_sideways_tab_of_work():
 def test_what_does_speak_of_a_column_is_still_read(sheet, lines, read_as):
     first = rows_of(estimated(sheet(*lines)))[0]
     assert {name: first[name] for name in read_as} == read_as
+
+
+def test_users_in_flight_leave_a_training_rows_batch_alone(sheet):
+    result = estimated(sheet("model,optimizer,batch_size,Concurrent users", f"{M},adamw,4,500", f"{M},,4,500"))
+    assert [row["batch_size"] for row in rows_of(result)] == [4, 500] and "no part in training" in result.stderr
+
+
+def test_a_whole_gpu_keeps_a_name_that_only_resembles_one_of_ours(sheet):
+    catalog = sheet("gpu,memory_gib,bandwidth_gbs,bf16_tflops,usd_per_hour", "H100 GPU,40,1800,500,1.9")
+    own, ours = rows_of(estimated(sheet("model,gpu", f"{M},H100 GPU", f"{M},h100"), "--catalog", catalog))
+    assert (own["gpu"], ours["gpu"]) == ("H100 GPU", "h100-sxm-80gb") and own["limit_bytes"] <= 40 * 2**30 < ours[
+        "limit_bytes"
+    ]
+
+
+def test_a_catalogue_may_say_where_its_figures_come_from(sheet):
+    catalog = sheet("gpu,Rent (Lambda),Purchase price (from Dell),Memory (HBM3)", "H100,2.5,31000,80")
+    result = run("plan", sheet("model,gpu", f"{M},h100"), "--catalog", catalog, "--no-report", "--format", "csv")
+    assert (rows_of(result)[0]["usd_per_hour"], rows_of(result)[0]["purchase_usd"]) == (2.5, 31000)

@@ -58,14 +58,24 @@ def test_a_written_plan_holds_its_offers_and_diff_tells_how_the_fleet_changed(sh
     assert {row["provider"]: row["change"] for row in rows} == {"'=A": "removed", "B": "added"}
 
 
-def test_a_plans_own_column_loses_no_row_to_a_name_that_became_ours():
+def test_a_gpu_of_ones_own_that_joined_the_catalogue_keeps_its_price():
+    book = openpyxl.load_workbook(DATA / "format-1.xlsx")
+    (cell,) = (cell for cell in book["Inputs"]["A"] if cell.value == "l40s")
+    cell.value, book["Inputs"].cell(cell.row, 2).value = "L20", 0.123
+    book.save("own.xlsx")
+    result = run("check", "own.xlsx")
+    assert result.exit_code == 0 and "gpu l20; usd_per_hour 0.123" in result.stdout and "{" not in result.stdout
+
+
+@pytest.mark.parametrize(("header", "values"), [("tuning", ("default", "lora", "prompt")), ("Users, peak", (5000, 9))])
+def test_a_plans_own_column_loses_no_row_to_a_name_that_became_ours(header, values):
     book = openpyxl.load_workbook(DATA / "format-1.xlsx")
     scenarios = book["Scenarios"]
     column = scenarios.max_column + 1
-    for row, value in enumerate(("tuning", "default", "lora", "prompt"), 1):
+    for row, value in enumerate((header, *values), 1):
         scenarios.cell(row, column, value)
     problems = book["Problems"] if "Problems" in book else book.create_sheet("Problems")
-    problems.append(["note", None, None, None, None, "columns of your own, carried to the workbook: tuning"])
+    problems.append(["note", None, None, None, None, f"columns of your own, carried to the workbook: {header}"])
     book.save("own.xlsx")
     result = run("estimate", "own.xlsx", "--format", "csv")
     assert result.exit_code == 0 and "as when this plan was written" in result.stderr

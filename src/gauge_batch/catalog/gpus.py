@@ -126,8 +126,10 @@ def gpu_spellings(gpus: pl.DataFrame) -> dict[str, str]:
     return spellings | {squash(gpu): gpu for gpu, _, _ in names}
 
 
-def find_gpu(text: str, spellings: Mapping[str, str]) -> str:
-    for candidate in (squash(text), re.sub("^(nvidia|amd|intel)", "", squash(text)), "".join(_tokens(text))):
+def find_gpu(text: str, spellings: Mapping[str, str], loosely: bool = True) -> str:
+    """`loosely` passes over words such as Tesla or GPU."""
+    close = (squash(text), re.sub("^(nvidia|amd|intel)", "", squash(text)))
+    for candidate in (*close, *["".join(_tokens(text))] * loosely):
         if candidate in spellings:
             return spellings[candidate]
     near = similar_gpu(text, spellings)

@@ -52,9 +52,9 @@ def describe(source: Source, scenarios: pl.LazyFrame | None) -> str:
     if row_count > ROWS_SHOWN:
         lines.append(f"… and {row_count - ROWS_SHOWN:,} more rows")
     for override in source.gpu_overrides:
-        lines.append(
-            printable("GPU: " + "; ".join(f"{name} {words.setting(value)}" for name, value in override.items()))
-        )
+        said = [f"{name} {words.setting(value)}" for name, value in override.items() if name != "kept"]
+        said += [f"{name} {words.setting(usd)} as in the plan" for name, (usd, _) in override.get("kept", {}).items()]
+        lines.append(printable("GPU: " + "; ".join(said)))
     own = [f"{name} {words.setting(value)}" for name, value, yours, _ in settings_rows(source.settings) if yours]
     lines += [f"Settings: {'; '.join(own)}"] * bool(own)
     return "\n".join(

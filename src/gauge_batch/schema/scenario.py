@@ -16,7 +16,7 @@ MAX_BATCH = 2**20
 MAX_GPUS = 2**20
 
 _LENGTH: dict[str, Any] = {"unit": "tokens", "high": MAX_TOKENS, "usual_low": 64, "measure": "tokens/request"}
-_MEAN = "avg average mean"
+_MEAN = "avg average mean typical"
 _AT_MOST = "< ≤ = under within"
 _FLOATS = {"float32": "fp32 f32 float 32 32bit single", "float16": "fp16 f16 half", "bfloat16": "bf16 bfloat",
            "fp8": "float8 e4m3 fp8e4m3 float8e4m3fn fp8e5m2 float8e5m2"}  # fmt: skip
@@ -65,11 +65,11 @@ class Model(Quantities, origin="sheet"):
                       measure="parameters", high=1e5)
     model_type = cell("choice", "The architecture of a custom shape, as in config.json.", "llama", sets="model_type")
     hidden_size = cell("count", "Width of the residual stream.", _OWN, "hidden hidden_dim d_model n_embd",
-                       unit="elements", high=2**20, usual_low=256, sets="hidden")
+                       unit="elements", high=2**20, usual_low=256, sets="hidden", remarks="d")
     num_hidden_layers = cell("count", "Layers.", _OWN, "layers num_layers n_layer n_layers", high=4096, sets="layers",
                              borrowed="num_decoder_layers decoder_layers")
     num_attention_heads = cell("count", "Query heads.", _OWN, "heads num_heads attention_heads n_head n_heads",
-                               high=2**14, sets="heads")
+                               high=2**14, sets="heads", remarks="q query")
     num_key_value_heads = cell("count", "Key and value heads.", _OWN, "kv_heads num_kv_heads n_kv_heads", high=2**14,
                                sets="kv_heads")
     head_dim = cell("count", "Width of one head.", _OWN, "head_size", unit="elements", high=2**16, sets="head_dim")

@@ -26,14 +26,22 @@ _TO_THE_TYPIST = (
     r"|(?:leave )?(?:blank|empty)(?: ?[=:] ?| to | for | if )?(?:auto|search(?:ed)?|default|unknown|unsure|any|none)?"
     r"|see (?:notes?|below|above|comments?)(?: \d)?"
 )
-_ASIDE = re.compile(rf"(?i)\b(?:{_TO_THE_TYPIST}|{_WHICH_ROWS}|{_NOW}|{_STANDING}|{_WHEN}|{_WHICH_CASE}|{_HOW})(?!\w)")
+_SOURCE = rf"(?:from )?(?:finance|sales|vendor|quoted?|data ?sheet|spec)|(?-i:[Ff]rom [A-Z][a-z]{{2,}}){_ENDS}"
+_KINDS = (_TO_THE_TYPIST, _WHICH_ROWS, _NOW, _STANDING, _WHEN, _WHICH_CASE, _HOW, _SOURCE, r"hbm\d?e?|gddr\d?x?")
+_ASIDE = re.compile(rf"(?i)\b(?:{'|'.join(_KINDS)})(?!\w)")
+# Over an offer's price, a seller's name says whose offer it is.
+_SELLER = re.compile(
+    r"(?i)\b(?:from )?(?:aws|azure|gcp|google|oci|oracle|lambda|coreweave|nebius|crusoe|runpod|dell|hpe|lenovo"
+    r"|supermicro)\b"
+)
 _CHOICES = re.compile(r"\d{1,3}(?:(?: ?(?:-|–|to) ?| or )\d{1,3}|(?:(?:/|, | or |, or )\d{1,3}){2,})")
 _PLAIN_COUNTS = ("", "gpus", "sequences", "sequences/gpu")  # over any other, 1-5 may hint at years or thousands
 
 
 def without_asides(bracket: str, column: Column) -> str:
-    if column.name in ("start_month", "end_month") and re.search(_DATE, bracket.casefold()):  # there a year matters
+    if column.name in ("start_month", "end_month") and re.search(f"(?i){_DATE}|from", bracket):  # there a date matters
         return bracket
+    bracket = bracket if column.name == "price" else _SELLER.sub("", bracket)
     is_plain = column.kind == "count" and column.usual_low == 1 and column.measure in _PLAIN_COUNTS
     return "" if is_plain and _CHOICES.fullmatch(bracket) else _ASIDE.sub("", bracket).strip(" ,.;:")
 

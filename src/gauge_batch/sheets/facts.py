@@ -51,11 +51,12 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
             table.refuse([row] * bool(record), "gpu", "is blank")
             continue
         _with_currencies(table, record, typed[row])
+        missing = [column for column in NEW_GPU_NEEDS if column not in record]
         try:
-            gpu = find_gpu(name, spellings)
+            gpu = find_gpu(name, spellings, loosely=bool(missing))  # a whole GPU keeps a name of its own
         except CellError:
             gpu = name
-            if missing := [column for column in NEW_GPU_NEEDS if column not in record]:
+            if missing:
                 near = similar_gpu(name, spellings)
                 hint = f"Did you mean {near}? " if near else ""
                 table.refuse([row], "gpu", f"is not a known GPU. {hint}A new one needs {', '.join(missing)}", name)

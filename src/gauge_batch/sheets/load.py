@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from gauge_batch.catalog.gpus import PRICE_COLUMNS, catalogue, changed_prices, gpu_spellings
+from gauge_batch.catalog.gpus import PRICE_COLUMNS, catalogue, changed_prices, find_gpu, gpu_spellings
 from gauge_batch.catalog.inputs import Inputs
 from gauge_batch.catalog.models.architecture import Spec
 from gauge_batch.catalog.offers import chosen_offers, edited_prices, lowest_prices
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import OFFER_COLUMNS
-from gauge_batch.schema.problems import InputError, Limits, Problem, readable
+from gauge_batch.schema.problems import CellError, InputError, Limits, Problem, readable
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.settings import SETTING_COLUMNS, Settings
 from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, OWN, SheetColumn, Source
@@ -269,11 +269,20 @@ def _workbook_facts(
                     add(grid)
                 else:
                     facts.notes.append(Problem("note", f"has no {needs}, and is not read", found))
-    known = set(catalogue(facts.overrides)["gpu"])
-    if lost := [row["gpu"] for row in prices if row["gpu"] not in known]:
-        raise InputError(f"prices {lost[0]!r}, which is not a GPU's id; add a new GPU on a sheet named GPUs")
-    facts.overrides[:0] = prices
+    facts.overrides[:0] = _under_todays_ids(prices, facts.overrides)
     return used
+
+
+def _under_todays_ids(prices: list[dict[str, Any]], overrides: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A GPU that was the user's own when a plan was written may have joined the catalogue since."""
+    spellings, found = gpu_spellings(catalogue(overrides)), []
+    for row in prices:
+        try:
+            found.append(row | {"gpu": find_gpu(row["gpu"], spellings, loosely=False)})
+        except CellError:
+            said = f"prices {row['gpu']!r}, which is not a GPU's id; add a new GPU on a sheet named GPUs"
+            raise InputError(said) from None
+    return found
 
 
 def _side_file(

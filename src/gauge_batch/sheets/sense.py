@@ -10,6 +10,9 @@ from gauge_batch.sheets.homonyms import counts_any_users
 from gauge_batch.sheets.table import Table
 
 Rule = tuple[str, pl.Expr, pl.Expr]  # the cell to blame, what is broken, and the message
+_SERVES = (c.mode == "inference").fill_null(
+    c.optimizer.fill_null("none").eq("none") & c.method.is_null() & c.train_tokens.is_null()
+)
 
 
 def sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -61,6 +64,9 @@ def _borrowed(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     if "input_output_length" in table.positions:
         frame = frame.with_columns(c("prompt_length", "output_length").fill_null(c.input_output_length))
     if "concurrent_users" in table.positions:
+        trained = frame.filter(~_SERVES).drop_nulls("concurrent_users")[ROW].to_list()
+        table.report("note", trained, "concurrent_users", "plays no part in training")
+        frame = frame.with_columns(concurrent_users=when(_SERVES, c.concurrent_users, None))
         rows = frame.drop_nulls("concurrent_users")
         said = "is taken as the requests in flight" + ", in place of batch_size" * (rows["batch_size"].count() > 0)
         is_vague = counts_any_users(table.headers["concurrent_users"])
@@ -115,7 +121,6 @@ def _pools(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
 def _of_work() -> list[Rule]:
     step = c.batch_size.fill_null(1) * c.grad_accum.fill_null(1)
     measured, is_measured = "measured_tokens_per_s_per_gpu", c.measured_tokens_per_s_per_gpu.is_not_null()
-    serves = (c.mode == "inference").fill_null(c.optimizer.fill_null("none").eq("none") & c.method.is_null())
     has_limit = c.max_ttft_ms.is_not_null() | c.max_tpot_ms.is_not_null()
     return [
         ("global_batch_size", c.global_batch_size % step != 0,
@@ -127,6 +132,6 @@ def _of_work() -> list[Rule]:
          pl.format("is more than the {} drafted tokens and the target's own", c.draft_tokens)),
         (measured, is_measured & (c.gpu.is_null() | c.gpus.is_null()),
          pl.lit("needs the gpu and gpus that it was measured on")),
-        (measured, is_measured & c.batch_size.is_null() & has_limit & serves,
+        (measured, is_measured & c.batch_size.is_null() & has_limit & _SERVES,
          pl.lit("needs batch_size, the concurrency that it was measured at, before a latency limit can be judged")),
     ]  # fmt: skip

@@ -79,9 +79,10 @@ def records(book: "Workbook", name: str, first_header: str) -> list[dict[str, st
 
 
 def _own_headers(book: "Workbook") -> list[str]:
-    """A later release may have taken one of these names."""
+    """A later release may have taken one of these names. A comma parts two of them, or is within one."""
     said = [cell for row in _rows(book, PROBLEMS_SHEET) for cell in row if cell and cell.startswith(OWN_NOTE)]
-    return [header for note in said for header in note.removeprefix(f"{OWN_NOTE}: ").split(", ")]
+    parts = [part for note in said for part in note.removeprefix(f"{OWN_NOTE}: ").split(", ")]
+    return [", ".join(parts[first : first + count]) for first in range(len(parts)) for count in (1, 2, 3)]
 
 
 def _specs(book: "Workbook") -> dict[str, Spec]:
