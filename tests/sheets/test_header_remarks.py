@@ -19,7 +19,7 @@ def read(path, *names, **more):
     ("QPS (current year)", 7200, ""), ("Request rate (per s, peak hour)", 7200, ""),
     ("Daily peak QPS", 7200, "is read as per second"), ("Peak QPS (monthly)", 7200, "is read as per second"),
     ("QPS (hourly)", 2, "is converted"), ("Request rate (peak hour)", 2, "is converted"),
-    ("Peak QPS (per hour)", 2, ""), ("Request rate (hourly)", 2, ""), ("Peak hourly requests", 2, ""),
+    ("Peak QPS (per hour)", 2, "is converted"), ("Request rate (hourly)", 2, ""), ("Peak hourly requests", 2, ""),
 ])  # fmt: skip
 def test_a_period_in_which_a_load_is_taken_is_not_its_unit(sheet, header, per_s, warning):
     (load_per_s,), said = read(sheet(f'model,"{header}"', f"{M},7200"), "requests_per_s")
@@ -85,3 +85,52 @@ def test_a_tab_of_quotes_or_runs_that_is_not_read_gets_a_warning(name, rows, loo
 def test_runs_that_stand_in_the_columns_of_their_tab_are_read():
     runs = [["model", M, M], ["gpu", "h100", "h200"], ["metric", "tpot_ms", "tpot_ms"], ["value", 9, 7]]
     assert load(workbook({"Scenarios": [["model"], [M]], "Measured": runs})).runs.scenarios["value"].to_list() == [9, 7]
+
+
+@pytest.mark.parametrize(("lines", "name", "value", "warning"), [
+    ((",Traffic (per day),", "Model,Peak QPS,Input tokens", f"{M},200,1000"), "requests_per_s", 200, "per second"),
+    (("model,Peak QPS per day", f"{M},200"), "requests_per_s", 200, "per second"),
+    (("model,Requests per day", f"{M},8.64M"), "requests_per_s", 100, "spread evenly"),
+    (("model,Requests per day,Peak RPM", f"{M},864000,6000"), "requests_per_s", 100, "is not used"),
+    (("model,QPS (Year 1)", f"{M},200"), "requests_per_s", 200, ""),
+    ((",Per user", "Model,QPS", f"{M},2"), "requests_per_s", None, "is not used"),
+    ((",Volume (thousands),", "Model,Requests per hour,Input tokens", f"{M},36,100"), "requests_per_s", 10, ""),
+    ((",Volume (thousands),", "Model,Requests per hour,Input tokens", f"{M},36,100"), "sequence_length", 356, ""),
+    ((",,Draft,", "Model,QPS,Model,Precision", f"{M},5,llama-3.2-1b,int4"), "precision", None, "that of the weights"),
+    ((",Current,Target", "Model,TTFT,Peak QPS", f"{M},2500,100"), "max_ttft_ms", None, "measurement"),
+    (("model,Context window,Input tokens", f"{M},8192,1000"), "output_length", 7192, "only a limit"),
+    (("model,Context window,Input tokens,Output tokens", f"{M},8k,1000,200"), "sequence_length", 1200, "is not used"),
+    (("model,Context (excl. output),Output", f"{M},1000,200"), "sequence_length", 1200, ""),
+    (("model,Context (w/ output),Output", f"{M},1000,200"), "sequence_length", 1000, ""),
+    (("model,GPUs (max)", f"{M},64"), "gpus", 64, "no limit"),
+    (("model,train_tokens,Deadline", f"{M},1B,2027"), "deadline_days", 2027, "a year or a date"),
+    (("model,Global batch", f"{M},4194304"), "global_batch_size", 4194304, "looks like tokens"),
+    (("model,train_tokens,Runs per month", f"{M},1B,quarterly"), "runs_per_month", 1 / 3, ""),
+])  # fmt: skip
+def test_a_planners_words_are_read_as_meant_or_doubted(sheet, lines, name, value, warning):
+    (found,), said = read(sheet(*lines), name)
+    assert found == pytest.approx(value) and warning in said and bool(said) == bool(warning)
+
+
+@pytest.mark.parametrize(("lines", "warning"), [
+    (("Name,Model,QPS", f"Chat,{M},50", f"Search,{M},50", f"Total,{M},100"), "named as a total"),
+    (("Model,Year,QPS", f"{M},2027,20", f"{M},2028,50"), "all run at once"),
+    (("Parameter,Low,Base,High", f"Model,{M},{M},{M}", "QPS,20,50,100"), "all run at once"),
+    (("Model,Year,QPS,start_month,end_month", f"{M},2027,20,1,12", f"{M},2028,50,13,24"), ""),
+    (("id,Model,Priority,QPS", f"1,{M},low,20", f"2,{M},high,50"), ""),
+])  # fmt: skip
+def test_rows_that_may_count_one_load_twice_get_a_warning(sheet, lines, warning):
+    said = read(sheet(*lines), "model")[1]
+    assert warning in said and bool(said) == bool(warning)
+
+
+def test_a_few_dgx_may_be_servers(sheet):
+    result = run("check", sheet("model,gpu", f"{M},2x DGX H100", f"{M},8x HGX H100"))
+    assert "2 GPUs or 2 servers" in result.stderr and "1 scenario from 2 rows" in result.stdout
+
+
+def test_a_load_that_is_shown_with_a_comma_is_one_number():
+    def formatted(book):
+        book["Plan"]["B2"].number_format = "#,##0"
+
+    assert read(workbook({"Plan": [["model", "QPS"], [M, 1200]]}, formatted), "requests_per_s") == ((1200,), "")

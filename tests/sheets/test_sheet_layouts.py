@@ -123,7 +123,7 @@ def test_other_tools_names(estimate, row, read_as):
 
 
 def test_a_typical_prompt_does_not_refuse_a_row_that_states_its_context(sheet):
-    path = sheet({"model": M, "Context window": "8k", "Avg input tokens": 900, "Avg output tokens": 100})
+    path = sheet({"model": M, "Context": "8k", "Avg input tokens": 900, "Avg output tokens": 100})
     assert cells(path, "sequence_length", "output_length") == [(8192, 100)]
     assert "whole length" in str(*load(path).source.warnings)
 

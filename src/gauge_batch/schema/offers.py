@@ -40,14 +40,16 @@ OFFER_COLUMNS = by_name((
     Column("provider", "label", "Your label.", "", words("vendor supplier cloud seller")),
     Column("instance", "label", "Your label.", "", words("instance_type instance_name sku server")),
     Column("term", "choice", "How it is paid for.", "on_demand", words("commitment contract pricing"), {
-        "on_demand": words("hourly payg pay_as_you_go od"),
+        "on_demand": words("hourly payg pay_as_you_go od no_commitment"),
         "spot": words("preemptible interruptible"),
-        "1y": words("1yr 1year one_year 12months 12mo 12m 1year_reserved reserved_1y 1yr_reserved 12 annual"),
-        "3y": words("3yr 3yrs 3year 3years three_years 36months 36mo 36m 3year_reserved reserved_3y 3yr_reserved 36"),
+        "1y": words("1yr 1year one_year 12months 12month 12mo 12m 1year_reserved reserved_1y 1yr_reserved 12 annual"),
+        "3y": words("3yr 3yrs 3year 3years three_years 36months 36month 36mo 36m 3year_reserved reserved_3y "
+                    "3yr_reserved 36"),
         "purchase": words("buy outright capex"),
     }),
     Column("price", "number", "For one instance, unless its unit says per GPU: an hour, or outright for a purchase.",
-           "", words("cost price_per_hour hourly_price instance_price unit_price"), **_PRICE),
+           "", words("cost price_per_hour hourly_price instance_price unit_price net_price"),
+           borrowed=words("list_price hourly_rate rate"), **_PRICE),
     Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
     Column("price_unit", "label", "That of this row's prices, such as per GPU-hour.", "the header's",
            borrowed=words("unit units uom per basis price_basis priced_per pricing_unit billing_unit billed_per "

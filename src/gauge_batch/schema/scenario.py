@@ -31,6 +31,10 @@ _PERCENTILE: dict[str, Any] = _SERVING | {
 }  # fmt: skip
 _IN_TIME: dict[str, Any] = {"case": True, "later": True}
 _MONTH: dict[str, Any] = _IN_TIME | {"unit": "month", "high": 1200, "remarks": "m mo number from"}
+_HOW_OFTEN = {
+    "once": None, "one-off": None, "daily": 365 / 12, "nightly": 365 / 12, "weekly": 365 / 12 / 7, "monthly": 1,
+    "quarterly": 1 / 3, "yearly": 1 / 12, "annually": 1 / 12,
+}  # fmt: skip
 OWN_HEAD, ADDED_HEAD = "mtp", "eagle"  # the drafts that are no model of their own
 
 
@@ -276,7 +280,7 @@ class Demand(Quantities, origin="sheet"):
                          remarks=f"calendar {_AT_MOST}", case=True, only="training")
     runs_per_month = cell("number", "How often a training run is repeated.", "one run in all", "runs/month",
                           unit="runs a month", low=1e-3, high=1e5, measure="runs/month", only="training",
-                          named=dict.fromkeys(("once", "one-off")), **_IN_TIME)
+                          named=_HOW_OFTEN, **_IN_TIME)
     start_month = cell("count", "The job's first month, counted from 1.", "1", "first_month", **_MONTH)
     end_month = cell("count", "Its last month. A run with no deadline has until then.", "the horizon's last",
                      borrowed="last_month", named=dict.fromkeys(("ongoing", "open", "open-ended")), **_MONTH)

@@ -17,7 +17,8 @@ _WHEN = rf"(?:(?:at|by|for|(?:by )?end of) )?(?:launch|go[- ]live|pilot|prod(?:u
 _WHICH_CASE = (
     r"sustained|steady(?:[- ]state)?|(?:worst|best|base)[- ]case|(?:upper|lower) bound|(?:v|version |rev |phase )\d"
 )
-_HOW = r"padded|packed|int(?:eger)?|number|value|list|incl(?:uding\b|\.|\b)|(?:a )?powers? of (?:2|two)|wall[- ]?clock"
+_HOW = r"padded|packed|int(?:eger)?|number|value|list|(?:a )?powers? of (?:2|two)|wall[- ]?clock"
+_WITH = r"incl(?:uding\b|uded\b|\.|\b)|w/"
 _WHICH_ROWS = (
     r"(?:(?:only )?(?:for|if) )?(?:training|fine-?tuning|serving|inference|q?lora|deepspeed)(?: rows)?(?: only)?"
 )
@@ -42,6 +43,12 @@ def without_asides(bracket: str, column: Column) -> str:
     if column.name in ("start_month", "end_month") and re.search(f"(?i){_DATE}|from", bracket):  # there a date matters
         return bracket
     bracket = bracket if column.name == "price" else _SELLER.sub("", bracket)
+    if column.name == "sequence_length":  # what it includes is a remark of that column
+        bracket = re.sub(rf"(?i)\b(?:{_WITH})", "", bracket)
+    if column.any_currency:
+        bracket = re.sub(r"(?i)\binc(?:l|luding|ludes)?\b\.? \w+(?: (?:and|&) \w+)?", "", bracket)
+    if column.measure == "requests/s":
+        bracket = re.sub(r"(?i)\b(?:year|month|day) \d\d?\b", "", bracket)
     is_plain = column.kind == "count" and column.usual_low == 1 and column.measure in _PLAIN_COUNTS
     return "" if is_plain and _CHOICES.fullmatch(bracket) else _ASIDE.sub("", bracket).strip(" ,.;:")
 
@@ -51,7 +58,13 @@ def doubt_asides(bracket: str, column: Column) -> str:
     said = bracket.casefold()
     if column.name == "budget_usd" and re.search(_DATE, said):
         return "is the most that one run, or one month of a service, may cost; it is no budget for a year"
-    if column.name == "owned" and re.search(rf"\b(?:planned|proposed|forecast|projected|{_DATE})\b", said):
+    if column.name == "gpus" and re.search(r"\b(?:max|maximum|limit)\b", said):
+        return "is taken as the count to use, and no limit; leave it blank to have the count searched"
+    if column.any_currency and re.search(r"\binc.*\b(?:vat|tax|gst)", said):
+        return "is taken as it stands, though the other prices are before tax"
+    if column.name == "discount_rate" and (re.search("vendor|sales|quote", said) or _SELLER.search(said)):
+        return "is the yearly rate for present values, and no discount on a price; take that off the price"
+    if column.name == "owned" and _ASIDE.search(re.sub(rf"(?i)\b(?:{_NOW})\b", "", bracket)):
         return "is taken as GPUs that you own from the first month"
     if re.search(rf"\b(?:{_WHICH_ROWS})\b", said) and not column.only and not column.name.startswith("lora"):
         return f"is read as {column.name} for every row, whatever its brackets say"

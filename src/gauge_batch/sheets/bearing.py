@@ -4,12 +4,15 @@ import re
 
 import polars as pl
 
+from gauge_batch.sheets.grid import FAULT
+
 _ALWAYS = re.compile(
     r"\b(tok(en)?s?|latenc\w+|throughput|batch\w*|seq\w*|context|ctx|len(gth)?s?|gpus?|(num|number of) nodes|nodes"
     r"|precision|quant(i[sz]\w+)?|dtype|bits|users?(?! (name|id|story))|concurren\w+|[qr]p[smhd]|tps|tpm|traffic|load"
     r"|req(uest)?s|parallel\w*|[dtpe]p|epochs?|steps|deadline|budget|v?ram|memory|kv|cach(e\w*|ing)|lora|optimi[sz]er"
     r"|checkpoint\w+|recompute|offload\w*|zero|fsdp|shard\w*|ttft|tpot|itl|e2el?|sl[ao]|replicas?|price|usd|rent"
     r"|param(eter)?s|layers|experts|draft|specul\w+|samples|examples|dataset size|growth|response time|training"
+    r"|cagr|yoy|frequency"
     r"|fine ?tun\w+|hardware|accelerators?|p9\d+|percentile|start|end|adapters?|owned|servers|currency|discounts?"
     r"|spot|preemptible|qty|quantity|form factor|peft|[io]sl|interconnect|nvlink|infiniband|instance type|att(n|ention)"
     r"|up ?front|prepa\w+|fees?|moq|min(imum)? (order|commit\w*|term|qty|quantity))\b|^(units?|uom|per|basis|reserved)$"
@@ -21,7 +24,7 @@ _OVER_FIGURES = re.compile(
     r"|calls|tenants|customers|peak|burst|volume|goodput|images|resolution|turns|chunks|beams|best of|input output"
     r"|iterations|iters|rows|corpus|days|weeks|hours|duration|wall ?time|time (limit|to)|wait(ing)? time|due"  # time
     r"|cards|devices|nnodes|nproc|[ae]?tp|sp|[aw]bits|(block|group) size|swap|accum\w*|window"  # layout and memory
-    r"|instances?|copies|speed"
+    r"|instances?|copies|speed|runs|month"
     r"|uptime|availability|redundancy|headroom|utili[sz]ation|duty|spend|(cost|power) (cap|limit))\b"
 )
 _OVER_SWITCHES = re.compile(
@@ -33,6 +36,9 @@ _NO_TERM = re.compile(
     r"^$|\b(no|nr|num(ber)?|id|ref\w*|code|line|item|row|po|quote|phone|tel|zip|year|rank|priority|score|rating|version"
     r"|date|valid|expir\w+|zone|cost cent\w+|v?cpus?|cores|disks?|ssd|nvme)\b"
 )
+_OF_THE_DEAL = re.compile(
+    r"\b(price|cost(?! cent)|quote$|reserved|deposit|support|units|servers|years|year \d|\d year)\b"
+)
 _TERMS = re.compile(
     r"\b(lead time|delivery|availability|stock|network|fabric|tenancy|mig|interruptible|refurb\w*|vat|tax\w*)\b"
 )
@@ -40,13 +46,18 @@ _TERMS = re.compile(
 
 def bears_on_answer(header: str, values: pl.Series, beside_prices: bool) -> bool:
     """Prose is no setting, whatever it is headed."""
+    if values.str.contains(f"^{FAULT}.*{FAULT}(dict|list)$").any():  # a program's object, with fields of its own
+        return True
     if values.str.contains(r"\pL+ \pL+ \pL+ \pL+").all():
         return False
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:200])
     words = re.sub(r"[\W_]+", " ", re.sub(r"/ ?(?=(s|sec|min|h|hr|hour|day|week|month|year)\b)", " per ", spaced))
     words = words.casefold().strip()
-    if beside_prices and (_TERMS.search(words) or (values.str.contains(_AMOUNT).any() and not _NO_TERM.search(words))):
-        return True
+    if beside_prices:
+        is_harmless = _NO_TERM.search(words) and not _OF_THE_DEAL.search(words)
+        is_term = _TERMS.search(words) or values.str.contains("(?i)^(reserved|committed)$").any()
+        if is_term or (values.str.contains(_AMOUNT).any() and not is_harmless):
+            return True
     return bool(
         _ALWAYS.search(words)
         or re.fullmatch(r"\d+k?", words)  # lengths or years, across the top of a matrix

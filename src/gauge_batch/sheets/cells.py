@@ -13,6 +13,7 @@ from gauge_batch.sheets.grid import FAULT, HEADED, shown
 from gauge_batch.sheets.numbers import Style, parse_numbers
 
 COUNT_MARK = " × "  # joins a GPU to the count that its cell gave with it
+SERVER_GPUS = 8  # in a DGX, and on most HGX boards
 _BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "n.a.", "null", "nan", "auto", "any", "default", "none"}
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "1", "on", "x"), True),
@@ -117,6 +118,8 @@ def split_count(item: str, spellings: Mapping[str, str]) -> tuple[str, int | Non
 def gpu_with_count(item: str, spellings: Mapping[str, str]) -> str:
     typed, count = split_count(item, spellings)
     gpu = find_gpu(typed, spellings)
+    if count and int(count) < SERVER_GPUS and re.search(r"(?i)[dh]gx", typed):
+        raise CellError(f"could be {count} GPUs or {count} servers; give the count of GPUs without DGX or HGX")
     return f"{gpu}{COUNT_MARK}{count}" if count else gpu
 
 

@@ -15,12 +15,12 @@ from gauge_batch.schema.source import OWN
 from gauge_batch.schema.tables import CATALOG_COLUMNS
 from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
-from gauge_batch.sheets.grid import ROW, Grid, as_text
+from gauge_batch.sheets.grid import ROW, Grid, as_text, shown
 from gauge_batch.sheets.headers import Headers
 from gauge_batch.sheets.layout import has_table, known_columns
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.sheets.plausible import doubt_catalog
+from gauge_batch.sheets.plausible import doubt_bare_settings, doubt_catalog
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
 from gauge_batch.sheets.units import BRACKETS, factor, parse_unit, takes
@@ -70,6 +70,8 @@ def read_catalog(grid: Grid, earlier: Iterable[Mapping[str, Any]] = ()) -> tuple
         record["gpu"] = gpu
         if clash := next((key for key, value in record.items() if facts.get(key, value) != value), None):
             table.refuse([row], clash, f"disagrees with an earlier row for {gpu}")
+        elif facts.get("owned") and "owned" in record:
+            table.report("warning", [row], "owned", f"repeats an earlier row for {gpu}, and is not added to it")
         facts.update(record)
         read[row] = record
     doubt_catalog(table, read)
@@ -162,13 +164,15 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
     table = read_table(grid, SETTING_TABLE, ("setting",))
     if "value" not in table.positions:
         raise InputError("needs two columns, setting and value")
-    found = {}
+    found, typed = {}, {}
     for cells in table.frame.drop_nulls("value").iter_rows(named=True):
         row, label, text = cells[ROW], cells["setting"], cells["value"]
         meant = headers.meaning(label or "")
         name, unit = (meant.name, headers.unit(meant)) if meant else ("", "")
         if unit is None:
-            table.refuse([row], "setting", f"is not in a unit that {name} takes; {takes(SETTING_COLUMNS[name])}", label)
+            column = SETTING_COLUMNS[name]
+            sense = takes(column) if column.kind in NUMERIC_KINDS else column.help
+            table.refuse([row], "setting", f"is not in a unit or sense that {name} takes: {sense}", label)
         elif not name:
             near = nearest(label or "", headers.spellings)
             table.refuse([row], "setting", f"is not a setting.{f' Did you mean {near}?' if near else ''}", label or "")
@@ -183,4 +187,7 @@ def read_settings(grid: Grid) -> tuple[dict[str, Any], list[Problem]]:
                 found |= parse_setting(name, text, Style("" if grid.delimiter == ";" else ".", unit, lists=False))
             except CellError as error:
                 table.refuse([row], "value", f"for {name} {error}", text)
+            if not cells.get("unit"):
+                typed[name] = row, f"{label} {unit} {shown(text)}"
+    doubt_bare_settings(table, found, typed)
     return found, raise_errors(table)

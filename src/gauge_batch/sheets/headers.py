@@ -14,6 +14,7 @@ from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_uni
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
+_REVERSES = re.compile(r"(?i)\b(?:exclu|except|not allowed|banned|blocked|avoid)|(?:per|to the) (?:usd|\$|dollar)")
 _SIGN = re.compile(r"[%$€£¥₹]")  # which `squash` would drop
 _NO_OTHER = ("", "mixed", "total")
 _HALVES = {
@@ -23,12 +24,13 @@ _HALVES = {
         ("output_length", "output|osl|response|completion|generat(?:ed|ion)|decode|new(?=[ _]tok)"),
     )
 }
-_ADDS = re.compile(r"(?i)\+|\b(?:incl|plus\b|with\b|and\b)")
+_ADDS = re.compile(r"(?i)\+|\b(?:incl|plus\b|with\b|w/(?!o\b)|and\b)")
+_LEAVES_OUT = re.compile(r"(?i)\b(?:excl(?:uding\b|uded\b|\.|\b)|without\b|w/o\b|minus\b)")
 _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
 _OF_WEIGHTS = ("precision", "quantization")
-_OTHER_TENSORS = re.compile(r"(?i)(?!.*(?<!master )weight).*\b(activation|optimi|grad|adapter|master|draft|kv|cache).*")
+OTHER_TENSORS = re.compile(r"(?i)(?!.*(?<!master )weight).*\b(activation|optimi|grad|adapter|master|draft|kv|cache).*")
 PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
@@ -65,7 +67,7 @@ class Headers:
             text = text.replace("#", "num ") if text.strip().startswith("#") and "gpu" in text.lower() else text
             meant = self._named(text) or self._pieced(text)
             if meant and self.columns[meant.name].measure == "requests/s":
-                unit, doubt = settled_period(text, meant.unit)
+                unit, doubt = settled_period(text, meant.unit, meant.name == "requests_per_s")
                 meant = Meaning(meant.name, unit, meant.is_sure and unit == meant.unit, doubt or meant.doubt)
             self._known[header] = meant
         return self._known[header]
@@ -90,8 +92,9 @@ class Headers:
         if plain == "sequence_length":
             halves = [name for name, words in _HALVES.items() if words.search(typed)]
             if len(halves) == 1:
-                rest = without_asides(_HALVES[halves[0]].sub("", typed), self.columns[halves[0]])
-                return Meaning(halves[0], rest, False)
+                rest, is_other = _LEAVES_OUT.subn("", _HALVES[halves[0]].sub("", typed))
+                (half,) = _HALVES.keys() - halves if is_other else halves
+                return Meaning(half, without_asides(rest, self.columns[half]), False)
         brackets = (x for x in (typed, without_asides(typed, self.columns[plain])) if squash(x) not in _NO_OTHER)
         both = (self._names.get(squash(f"{bracket} {word}")) for bracket in brackets for word in (bare, plain))
         return next((Meaning(name, is_sure=False) for name in both if name and name != plain), None)
@@ -142,7 +145,8 @@ class Headers:
         """The unit that bare numbers take from the header; None if it cannot be honoured."""
         column = self.columns[meant.name]
         if not meant.unit or column.kind not in NUMERIC_KINDS:
-            return None if meant.name in _OF_WEIGHTS and _OTHER_TENSORS.fullmatch(meant.unit) else ""
+            is_other = meant.name in _OF_WEIGHTS and OTHER_TENSORS.fullmatch(meant.unit)
+            return None if is_other or (meant.name != "id" and _REVERSES.search(meant.unit)) else ""
         # Over a rate, `(hours)` can only be per hour, though `(min)` may be the least.
         for text in (meant.unit, *[f"per {meant.unit}"] * (meant.unit.casefold() != "min")):
             if unit := header_unit(column, text):

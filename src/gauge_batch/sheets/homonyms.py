@@ -7,6 +7,8 @@ import polars as pl
 
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
+MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today")
+CEILING = re.compile(r"(?i)window|limit|max")  # over a length, these may be the model's limit
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
@@ -31,7 +33,7 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since gpus is the count to use, and no limit"
         case "method" if has_load and "adapter" in header.casefold() and not {"mode", "optimizer"} & set(beside):
             return "since the sheet states a load; to serve adapters, give lora_adapters"
-        case "max_ttft_ms" | "max_tpot_ms" if re.search("(?i)actual|measured|observed|current|today", header):
+        case "max_ttft_ms" | "max_tpot_ms" if MEASURED.search(header):
             return f"since it seems to be a measurement; if it is a limit, name it {name}"
         case "sequence_length" if {"prompt_length", "output_length"} <= set(beside):
             return "since the prompt and the output give the length"

@@ -12,7 +12,8 @@ import polars as pl
 from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, Marks, shown
-from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
+from gauge_batch.sheets.headers import OTHER_TENSORS, PERCENTILE, PERCENTILE_OF, Headers
+from gauge_batch.sheets.homonyms import MEASURED
 from gauge_batch.sheets.units import BRACKETS, parse_unit, units_in
 
 HEADER_SEARCH_ROWS = 200
@@ -21,6 +22,7 @@ _WORDY_ROWS = 4  # under a header, among which its units are looked for
 _FIGURE = re.compile(r"\W?(?!000)\d")
 _TAIL = re.compile(r"[/,] ?(\w+)$")  # Latency / s
 _NAMES_ITS_TIME = re.compile(r"(?i)(?:^[qr]ps|[_ /](?:ms|s|sec|second|hour|days))$")
+_PER_PART = re.compile(r"(?i)per (?:user|gpu|replica|node|server|instance|region|customer|tenant)")
 _UNIT_LABELS = ("unit", "units", "uom")
 _ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
 Cells = dict[str, str | None]  # one row, by position
@@ -247,6 +249,15 @@ def _together(top: str | None, text: str, headers: Headers) -> str | None:
     return next((each for each in both if headers.at_percentile(each) or headers.name(each)), None)
 
 
+def _narrowed(group: str | None, text: str, headers: Headers) -> str:
+    """With its group, where that changes its sense: `Draft` over `Precision`, or `Per user` over `QPS`."""
+    name, group = headers.name(text), (group or "")[:40]
+    if (name == "precision" and OTHER_TENSORS.fullmatch(group)) or (name in PERCENTILE_OF and MEASURED.match(group)):
+        return f"{text} ({group})"
+    is_share = name in ("requests_per_s", "average_requests_per_s") and _PER_PART.fullmatch(group)
+    return f"{text} {group}" if is_share else text
+
+
 def spread(top: Cells, below: Cells) -> Cells:
     """A group's name covers the blank cells to its right."""
     found: Cells = {}
@@ -274,9 +285,15 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
         units = [", ".join(BRACKETS.findall(group)), *units_in(prose), *_TAIL.findall(prose)]
         unit = next((unit for unit in units if unit and parse_unit(column, unit)), None)
         kind = column.measure.partition("/")[0]
-        if unit and not meant.unit and kinds.setdefault(group, kind) == kind:
+        if unit and kinds.setdefault(group, kind) == kind and (not meant.unit or _scales(column, unit, meant.unit)):
             found[position] = f"{text} ({unit})"
     return found
+
+
+def _scales(column: Column, unit: str, own: str) -> bool:
+    """Whether `unit` is a magnitude alone, which the column's `own` lacks: `thousands` over `Requests per day`."""
+    outer, inner = parse_unit(column, unit), parse_unit(column, own)
+    return bool(outer and inner and outer.magnitude and not outer.dimensions and not inner.magnitude)
 
 
 def _under_title(title: str, header: Cells, headers: Headers) -> Cells:
@@ -296,7 +313,8 @@ def _under_groups(above: Cells, header: Cells, headers: Headers, keys: Collectio
         if under in (*keys, "id", None):
             return _under_title(top, header, headers)
     names = {
-        position: text and (_together(groups[position], text, headers) or text) for position, text in header.items()
+        position: text and (_together(groups[position], text, headers) or _narrowed(groups[position], text, headers))
+        for position, text in header.items()
     }
     if not _key_cells(names, headers, keys):  # such as Draft over the only model
         names |= {position: header[position] for position in _key_cells(header, headers, keys)}

@@ -29,7 +29,7 @@ from gauge_batch.sheets.layout import known_columns
 from gauge_batch.sheets.measured import convert_values, measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
 from gauge_batch.sheets.offers import holds_offers, read_offers
-from gauge_batch.sheets.plausible import MOST_BARE_SHARE, as_a_share
+from gauge_batch.sheets.plausible import doubt_settings
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.results import read_results
 from gauge_batch.sheets.scenarios import KEYS, finders_of, read_scenarios
@@ -132,8 +132,7 @@ def load_inputs(
     _side_file(settings_file, "Settings", SETTING_TABLE | SETTING_COLUMNS, facts.add_settings, limits)
     _side_file(offers, OFFERS_SHEET, OFFER_COLUMNS, facts.add_offers, limits)
     chosen = settled(facts.settings, settings or {})
-    if chosen.headroom >= MOST_BARE_SHARE:
-        facts.notes.append(Problem("warning", f"the setting headroom {as_a_share(chosen.headroom)}"))
+    facts.notes += [Problem("warning", doubt) for doubt in doubt_settings(chosen)]
     facts.overrides = in_dollars(facts.overrides, chosen.usd_per_unit)
     gpus = catalogue(facts.overrides)
     chosen = with_known_gpus(chosen, gpus)

@@ -13,8 +13,8 @@ from gauge_batch.schema.source import OWN, Places, letter
 from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
-from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
-from gauge_batch.sheets.homonyms import EVERYDAY, other_sense
+from gauge_batch.sheets.headers import OTHER_TENSORS, PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
@@ -52,14 +52,14 @@ class Naming:
         self.borrowed: list[Claim] = []
 
     def name_all(self, texts: Mapping[int, str]) -> None:
-        """A column's own name comes before its other spellings, and those before other tools' names."""
+        """A column's own name comes before its other spellings, and those before other tools' names or a mean."""
 
         def turn(position: int) -> tuple[int, ...]:
             meant = self._headers.meaning(texts[position])
             exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
             is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
-            is_heading = self._heads_section(position)
-            return is_pair, not (meant and meant.is_sure), not exact, bool(meant and meant.unit), is_heading, position
+            form = not (meant and meant.is_sure), not exact, bool(meant and meant.unit)
+            return is_pair, *form, self._heads_section(position), "peak" not in texts[position].casefold(), position
 
         for position in sorted(texts, key=turn):
             self._name(Claim(position, texts[position], ""))
@@ -89,10 +89,14 @@ class Naming:
             return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
         has_figures = self._values(claim).str.contains(r"\d").any
         if unit is None and column.kind not in NUMERIC_KINDS:
-            return self._own(claim, f"since {meant.name} is that of the weights", True)
+            is_of_tensors = OTHER_TENSORS.fullmatch(meant.unit)
+            sense = "is that of the weights" if is_of_tensors else "names what to use, and its brackets say otherwise"
+            return self._own(claim, f"since {meant.name} {sense}", True)
         if unit is None:
             if not column.later and has_figures():
                 said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
+                if meant.name == "price" and re.search(r"(?i)reserv|commit|\d\W?(y|mo)", meant.unit):
+                    raise self._fatal(claim, f"{said}. A commitment goes in a column named term")
                 raise self._fatal(claim, f"{said}. If its brackets hold only a remark, remove them")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
         is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
@@ -113,7 +117,7 @@ class Naming:
     def _other_sense(self, claim: Claim, is_sure: bool) -> str:
         """Why a column is the user's though some of its values fit. Stored sheets had these names before we did."""
         was_own = claim.header in self._was_own
-        if is_sure and not was_own:
+        if is_sure and not was_own and not (claim.name == "sequence_length" and CEILING.search(claim.header)):
             return ""
         body, cells = self._block.body, self._block.body[str(claim.position)]
         bad = [text for text, fits in self._fitting(claim) if not fits]

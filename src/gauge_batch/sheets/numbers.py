@@ -54,7 +54,8 @@ def _stored(text: str, column: Column, style: Style) -> float:
     """A spreadsheet stores a typed 64,128 as one number, so what is shown with commas may have been a list."""
     digits, _, shown = text.removesuffix(GROUPED).partition(UNIT)
     value = _float(digits.removesuffix("%"))
-    if text.endswith(GROUPED) and not shown and style.lists:
+    is_plain_load = column.measure in ("requests/s", "users") and value < 10_000  # nobody lists 1 and 200 so
+    if text.endswith(GROUPED) and not shown and style.lists and not is_plain_load:
         parts = _grouped(f"{value:,.0f}", ",", column, Style("."), column.kind in ("count", "quantity"))
         if len(parts) > 1:
             raise CellError(f"could be one number or a list; format the cell as Text and type {value:,.0f} again")

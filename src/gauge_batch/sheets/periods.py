@@ -4,22 +4,27 @@ import re
 
 from gauge_batch.sheets.units import BRACKETS
 
-_PER = r"(?<!per )(?<!/)(?<!/ )(?<!\ba )(?<!\ban )(?<!every )"
-_PERIOD = re.compile(rf"(?i){_PER}\b(?:(?:min(?:ute)?|hour|hr|day|week|month|quarter|year)(?:s|ly)?|daily|annual)\b")
+_PERIOD = re.compile(
+    r"(?i)(?P<per>/ ?|(?<![a-z])(?:per|an?|every)[ _])?(?<![a-z])"
+    r"(?P<period>(?:min(?:ute)?|hour|hr)(?:s|ly)?|(?P<long>(?:day|week|month|quarter|year)(?:s|ly)?|daily|annual))(?![a-z])"
+)
 _PER_SECOND = re.compile(r"(?i)(?<![a-z])(?:[qr]ps|(?:/|per)[ _]?s(?:ec(?:ond)?)?)(?![a-z])")
 _WHICH = r"busy|busiest|first|last|this|next|worst"
 _PICKS_ONE = re.compile(rf"(?i)(?<![a-z])(?:{_WHICH}|peak|max|avg|average|mean|launch|current|final)(?![a-z])")
 
 
-def settled_period(header: str, unit: str) -> tuple[str, str]:
+def settled_period(header: str, unit: str, is_peak: bool) -> tuple[str, str]:
     """The unit that is left, and a warning where the period could be read either way."""
-    if not (found := _PERIOD.search(unit)):
+    if not (found := min(_PERIOD.finditer(unit), key=lambda each: bool(each["per"]), default=None)):
         return unit, ""
-    period, is_per_second = found[0].casefold(), _PER_SECOND.search(header.replace(found[0], ""))
-    is_window, is_adverb = _PICKS_ONE.search(header), period.endswith(("ly", "annual"))
-    if is_per_second and is_window:
-        rest = re.sub(rf"(?i)\b(?:{_WHICH})\b", "", _PERIOD.sub("", unit))
+    is_per_second, is_window = _PER_SECOND.search(header), _PICKS_ONE.search(header)
+    is_noun = not (found["per"] or found["period"].casefold().endswith(("ly", "annual")))
+    is_spelt_out = found["per"] and (not found["long"] or "req" in unit.casefold())
+    if is_per_second and is_window and not is_spelt_out:
+        rest = re.sub(rf"(?i)\b(?:{_WHICH})\b", "", unit.replace(found[0], ""))
         said = "is read as per second, as its name says; for another rate, name it as in Requests per day"
-        return BRACKETS.sub(r"\1", rest).strip(" ,"), said * is_adverb
-    said = f"is converted, with {period!r} taken as its unit; if its figures are per second, remove that word"
-    return unit, said * bool(is_per_second or (is_window and not is_adverb))
+        return BRACKETS.sub(r"\1", rest).strip(" ,"), said * (not is_noun)
+    if is_per_second or (is_window and is_noun):
+        return unit, f"is converted, with {found[0]!r} taken as its unit; if its figures are per second, remove that"
+    said = "is converted as if spread evenly, and that is taken as the peak; if the peak is higher, give that instead"
+    return unit, said * bool(is_peak and found["long"])

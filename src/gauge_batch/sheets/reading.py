@@ -118,9 +118,14 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     is_comment = first.str.contains(COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$")
     # An Excel table's totals row counts what is in a column of text.
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
+    is_footnote = pl.lit(False)
+    if "price" in table.positions:  # a lone sentence cannot be an offer
+        is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
+        is_footnote = is_lone & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
     kinds = {
         "is a comment, and is skipped": is_comment,
         "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first) | is_count),
+        "is a footnote, and is skipped": is_footnote,
         "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
@@ -132,6 +137,10 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     said = "starts with #, and is read since it names a model; a space after the # makes it a comment"
     table.report("warning", skipped.filter(is_label)[ROW].to_list(), "", said)
     skipped = skipped.filter(~is_label)
+    summed = body.filter(first.str.contains(_TOTALS), ~pl.col(ROW).is_in(skipped[ROW].implode()))[ROW].to_list()
+    table.report(
+        "warning", summed, "", "is named as a total, and is read as a row like the others; if it is one, delete it"
+    )
     is_quote = (tagged & pl.col("lead").str.contains(r"\d") & ("gpu" in keys)).fill_null(False)  # as in #Q-1042
     for message, doubted, rows in skipped.group_by("why", is_quote, maintain_order=True).agg(ROW).iter_rows():
         table.report("warning" if doubted else "note", rows, "", message)

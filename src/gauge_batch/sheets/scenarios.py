@@ -17,7 +17,7 @@ from gauge_batch.sheets.cells import gpu_with_count, spelt
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, UNIT, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
-from gauge_batch.sheets.plausible import doubt_growth, doubt_lengths
+from gauge_batch.sheets.plausible import doubt_scenarios
 from gauge_batch.sheets.sense import sensible
 from gauge_batch.sheets.table import Table
 
@@ -72,8 +72,7 @@ def read_scenarios(
     frame, models = with_shapes(table, frame, finder)
     more = [name for name in table.columns if name not in SCENARIO_COLUMNS]
     if not more:  # a measured run may be of any length
-        doubt_lengths(table, frame)
-        doubt_growth(table, frame)
+        doubt_scenarios(table, frame)
     return Scenarios(
         SCENARIOS.of(frame.with_row_index("scenario"), keep=more), models, rows.select("job", ROW, **standard)
     )

@@ -52,7 +52,7 @@ class Table:
 
     def report(self, severity: Severity, rows: Collection[int], column: str, message: str, value: str = "") -> None:
         """One problem for all these rows."""
-        if not rows:
+        if not len(rows):
             return
         ordered = sorted(set(rows))
         cells = [self.places.cell(column, row) for row in ordered[:LISTED_CELLS]]

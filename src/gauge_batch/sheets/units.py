@@ -92,6 +92,10 @@ def folded(text: str, column: Column | None = None) -> str:
         text = re.sub(r"([KMGT])b\b(?! ?/)", r"\1bit", text)
     if column and "usd" not in column.measure:  # the country, and no microseconds
         text = re.sub(r"\bUS\b", "USA", text)
+    elif column:
+        text = re.sub(r"(?i)\bp\.?a\b\.?", "/yr", re.sub(r"(?i)\bpcm\b", "/mo", text))
+    if column and column.measure == "requests/s":  # where a small m may be a minute
+        text = re.sub(r"(?<=\d) ?M\b", " million", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", re.sub("10(?=[³⁶⁹¹])", "10^", text))
     if "/" in text or "ps" in text:
