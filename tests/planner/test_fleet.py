@@ -198,7 +198,7 @@ def test_an_owned_line_shows_the_spares_of_its_fullest_month():
     rows = [service(4, id="a"), service(10, id="b", start_month=7)]
     found = planned(rows, [{"gpu": "h100", "owned": 16}], only_gpus="h100", **PLAIN | {"serving_spare_nodes": 1})
     assert lines(found.fleet, "gpus", "spare_gpus") == [("owned", 2, 14, 0)]
-    assert "In 30 months there is no room for a spare node among your h100-sxm-80gb." in found.cautions
+    assert "For 30 months there is no room for a spare node among your h100-sxm-80gb." in found.cautions
 
 
 def test_owned_gpus_cost_less_if_the_load_falls():

@@ -1,6 +1,7 @@
 """Serving under a load: percentiles, replicas, splits, the question in reverse, and measurements."""
 
 import math
+import re
 
 import polars as pl
 import pytest
@@ -56,6 +57,41 @@ def test_a_split_is_offered_only_to_a_job_that_fills_it_and_gains_by_it(plan):
     whole = plan(**LONG, requests_per_s=30, prefill_gpus=0)[0]
     assert large[0]["prefill_gpus"] and large[0]["total_gpus"] < (1 - large[0]["speed_band"]) * whole["total_gpus"]
     assert not any(row["prefill_gpus"] for row in small + plan(**OPEN))
+
+
+SUPPORT = {
+    "model": "llama-3.1-70b", "gpu": "h100", "precision": "fp8", "prompt_length": 1500, "output_length": 300,
+    "requests_per_s": 40, "max_ttft_ms": 1500, "latency_percentile": 95,
+}  # fmt: skip
+
+
+def test_pools_that_a_looser_limit_loses_are_named_with_a_layout_that_can_be_pinned(plan):
+    tighter, looser = (planned([SUPPORT | {"max_tpot_ms": limit_ms}]) for limit_ms in (30, 36))
+    assert tighter.picks["prefill_gpus"][0] > 0 and tighter.picks["total_gpus"][0] < looser.picks["total_gpus"][0]
+    assert not any("separate pools" in caution for caution in tighter.cautions)
+    (said,) = (caution for caution in looser.cautions if "separate pools" in caution)
+    layout = dict(re.findall(r"(\w+) (\d+)[,)]", said.partition("(")[2]))
+    assert f"only {plan(**SUPPORT, max_tpot_ms=36, **layout)[0]['total_gpus']} × h100" in said
+
+
+def test_an_easier_case_of_a_job_in_two_pools_costs_no_more():
+    made = planned([SUPPORT | {"max_tpot_ms": 30}])
+    looser = made.advice.what_ifs.filter(pl.col("change").str.starts_with("looser"))
+    assert looser["cost"][0] <= made.picks["cost"][0]
+
+
+def test_slower_gpus_cost_no_more_under_a_looser_limit():
+    fleets = (planned([SUPPORT | {"max_tpot_ms": limit_ms}], terms="1y").fleet for limit_ms in (35, 36, 37))
+    costs_usd = [round(trial.usd) for fleet in fleets for trial in fleet.trials if trial.kind == "speed"]
+    assert len(costs_usd) == 3 and costs_usd == sorted(costs_usd, reverse=True)
+
+
+def test_a_buyer_who_is_told_to_benchmark_is_shown_how_on_the_fleets_gpu(sheet):
+    path = sheet({name: value for name, value in SUPPORT.items() if name != "gpu"} | {"max_tpot_ms": 50})
+    offers = sheet("provider,gpu,gpus,term,price", "A,h200,8,purchase,310000", "B,h100,8,1y,18.4")
+    printed = " ".join(run("plan", path, "--offers", offers, "--no-report").stdout.split())
+    assert "Benchmark before you sign" in printed and "as the fleet runs it" in printed
+    assert re.search(r"On \d × (\S+), start the server", printed)[1] in printed.partition(": $")[0]
 
 
 def test_attention_groups_are_searched_for_a_latent_model_alone(plan):

@@ -31,12 +31,12 @@ _made: WeakKeyDictionary[Plan, dict[int, Benchmark]] = WeakKeyDictionary()
 def benchmarks(plan: Plan) -> dict[int, Benchmark]:
     """By the scenario of the pick. The workbook, the page and the terminal share them."""
     if plan not in _made:
-        _made[plan] = _of_contests(plan)
+        _made[plan] = of_options(plan, plan.contests.head(2 * MOST_CONTESTS))
     return _made[plan]
 
 
-def _of_contests(plan: Plan) -> dict[int, Benchmark]:
-    sides = plan.contests.head(2 * MOST_CONTESTS)
+def of_options(plan: Plan, sides: pl.DataFrame) -> dict[int, Benchmark]:
+    """One for each `pick`."""
     if sides.is_empty():
         return {}
     sides = sides.with_columns(result=say("job{}-{}.json", c.job, c.gpu.str.replace_all(r"[^\w.-]", "_")))

@@ -7,7 +7,9 @@ from gauge_batch.report.words import Row, count, figure, whole
 
 TITLE = "What these GPUs carry"
 HEADERS = ("Serving", "On", "Requests/s", "Its peak", "How")
-NOTE = "The highest steady load of random arrivals within the row's limits, with the GPUs to itself and no headroom."
+NOTE = (
+    "The highest steady load within the row's limits, with the GPUs to itself, in their best layout, and no headroom."
+)
 
 
 def _hardware(row: Row) -> str:

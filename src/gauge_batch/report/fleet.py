@@ -245,7 +245,8 @@ def _overrun(fleet: Fleet) -> list[str]:
     dearest = max((x for x in fleet.trials if x.regret is not None), key=lambda x: x.usd, default=None)
     if not dearest or dearest.usd - fleet.usd < max(HOLDS_WITHIN * fleet.usd, WORTH_TESTING_USD):
         return []
-    return [f"The total rises to {round_usd(dearest.usd)} if {_outcome(dearest)}."]
+    why = ", since a time limit is then barely within reach" * (dearest.kind == "speed" and dearest.usd > 3 * fleet.usd)
+    return [f"The total rises to {round_usd(dearest.usd)} if {_outcome(dearest)}{why}."]
 
 
 def _of_cost(fleet: Fleet) -> str:
@@ -258,7 +259,7 @@ def _of_cost(fleet: Fleet) -> str:
     short = [_outcome(x) for x in failed if x.regret is None]
     risks = [f"Another fleet would be cheaper if {', or '.join(dearer)}."] * bool(dearer)
     risks += [f"The offers run out if {', or '.join(short)}."] * bool(short)
-    advice = " Benchmark before you sign." * any(trial.kind == "speed" for trial in failed)
+    advice = " Benchmark before you sign." * fleet.hangs_on_speed
     advice = " Nothing is committed, so you can still change." if fleet.solution.holds.is_empty() else advice
     return " ".join(risks) + advice
 

@@ -65,6 +65,7 @@ def jobs_table(found: Fleet, alone: pl.DataFrame, namer: Namer) -> str:
     def hardware(row: words.Row, said: str) -> str:
         marks = {
             f"with {row['framework']}": row["is_parallel"],
+            "in two pools": row["prefill_gpus"],
             "(tight)": row["verdict"] == "tight",
             "†": row["evidence"] == "spec",
         }

@@ -8,7 +8,7 @@ from gauge_batch.planner.fleet.fleet import Fleet
 from gauge_batch.planner.grid.ladder import configuration
 from gauge_batch.planner.plan import Plan
 from gauge_batch.report import answer, carried, measured, words
-from gauge_batch.report.benchmark import benchmarks
+from gauge_batch.report.benchmark import Benchmark, benchmarks, of_options
 from gauge_batch.report.fleet_text import fleet_parts, jobs_table
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.tables import WIDTH, plain
@@ -101,19 +101,35 @@ def left_out(plan: Plan) -> list[str]:
 
 def _closest(plan: Plan, found: Fleet, jobs: pl.DataFrame) -> str:
     """The benchmark for the close call with the most at stake, of those that bear on the fleet."""
-    tests, pair = benchmarks(plan), c("gpu", "runner_up_gpu")
-    used, offered = found.lines["gpu"].implode(), found.problem.offers["gpu"].implode()
-    jobs = jobs.filter(pl.any_horizontal(pair.is_in(used)), pl.all_horizontal(pair.is_in(offered)))
+    if found.lines.is_empty():
+        return ""
+    tests, pair, offered = benchmarks(plan), c("gpu", "runner_up_gpu"), found.problem.offers["gpu"].implode()
+    jobs = jobs.join(found.jobs.group_by("job_key").agg(used=c.gpu), on="job_key", maintain_order="left")
+    is_used = c.used.list.contains(c.gpu) | c.used.list.contains(c.runner_up_gpu)
+    jobs = jobs.filter(is_used, pl.all_horizontal(pair.is_in(offered)))
     close = jobs.filter(c.scenario.is_in(list(tests))).sort("at_stake_usd", descending=True, maintain_order=True)
     if close.is_empty():
-        return ""
+        return _largest(plan, found)
     job = close.row(0, named=True)
     lead = (
         f"On its own, {job['label']} is too close to call: {words.chance(job['chance'])} that {job['gpu']} beats "
         f"{job['runner_up_gpu']}. Benchmark both{'; the report has the other close calls' * (close.height > 1)}."
     )
+    return _steps(lead, tests[job["scenario"]])
+
+
+def _largest(plan: Plan, found: Fleet) -> str:
+    """Where the buyer is told to benchmark before signing, that of the largest job as the fleet runs it."""
+    if not found.hangs_on_speed:
+        return ""
+    job = found.jobs.sort("total_gpus", descending=True, maintain_order=True).head(1)
+    test = of_options(plan, job.with_columns(pick=0))[0]
+    return _steps(f"To benchmark {job['job_name'][0]} as the fleet runs it:", test) * bool(test.commands)
+
+
+def _steps(lead: str, test: Benchmark) -> str:
     lines = [textwrap.fill(printable(lead), WIDTH)]
-    for place, command in tests[job["scenario"]].lines():
+    for place, command in test.lines():
         lines += [f"  {printable(place)}:", *(f"    {printable(line)}" for line in command.splitlines())]
     return "\n".join(lines)
 

@@ -295,6 +295,7 @@ class Recipe(Quantities, origin="the row's cells"):
     assumes_acceptance = given("Whether its `acceptance_length` is the default.", FLAG)
     has_own_head = given("Whether the draft is the model's own multi-token head.", FLAG)
     measured_factor = given("Where advice changes a row whose throughput was measured: its estimate over that.")
+    split_band_share = given("Where a what-if tries separate pools: the share of the speed's band that they must save.")
     max_gpus = given("The most GPUs that the job may take, where advice looks for room on those you own.")
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from gauge_batch.estimator.queue.saturation import Saturation
 from gauge_batch.schema.expressions import c
-from gauge_batch.schema.outputs import FITS, Figure
+from gauge_batch.schema.outputs import FITS
 from gauge_batch.schema.quantity import names
 from gauge_batch.search.candidates import LINE, Candidates
 from gauge_batch.search.room import Room
@@ -25,7 +25,7 @@ def split_pools(
     has_limit = c.max_tpot_ms.is_not_null() | c.max_ttft_ms.is_not_null()
     workers = rooms.filter(c.may_split, c.surely_held >= 1, c.verdict_code == FITS, has_limit)
     passing = whole.filter(c.meets_targets, c.verdict_code == FITS)
-    bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.speed_band.min())).min())
+    bars = passing.group_by("pair").agg(most_gpus=(c.total_gpus * (1 - c.split_saving_share.min())).min())
     workers = workers.join(bars, on="pair").filter(c.gpus < c.most_gpus)
     if workers.height and not exhaustive:
         full = workers.select(*LINE, batch_size=c.surely_held * c.pool_groups)
@@ -39,10 +39,10 @@ def split_pools(
         workers = workers.with_columns(could_win=True)
     if workers.is_empty():
         return []
-    found = step.varied(_pools(workers), [*wanted, *names(Figure.speed_band)])
+    found = step.varied(_pools(workers), [*wanted, *names(Room.split_saving_share)])
     best = passing.group_by("pair").agg(best=c.total_gpus.min())
-    wins = found.join(best, on="pair").filter(c.meets_targets, c.total_gpus < c.best * (1 - c.speed_band))
-    return [wins.drop("best", "speed_band")]
+    wins = found.join(best, on="pair").filter(c.meets_targets, c.total_gpus < c.best * (1 - c.split_saving_share))
+    return [wins.drop("best", "split_saving_share")]
 
 
 def _pools(workers: pl.DataFrame) -> pl.DataFrame:

@@ -8,6 +8,8 @@ from gauge_batch.estimator.queue.saturation import FULL, Admission, Saturation
 from gauge_batch.estimator.replica import Replica
 from gauge_batch.estimator.steps.prefill import Prefill
 from gauge_batch.schema.expressions import least, most
+from gauge_batch.schema.facts import Recipe
+from gauge_batch.schema.outputs import Figure
 from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 from gauge_batch.search.sizing import SizedService, replicas_for
@@ -21,6 +23,9 @@ class Room(Quantities, only="inference loaded"):
     surely_held = formula(pl.lit(None, pl.Float64), "By one attention group, where that is known.", "requests")
     barely_held = formula(CONCURRENCIES[-1], "The most that one group may hold.", "requests")
     prefill_gpu_s = formula(Prefill.prefill_work_s * Replica.worker_gpus, "GPU time for one prompt.", "GPU-seconds")
+    split_saving_share = formula(
+        Figure.speed_band * Recipe.split_band_share.fill_null(1.0), "Of the GPUs, that separate pools must save."
+    )
     decode_gpu_s = formula(
         Life.decode_steps * FULL.step_s * Row.gpus / Admission.admitted_requests,
         "GPU time for one request's later tokens, in a full batch.",

@@ -31,7 +31,11 @@ _OF_ROOM = names(
     Row.gpus, Row.tp, Row.attention_dp, Row.max_tpot_ms, Row.max_ttft_ms, SizedService.sized_requests_per_s,
 )  # fmt: skip
 _BOUNDS = (*names_in(Bounds), "gpus")
-WORKING = (*_OF_ROOM, *_BOUNDS, *names(Room.decode_gpu_s, Saturation.pace_factor, Figure.tpot_ms, Figure.speed_band))
+WORKING = (
+    *_OF_ROOM,
+    *_BOUNDS,
+    *names(Room.decode_gpu_s, Saturation.pace_factor, Figure.tpot_ms, Room.split_saving_share),
+)
 
 
 class Serving:
@@ -52,12 +56,12 @@ class Serving:
         short, long = keys.filter(~c.is_long), keys.filter("is_long")
         if "loaded" not in step.graph.tags:
             return self._without_load(short, long)
-        rooms, wanted = self._rooms(keys), [*self._wanted, *names(Figure.speed_band)]
+        rooms, wanted = self._rooms(keys), [*self._wanted, *names(Room.split_saving_share)]
         found = self._step.varied(self._batches(short, rooms), wanted)
         if long.height and (long := self._promising(long, rooms, found, every_miss)).height:
             found = pl.concat([found, self._step.varied(self._batches(long, rooms), wanted)])
         pools = [] if self._by_time else split_pools(step, rooms, found, self._wanted, self._takes_all)
-        return pl.concat([found.drop("speed_band"), *pools])
+        return pl.concat([found.drop("split_saving_share"), *pools])
 
     def _without_load(self, short: pl.DataFrame, long: pl.DataFrame) -> pl.DataFrame:
         """With its batch fixed, a longer pipeline only adds room, so none is tried past one that fits and is dear."""

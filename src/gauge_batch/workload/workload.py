@@ -18,8 +18,8 @@ from gauge_batch.workload.defaults import unsearched, with_defaults
 from gauge_batch.workload.recipes import recipe_keys, settle
 
 _NODE = "row_gpus_per_node"  # the row's own, until `on_gpus` lays it over the GPU's
-_OF_ADVICE = names(Recipe.max_gpus, Recipe.measured_factor)
-_NUMBERS = (*(_NODE if name == "gpus_per_node" else name for name in ROW_NUMBERS), *_OF_ADVICE)
+OF_ADVICE = names(Recipe.max_gpus, Recipe.measured_factor, Recipe.split_band_share)
+_NUMBERS = (*(_NODE if name == "gpus_per_node" else name for name in ROW_NUMBERS), *OF_ADVICE)
 _KIND = ("mode", "bookkeeping", "objective", "states_global_batch", "is_queued", "is_loaded")
 _TAGS = {"dpo": ("dpo", "reference"), "grpo": ("grpo", "reference", "decodes"), "sft": (), None: ("decodes",)}
 
@@ -75,7 +75,7 @@ class Workload:
         numbered = keyed.lazy().select(stated).join(first.lazy(), on=stated, nulls_equal=True, maintain_order="left")
         self._rows = self.given.drop(RECIPE_NAMES).with_columns(numbered.select("recipe").collect().to_series()).lazy()
         self._rows = self._rows.with_columns(
-            pl.lit(None, pl.Float64).alias(name) for name in _OF_ADVICE if name not in self.given
+            pl.lit(None, pl.Float64).alias(name) for name in OF_ADVICE if name not in self.given
         )
         # Lazy, since a caller that wants figures alone should not pay for the words.
         self.scenarios = self._described(self._rows)

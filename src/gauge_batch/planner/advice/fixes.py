@@ -11,6 +11,7 @@ from gauge_batch.planner.ranking.details import detailed
 from gauge_batch.planner.ranking.market import Market
 from gauge_batch.schema.expressions import c, text, when
 from gauge_batch.schema.frames import SCENARIOS
+from gauge_batch.workload.workload import OF_ADVICE
 
 ADVISED_SCENARIOS = 20  # for fixes, and as many again on owned GPUs
 FIXES_SHOWN = 5
@@ -29,14 +30,13 @@ class Advice:
 def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -> Advice:
     if not not_on_owned and picks.select((c.passes & ~c.has_demand).all()).item():
         return Advice(pl.DataFrame(), pl.DataFrame())
-    read = sorted(read_of_the_pick() | {"framework", "is_parallel", "days", "stretch_factor", "swells_batch"})
+    more = {"framework", "is_parallel", "days", "stretch_factor", "swells_batch", "prefill_gpus"}
+    read = sorted(read_of_the_pick() | more)
     now = picks.select(
         "scenario", "job_key", "counted", "contends", "in_grid", "answered", "passes", c(read).name.prefix("now_")
     )
     rows = market.work.given.join(now, on="scenario", maintain_order="left")
-    rows = rows.with_columns(
-        base=c.scenario, max_gpus=pl.lit(None, pl.Float64), measured_factor=pl.lit(None, pl.Float64)
-    )
+    rows = rows.with_columns(base=c.scenario, **dict.fromkeys(OF_ADVICE, pl.lit(None, pl.Float64)))
     bases = _bases(market, rows, not_on_owned)
     contending, unasked = worth_asking(rows)
     asked = pl.concat([_changed(bases, _first_sets(bases)), what_if_rows(contending)], how="diagonal_relaxed")
@@ -61,7 +61,7 @@ def advise(market: Market, picks: pl.DataFrame, not_on_owned: list[pl.Series]) -
 
 def _searched(market: Market, asked: pl.DataFrame) -> tuple[Market, pl.DataFrame]:
     asked = asked.drop("scenario").with_row_index("scenario")
-    varied, ranking = market.searched_again(asked.select(*market.work.given.columns, "max_gpus", "measured_factor"))
+    varied, ranking = market.searched_again(asked.select(*market.work.given.columns, *OF_ADVICE))
     return varied, ranking.filter(c.place == 1).join(asked.select("scenario", *_ASKED), on="scenario")
 
 

@@ -13,7 +13,7 @@ from gauge_batch.planner.advice.changes import (
     changes,
     could_draft,
 )
-from gauge_batch.schema.expressions import c, text
+from gauge_batch.schema.expressions import c, text, when
 
 WHAT_IF_SCENARIOS = 60  # of the first jobs
 LOOSER = 1.6
@@ -59,7 +59,9 @@ def _harmless(runs: pl.DataFrame) -> list[pl.DataFrame]:
 def what_if_rows(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(target=pl.lit(None, pl.String), effect=0)
     loads, limits = c("requests_per_s", "average_requests_per_s"), c("max_ttft_ms", "max_tpot_ms")
-    serving = rows.filter(c.now_requests_per_s.is_not_null())
+    # A pick in two pools may keep them, or an easier case would seem to cost more.
+    is_split = c.now_prefill_gpus.fill_null(0) > 0
+    serving = rows.filter(c.now_requests_per_s.is_not_null()).with_columns(split_band_share=when(is_split, 0.0, None))
     looser = [
         text(
             c(name).is_not_null(),

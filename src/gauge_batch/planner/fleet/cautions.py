@@ -5,6 +5,7 @@ import polars as pl
 from gauge_batch.catalog.offers import is_stale
 from gauge_batch.planner.cautions import LICENCE, some
 from gauge_batch.planner.fleet.fleet import Fleet
+from gauge_batch.planner.fleet.pools import withheld_pools
 from gauge_batch.planner.fleet.review import acquired, types
 from gauge_batch.planner.fleet.supply import OWNED
 from gauge_batch.planner.ranking.judging import Cost
@@ -51,7 +52,7 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
     )
     unspared = fleet.ledger.unspared.join(market.gpus, on="gpu_index").sort("gpu")
     for gpu, months in unspared.select("gpu", "months").rows():
-        found.append(f"In {months} month{'s' * (months > 1)} there is no room for a spare node among your {gpu}.")
+        found.append(f"For {months} month{'s' * (months > 1)} there is no room for a spare node among your {gpu}.")
     warn(
         jobs.filter(c.job_key.is_in(fleet.ledger.paused_for.implode()))["job_name"],
         "{}: on shared GPUs, the deadline holds only if another job's run can be paused; if not, plan them apart.",
@@ -82,6 +83,7 @@ def of_fleet(market: Market, fleet: Fleet) -> list[str]:
         slow.select(say("{} ({} days)", c.job_name, c.days.round())).to_series(),
         "{}: with no deadline_days, the cheapest way is this slow.",
     )
+    found += withheld_pools(market, jobs)
     if (count := types(fleet.ledger)) > settings.max_gpu_types:
         found.append(
             f"max_gpu_types is {settings.max_gpu_types}, but no fewer than {count} GPU types can run the jobs."

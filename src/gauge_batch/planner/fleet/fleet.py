@@ -161,6 +161,11 @@ class Fleet:
     def trials(self) -> list[review.Trial]:
         return review.trials(self._market, self._admitted, self.ledger, self._rough) if self.lines.height else []
 
+    @property
+    def hangs_on_speed(self) -> bool:
+        """Whether it commits to GPUs that would be a poor choice if they were slower than estimated."""
+        return self.solution.holds.height > 0 and any(x.kind == "speed" and not x.holds for x in self.trials)
+
 
 def fleet_of(market: Market, priced: pl.DataFrame, jobs: pl.DataFrame) -> Fleet | None:
     """None where there are no jobs."""

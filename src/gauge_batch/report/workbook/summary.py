@@ -130,7 +130,7 @@ def _write_fleet(stack: Stack, found: Fleet) -> None:
     told = fleet.line_rows(found)
     lines = found.lines.with_columns(
         *(pl.Series(name, [row[name] for row in told]) for name in ("source", "paid", "for_jobs")),
-        span=pl.Series([f"{row['start_month']} to {row['end_month']}" for row in told]),
+        span=pl.Series([row["span"].replace("–", " to ") for row in told]),
         value=c.usd / usd_per_unit, formula=say(f"=INDEX(line_usd,{{}}){rate}", c.line + 1),
         rests_on=c.evidence.replace(answer.EVIDENCE_WORDS),
     )  # fmt: skip
