@@ -29,7 +29,7 @@ from gauge_batch.sheets.layout import known_columns
 from gauge_batch.sheets.measured import convert_values, measured_runs
 from gauge_batch.sheets.model_cells import ModelFinder
 from gauge_batch.sheets.offers import holds_offers, read_offers
-from gauge_batch.sheets.plausible import doubt_settings
+from gauge_batch.sheets.plausible.settings import doubt_settings
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.results import read_results
 from gauge_batch.sheets.scenarios import KEYS, finders_of, read_scenarios

@@ -17,7 +17,7 @@ from gauge_batch.sheets.cells import gpu_with_count, spelt
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, UNIT, shown_text
 from gauge_batch.sheets.model_cells import ModelFinder, with_shapes
-from gauge_batch.sheets.plausible import doubt_scenarios
+from gauge_batch.sheets.plausible.scenarios import doubt_scenarios
 from gauge_batch.sheets.sense import sensible
 from gauge_batch.sheets.table import Table
 

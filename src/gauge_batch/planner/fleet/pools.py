@@ -3,17 +3,16 @@
 import polars as pl
 
 from gauge_batch.planner.ranking.market import Market
-from gauge_batch.schema.expressions import c, say
+from gauge_batch.schema.expressions import c, most, say
 from gauge_batch.schema.outputs import FITS
 
-TOLD_SAVING = 0.15  # of a job's GPUs
-LEAST_GPUS = 4
+TOLD_SHARE, TOLD_GPUS = 0.15, 4  # the least saving that is worth a second pool
 ASKED_JOBS, TOLD_JOBS = 10, 3
 
 
 def withheld_pools(market: Market, jobs: pl.DataFrame) -> list[str]:
     """For the largest of the fleet's `jobs`, on their own GPUs. A tighter limit may get such pools, and cost less."""
-    whole = jobs.filter(~c.trains, ~c.is_split, c.prefill_gpus.fill_null(0) == 0, c.total_gpus >= LEAST_GPUS)
+    whole = jobs.filter(~c.trains, ~c.is_split, c.prefill_gpus.fill_null(0) == 0, c.total_gpus > TOLD_GPUS)
     is_open = pl.all_horizontal(c("gpus", "prefill_gpus", "batch_size").is_null())
     asked = market.work.given.filter(is_open, pl.any_horizontal(c("max_ttft_ms", "max_tpot_ms").is_not_null()))
     asked = asked.drop("gpu").join(whole.select("scenario", "gpu", "job_name", was_gpus=c.total_gpus), on="scenario")
@@ -27,5 +26,10 @@ def withheld_pools(market: Market, jobs: pl.DataFrame) -> list[str]:
         "{} may need only {} × {}, not {}, in separate pools (prefill_gpus {}, prefill_tp {}, decode_gpus {}, tp {}).",
         c.job_name, c.total_gpus, c.gpu, c.was_gpus, c.prefill_gpus, c.prefill_tp, c.gpus - c.prefill_gpus, c.tp,
     )  # fmt: skip
-    found = best.filter(c.total_gpus <= (1 - TOLD_SAVING) * c.was_gpus).head(TOLD_JOBS).select(said).to_series()
+    found = (
+        best.filter(c.was_gpus - c.total_gpus >= most(TOLD_SHARE * c.was_gpus, TOLD_GPUS))
+        .head(TOLD_JOBS)
+        .select(said)
+        .to_series()
+    )
     return [f"{each} That gain is within the error of the speed, so benchmark it first." for each in found]

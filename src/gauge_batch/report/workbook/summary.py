@@ -11,7 +11,16 @@ from gauge_batch.planner.plan import Plan
 from gauge_batch.report import answer, carried, fleet, measured, notices, words
 from gauge_batch.report.labels import Namer
 from gauge_batch.report.workbook import charts
-from gauge_batch.report.workbook.book import NAVY, NUMBER_FORMATS, SOFT, VERDICT_COLOURS, Book, Field, Stack
+from gauge_batch.report.workbook.book import (
+    LINE_POINTS,
+    NAVY,
+    NUMBER_FORMATS,
+    SOFT,
+    VERDICT_COLOURS,
+    Book,
+    Field,
+    Stack,
+)
 from gauge_batch.report.workbook.inputs import changed_inputs
 from gauge_batch.report.workbook.money import priced_field
 from gauge_batch.schema.expressions import c, joined, say, text
@@ -24,7 +33,7 @@ STALE = (
     "plan on this workbook for the rest."
 )
 _LABEL, _PROSE = 26, 48
-WIDTHS = (_LABEL, 9, 17, 11, 10, 12, 13, 21, _PROSE, _PROSE)  # the tables share their columns
+WIDTHS = (_LABEL, 9, 17, 11, 10, 16, 16, 21, _PROSE, _PROSE)  # the tables share their columns
 _SENTENCE_COLUMNS, _SENTENCE_CHARACTERS = 9, 125
 _CONFIGURATION = (
     Field("GPUs", "gpus", "whole"), Field("Scenarios run", "scenarios", "whole"),
@@ -165,7 +174,10 @@ def _write_compared(stack: Stack, title: str, rows: list[tuple[str, ...]], notes
     for name, cost, change, said in rows:
         stack.book.text(stack.sheet, stack.row, 2, cost, align="right")
         stack.book.text(stack.sheet, stack.row, 3, change, align="right")
-        stack.book.text(stack.sheet, stack.row, 4, said, align="left", indent=1)
+        style = {"align": "left", "indent": 1, "text_wrap": True}  # or one long line would shrink the printed page
+        stack.sheet.merge_range(stack.row, 4, stack.row, len(WIDTHS) - 1, "", stack.book.format(**style))
+        stack.sheet.set_row(stack.row, LINE_POINTS * math.ceil(len(said) / (sum(WIDTHS[4:]) - 10)))
+        stack.book.text(stack.sheet, stack.row, 4, said, **style)
         stack.line(name)
     for note in notes:
         stack.line(f"Challenger: {note}")

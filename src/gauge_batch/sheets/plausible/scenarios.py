@@ -1,0 +1,77 @@
+"""Lengths, growth and deadlines of an unlikely size, and rows that may count one load twice."""
+
+import re
+
+import polars as pl
+
+from gauge_batch.schema.expressions import c
+from gauge_batch.sheets.grid import ROW
+from gauge_batch.sheets.homonyms import CEILING
+from gauge_batch.sheets.table import Table
+
+MOST_BARE_SHARE = 2  # from here, a share with no % is more likely a percentage
+SHORT_SEQUENCE_TOKENS = (64, 256)  # a column that starts under the first and ends by the second may be in K
+_TOO_LARGE = {
+    "deadline_days": (2000, "is taken as a number of days, but looks like a year or a date"),
+    "global_batch_size": (2**18, "is taken as sequences, but looks like tokens; divide it by the sequence length"),
+}
+_OF_CASES = re.compile(r"(?i)\b(year|fy|quarter|period|phase|case|scenario|forecast)\b")
+_A_CASE = (
+    r"\b((fy ?)?20[23]\d|fy ?\d\d|(y|year |phase )\d|today|next year|pessimistic|optimistic|conservative|aggressive)\b"
+    r"|^(low|base|high|best|worst)( case)?$"
+)
+
+
+def doubt_scenarios(table: Table, scenarios: pl.DataFrame) -> None:
+    if "sequence_length" in table.positions:
+        _doubt_lengths(table, scenarios)
+    if "requests_per_s" in table.positions and not table.positions.keys() & {"start_month", "group", "time_share"}:
+        _doubt_cases(table)
+    _doubt_growth(table, scenarios)
+    for name, (least, said) in _TOO_LARGE.items():
+        if name in table.positions and not table.units[name]:
+            bare = table.frame.filter(~c(name).str.contains(r"\pL{2}"))
+            table.report("warning", scenarios.filter(c(name) >= least).join(bare, on=ROW, how="semi")[ROW], name, said)
+
+
+def _doubt_cases(table: Table) -> None:
+    """Rows for years, or for a low and a high forecast, would all be bought at once."""
+    loaded = table.frame.drop_nulls("requests_per_s")
+    for name in (x for x in table.positions if x == "id" or (x in table.own and _OF_CASES.search(table.headers[x]))):
+        cases = loaded.select(
+            ROW, case=c(name).str.to_lowercase().str.extract(_A_CASE + r"|^\W?\d$" * (name != "id"), 0)
+        ).drop_nulls()
+        if cases["case"].n_unique() > 1:
+            said = (
+                "seems to tell years or cases apart, but each row is a job, and all run at once. To size for the "
+                "largest, list the loads in one cell; for a load that changes, give start_month and end_month"
+            )
+            return table.report("warning", cases[ROW], name, said)
+    return None
+
+
+def _doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
+    """Contexts of 8, 32 and 128 would fit anywhere, and a model's limit in every request nowhere."""
+    if CEILING.search(table.headers["sequence_length"]):
+        beside = [name for name in ("requests_per_s", "prompt_length") if name in table.positions]
+        rows = table.frame.filter(c.sequence_length.is_not_null(), pl.any_horizontal(False, c(beside).is_not_null()))
+        said = "is taken as every request's length; if it is only a limit, give prompt_length and output_length"
+        table.report("warning", rows[ROW], "sequence_length", said)
+    under, most = SHORT_SEQUENCE_TOKENS
+    short = scenarios.select(ROW, "sequence_length").filter(c.sequence_length < under, c.sequence_length.max() <= most)
+    if short.height:
+        tokens = short["sequence_length"][0]
+        said = f"is taken as {tokens} tokens; for thousands, write {tokens}K"
+        table.report("warning", short[ROW].to_list(), "sequence_length", said, str(tokens))
+
+
+def _doubt_growth(table: Table, scenarios: pl.DataFrame) -> None:
+    if "growth_per_year" in table.positions and not table.units["growth_per_year"]:
+        bare = table.frame.filter(~c.growth_per_year.str.contains("%"))
+        high = scenarios.filter(c.growth_per_year >= MOST_BARE_SHARE).join(bare, on=ROW, how="semi")
+        if high.height:
+            table.report("warning", high[ROW].to_list(), "growth_per_year", as_a_share(high["growth_per_year"][0]))
+
+
+def as_a_share(value: float) -> str:
+    return f"is taken as {value:.0%}; for a percentage, write {value:g}%"
