@@ -102,6 +102,15 @@ def test_runs_that_stand_in_the_columns_of_their_tab_are_read():
     (("model,Context window,Input tokens,Output tokens", f"{M},8k,1000,200"), "sequence_length", 1200, "is not used"),
     (("model,Context (excl. output),Output", f"{M},1000,200"), "sequence_length", 1200, ""),
     (("model,Context (w/ output),Output", f"{M},1000,200"), "sequence_length", 1000, ""),
+    (("model,GPUs (current),QPS", f"{M},24,5"), "gpus", 24, "that you own"),
+    ((",Users (thousands),", "model,Seats,Requests per hour", f"{M},50,36000"), "requests_per_s", 10, "not applied"),
+    (("model,Sequence length (in/output)", f"{M},1024"), "sequence_length", 1024, ""),
+    (("Model (excluding embeddings),Precision (except lm_head)", f"{M},fp8"), "precision", "fp8", ""),
+    (("model,max_seq_len,isl,osl", f"{M},32768,,", f"{M},1200,1000,200"), "sequence_length", 32768, "only a limit"),
+    ((",Optimization,Load", "model,Precision,QPS", f"{M},fp8,5"), "precision", "fp8", ""),
+    ((",Current limits,Load", "model,TTFT,QPS", f"{M},900,5"), "max_ttft_ms", 900, ""),
+    (("model,Requests per day (peak),Requests per minute", f"{M},200000,600"), "requests_per_s", 10, "is not used"),
+    (("model,gpu", f"{M},4x HGX H100"), "gpus", 4, ""),
     (("model,GPUs (max)", f"{M},64"), "gpus", 64, "no limit"),
     (("model,train_tokens,Deadline", f"{M},1B,2027"), "deadline_days", 2027, "a year or a date"),
     (("model,Global batch", f"{M},4194304"), "global_batch_size", 4194304, "looks like tokens"),
@@ -117,11 +126,17 @@ def test_a_planners_words_are_read_as_meant_or_doubted(sheet, lines, name, value
     (("Model,Year,QPS", f"{M},2027,20", f"{M},2028,50"), "all run at once"),
     (("Parameter,Low,Base,High", f"Model,{M},{M},{M}", "QPS,20,50,100"), "all run at once"),
     (("Model,Year,QPS,start_month,end_month", f"{M},2027,20,1,12", f"{M},2028,50,13,24"), ""),
+    (("Use case #,Model,QPS", f"1,{M},20", f"2,{M},50"), ""),
     (("id,Model,Priority,QPS", f"1,{M},low,20", f"2,{M},high,50"), ""),
 ])  # fmt: skip
 def test_rows_that_may_count_one_load_twice_get_a_warning(sheet, lines, warning):
     said = read(sheet(*lines), "model")[1]
     assert warning in said and bool(said) == bool(warning)
+
+
+def test_two_forecasts_side_by_side_are_not_settled_by_their_order(sheet):
+    result = run("check", sheet("model,QPS (current),QPS (forecast)", f"{M},5,50"))
+    assert result.exit_code == 2 and "both mean requests_per_s" in result.stderr
 
 
 def test_a_few_dgx_may_be_servers(sheet):

@@ -48,8 +48,8 @@ OFFER_COLUMNS = by_name((
         "purchase": words("buy outright capex"),
     }),
     Column("price", "number", "For one instance, unless its unit says per GPU: an hour, or outright for a purchase.",
-           "", words("cost price_per_hour hourly_price instance_price unit_price net_price"),
-           borrowed=words("list_price hourly_rate rate"), **_PRICE),
+           "", words("cost price_per_hour hourly_price instance_price unit_price"),
+           borrowed=words("list_price net_price hourly_rate"), **_PRICE),
     Column("spot_price", "number", "Makes a second offer of the same instance, as spot.", **_PRICE),
     Column("price_unit", "label", "That of this row's prices, such as per GPU-hour.", "the header's",
            borrowed=words("unit units uom per basis price_basis priced_per pricing_unit billing_unit billed_per "

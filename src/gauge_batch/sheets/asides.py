@@ -60,6 +60,8 @@ def doubt_asides(bracket: str, column: Column) -> str:
         return "is the most that one run, or one month of a service, may cost; it is no budget for a year"
     if column.name == "gpus" and re.search(r"\b(?:max|maximum|limit)\b", said):
         return "is taken as the count to use, and no limit; leave it blank to have the count searched"
+    if column.name == "gpus" and column.searched and re.search(rf"\b(?:{_NOW}|baseline|peak)\b", said):
+        return "is taken as the size of one replica or run; GPUs that you own go in a catalogue's column owned"
     if column.any_currency and re.search(r"\binc.*\b(?:vat|tax|gst)", said):
         return "is taken as it stands, though the other prices are before tax"
     if column.name == "discount_rate" and (re.search("vendor|sales|quote", said) or _SELLER.search(said)):

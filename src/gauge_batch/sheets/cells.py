@@ -118,7 +118,8 @@ def split_count(item: str, spellings: Mapping[str, str]) -> tuple[str, int | Non
 def gpu_with_count(item: str, spellings: Mapping[str, str]) -> str:
     typed, count = split_count(item, spellings)
     gpu = find_gpu(typed, spellings)
-    if count and int(count) < SERVER_GPUS and re.search(r"(?i)[dh]gx", typed):
+    # An HGX board may also have four.
+    if count and count < SERVER_GPUS and re.search("(?i)dgx" if count == 4 else "(?i)[dh]gx", typed):
         raise CellError(f"could be {count} GPUs or {count} servers; give the count of GPUs without DGX or HGX")
     return f"{gpu}{COUNT_MARK}{count}" if count else gpu
 

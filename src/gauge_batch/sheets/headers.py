@@ -14,14 +14,15 @@ from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_uni
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
 _LEADS = re.compile(r"(?i)^\s*(?:max(?:imum)?|target|required|expected|peak)[\W_]+")
+_LISTS = ("providers", "vendors", "terms", "only_gpus", "exchange_rates")  # among the settings
 _REVERSES = re.compile(r"(?i)\b(?:exclu|except|not allowed|banned|blocked|avoid)|(?:per|to the) (?:usd|\$|dollar)")
 _SIGN = re.compile(r"[%$€£¥₹]")  # which `squash` would drop
 _NO_OTHER = ("", "mixed", "total")
 _HALVES = {
-    name: re.compile(rf"(?i)(?<![a-z])(?:{words})(?:[ _](?:len(?:gth)?|size|only))*(?![a-z])")
+    name: re.compile(rf"(?i)(?<![a-z])(?:total )?(?:{words})(?:[ _](?:len(?:gth)?|size|only))*(?![a-z])")
     for name, words in (
-        ("prompt_length", "prompt|input|isl|prefill"),
-        ("output_length", "output|osl|response|completion|generat(?:ed|ion)|decode|new(?=[ _]tok)"),
+        ("prompt_length", "prompt|input|isl|prefill|in(?= ?/)"),
+        ("output_length", "output|osl|response|completion|generat(?:ed|ion)|decode|new(?=[ _]tok)|(?<=/)out"),
     )
 }
 _ADDS = re.compile(r"(?i)\+|\b(?:incl|plus\b|with\b|w/(?!o\b)|and\b)")
@@ -30,7 +31,7 @@ _MEAN = re.compile(r"(?i)^\s*(?:avg|average|mean|typical)[\W_]+")
 _PERIOD = re.compile(r"(?i)^\s*(hourly|daily|weekly|monthly|yearly|annual)[\W_]+(.+)")
 _TYPICAL = ("prompt_length", "output_length")  # whose mean is what we ask for
 _OF_WEIGHTS = ("precision", "quantization")
-OTHER_TENSORS = re.compile(r"(?i)(?!.*(?<!master )weight).*\b(activation|optimi|grad|adapter|master|draft|kv|cache).*")
+_OTHER_TENSORS = re.compile(r"(?i)(?!.*(?<!master )weight).*\b(activation|optimi|grad|adapter|master|draft|kv|cache).*")
 PERCENTILE = re.compile(
     r"(?i)(?<![a-z\d])(?:p(?P<p>[5-9]\d(?:[._]?9{1,2}|\.\d\d?)?)(?![\d.])|(?P<th>[5-9]\d(?:\.\d\d?)?)(?:th|st|nd|rd)"
     r"(?:[\W_]*(?:percentile|pct))?|median)"
@@ -145,8 +146,8 @@ class Headers:
         """The unit that bare numbers take from the header; None if it cannot be honoured."""
         column = self.columns[meant.name]
         if not meant.unit or column.kind not in NUMERIC_KINDS:
-            is_other = meant.name in _OF_WEIGHTS and OTHER_TENSORS.fullmatch(meant.unit)
-            return None if is_other or (meant.name != "id" and _REVERSES.search(meant.unit)) else ""
+            is_other = meant.name in _OF_WEIGHTS and _OTHER_TENSORS.fullmatch(meant.unit)
+            return None if is_other or (meant.name in _LISTS and _REVERSES.search(meant.unit)) else ""
         # Over a rate, `(hours)` can only be per hour, though `(min)` may be the least.
         for text in (meant.unit, *[f"per {meant.unit}"] * (meant.unit.casefold() != "min")):
             if unit := header_unit(column, text):

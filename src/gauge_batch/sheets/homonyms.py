@@ -7,7 +7,8 @@ import polars as pl
 
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
-MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today")
+MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today|baseline")
+LIMITS = re.compile(r"(?i)max|limit|sl[ao]\b|target")
 CEILING = re.compile(r"(?i)window|limit|max")  # over a length, these may be the model's limit
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
@@ -18,7 +19,7 @@ def counts_any_users(header: str) -> bool:
 
 
 def other_sense(name: str, header: str, values: pl.Series, beside: Collection[str | None]) -> str:
-    """Why it is not `name`, if it is not. `beside` are the other columns that are filled in some of its rows."""
+    """Why it is not `name`, if it is not. `beside` are the other columns that are filled in its rows."""
     has_load, said = "requests_per_s" in beside, set(values.str.to_lowercase())
     match name:
         case "quantization" if said & _YES and said <= _YES | _NO:
@@ -33,7 +34,7 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since gpus is the count to use, and no limit"
         case "method" if has_load and "adapter" in header.casefold() and not {"mode", "optimizer"} & set(beside):
             return "since the sheet states a load; to serve adapters, give lora_adapters"
-        case "max_ttft_ms" | "max_tpot_ms" if MEASURED.search(header):
+        case "max_ttft_ms" | "max_tpot_ms" if MEASURED.search(header) and not LIMITS.search(header):
             return f"since it seems to be a measurement; if it is a limit, name it {name}"
         case "sequence_length" if {"prompt_length", "output_length"} <= set(beside):
             return "since the prompt and the output give the length"

@@ -12,7 +12,7 @@ import polars as pl
 from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import NUMERIC_KINDS, Column, squash
 from gauge_batch.sheets.grid import ROW, Grid, Marks, shown
-from gauge_batch.sheets.headers import OTHER_TENSORS, PERCENTILE, PERCENTILE_OF, Headers
+from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
 from gauge_batch.sheets.homonyms import MEASURED
 from gauge_batch.sheets.units import BRACKETS, parse_unit, units_in
 
@@ -22,6 +22,7 @@ _WORDY_ROWS = 4  # under a header, among which its units are looked for
 _FIGURE = re.compile(r"\W?(?!000)\d")
 _TAIL = re.compile(r"[/,] ?(\w+)$")  # Latency / s
 _NAMES_ITS_TIME = re.compile(r"(?i)(?:^[qr]ps|[_ /](?:ms|s|sec|second|hour|days))$")
+_OTHER_PART = re.compile(r"(?i)draft(?: model)?|optimi[sz]er(?: states?)?|activations?|gradients?")
 _PER_PART = re.compile(r"(?i)per (?:user|gpu|replica|node|server|instance|region|customer|tenant)")
 _UNIT_LABELS = ("unit", "units", "uom")
 _ASIDES = ("note", "notes", "comment", "comments", "description", "meaning", "source", "remarks", "help")
@@ -251,9 +252,11 @@ def _together(top: str | None, text: str, headers: Headers) -> str | None:
 
 def _narrowed(group: str | None, text: str, headers: Headers) -> str:
     """With its group, where that changes its sense: `Draft` over `Precision`, or `Per user` over `QPS`."""
-    name, group = headers.name(text), (group or "")[:40]
-    if (name == "precision" and OTHER_TENSORS.fullmatch(group)) or (name in PERCENTILE_OF and MEASURED.match(group)):
+    name, group = headers.name(text), group or ""
+    if name == "precision" and _OTHER_PART.fullmatch(group):
         return f"{text} ({group})"
+    if name in PERCENTILE_OF and MEASURED.fullmatch(word := re.sub(r"(?i) (latency|performance)$", "", group)):
+        return f"{text} ({word})"
     is_share = name in ("requests_per_s", "average_requests_per_s") and _PER_PART.fullmatch(group)
     return f"{text} {group}" if is_share else text
 
@@ -285,7 +288,10 @@ def _with_group_units(groups: Cells, names: Cells, headers: Headers) -> Cells:
         units = [", ".join(BRACKETS.findall(group)), *units_in(prose), *_TAIL.findall(prose)]
         unit = next((unit for unit in units if unit and parse_unit(column, unit)), None)
         kind = column.measure.partition("/")[0]
-        if unit and kinds.setdefault(group, kind) == kind and (not meant.unit or _scales(column, unit, meant.unit)):
+        if not unit or kinds.setdefault(group, kind) != kind:
+            continue
+        is_first = position == next(each for each in groups if groups[each] == group)
+        if not meant.unit or (is_first and _scales(column, unit, meant.unit)):
             found[position] = f"{text} ({unit})"
     return found
 

@@ -13,7 +13,7 @@ from gauge_batch.schema.source import OWN, Places, letter
 from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
-from gauge_batch.sheets.headers import OTHER_TENSORS, PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
+from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
 from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
@@ -41,6 +41,11 @@ class Claim:
     second: str = ""  # the column that takes the second half of each cell
 
 
+def _differ_in_remarks(*headers: str) -> bool:
+    """As `QPS (current)` and `QPS (forecast)` do. Neither is plainly the one to plan for."""
+    return all(map(BRACKETS.search, headers)) and len({squash(BRACKETS.sub("", each)) for each in headers}) == 1
+
+
 class Naming:
     """A column of the user's own never stops the file, and one that may bear on the answer is never lost in silence."""
 
@@ -52,14 +57,15 @@ class Naming:
         self.borrowed: list[Claim] = []
 
     def name_all(self, texts: Mapping[int, str]) -> None:
-        """A column's own name comes before its other spellings, and those before other tools' names or a mean."""
+        """A column's own name comes before its other spellings, and those before other tools' names."""
 
         def turn(position: int) -> tuple[int, ...]:
             meant = self._headers.meaning(texts[position])
             exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
             is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
             form = not (meant and meant.is_sure), not exact, bool(meant and meant.unit)
-            return is_pair, *form, self._heads_section(position), "peak" not in texts[position].casefold(), position
+            is_list = bool(re.search(r"(?i)\blist\b", texts[position]))  # a list price gives way to any other
+            return is_pair, is_list, *form, self._heads_section(position), bool(meant and meant.doubt), position
 
         for position in sorted(texts, key=turn):
             self._name(Claim(position, texts[position], ""))
@@ -80,7 +86,8 @@ class Naming:
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
         if holder := self.claims.get(meant.name):
-            is_double = is_sure and unit is not None and column.kind != "label"
+            is_rival_case = column.case and _differ_in_remarks(claim.header, holder.header)
+            is_double = (is_sure or is_rival_case) and unit is not None and column.kind != "label"
             if is_double and not self._heads_section(claim.position) and self._fits(claim) is not False:
                 other = f"{self._cell(holder)} ({holder.header!r})"
                 raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
@@ -89,9 +96,7 @@ class Naming:
             return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
         has_figures = self._values(claim).str.contains(r"\d").any
         if unit is None and column.kind not in NUMERIC_KINDS:
-            is_of_tensors = OTHER_TENSORS.fullmatch(meant.unit)
-            sense = "is that of the weights" if is_of_tensors else "names what to use, and its brackets say otherwise"
-            return self._own(claim, f"since {meant.name} {sense}", True)
+            return self._own(claim, f"since {meant.name} is that of the weights", True)
         if unit is None:
             if not column.later and has_figures():
                 said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
@@ -127,7 +132,9 @@ class Naming:
         most_bad = 0 if "memory_gib" in self._headers.columns else cells.count() / 2  # a catalogue stops at any
         if is_loose and claim.name not in self._keys and bad and cells.is_in(bad).sum() > most_bad:
             return f"since {claim.name} does not take enough of its values"
-        filled = body.select((pl.all().is_not_null() & cells.is_not_null()).any()).row(0, named=True)
+        there = pl.all().is_not_null().filter(cells.is_not_null())
+        # A length may be left out only if every row has another.
+        filled = body.select(there.all() if claim.name == "sequence_length" else there.any()).row(0, named=True)
         beside = [self._headers.name(text) for n, text in self._block.header.items() if filled[n] and n != cells.name]
         return other_sense(claim.name, claim.header, self._values(claim), beside)
 

@@ -17,6 +17,7 @@ from gauge_batch.sheets.prose import COMMENT, doubt_prose
 from gauge_batch.sheets.set_aside import doubt_set_aside
 from gauge_batch.sheets.table import Table
 
+_AMONG_OFFERS = "is a line of text among the offers, and is not applied to them"
 _TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
 
 
@@ -125,7 +126,7 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     kinds = {
         "is a comment, and is skipped": is_comment,
         "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first) | is_count),
-        "is a footnote, and is skipped": is_footnote,
+        _AMONG_OFFERS: is_footnote,
         "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
@@ -143,7 +144,7 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     )
     is_quote = (tagged & pl.col("lead").str.contains(r"\d") & ("gpu" in keys)).fill_null(False)  # as in #Q-1042
     for message, doubted, rows in skipped.group_by("why", is_quote, maintain_order=True).agg(ROW).iter_rows():
-        table.report("warning" if doubted else "note", rows, "", message)
+        table.report("warning" if doubted or message == _AMONG_OFFERS else "note", rows, "", message)
     return body.filter(~pl.col(ROW).is_in(skipped[ROW].implode())) if skipped.height else body
 
 

@@ -39,6 +39,7 @@ def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame, curre
     ):
         bare = table.frame.filter(c.network_gbs.str.contains(r"^\W?[1-9][\d.,]*$"))[ROW].to_list()
         table.report("warning", bare, "network_gbs", "has no unit, and is taken as GB/s; for gigabits, write Gb/s")
+    says_per_gpu = "gpu" in table.headers["price"].casefold() or "price_unit" in table.positions
     market_usd = {gpu: prices for gpu, *prices in gpus.select("gpu", "usd_per_gpu_hour", "gpu_purchase_usd").rows()}
     for row in (row for row in rows if "price_usd" in row):
         count, buys = row["gpus"] or 1, row["term"] == "purchase"
@@ -50,7 +51,7 @@ def doubt_offers(table: Table, rows: Sequence[Record], gpus: pl.DataFrame, curre
             doubt = "is taken for one GPU, but looks like the price of several; if so, give their number as gpus"
         elif count > 1 and usual_usd and each_usd * LEAST_MARKET_SHARE > usual_usd:
             doubt = f"is {each_usd / usual_usd:.1f} times the market's for {count:g} GPUs; check what it is for"
-        elif not row["gpus"] and (named := _COUNT_IN_NAME.search(row["instance"] or "")):
+        elif not (row["gpus"] or says_per_gpu) and (named := _COUNT_IN_NAME.search(row["instance"] or "")):
             doubt = f"is taken for one GPU, but the instance's name says {named[1]}; if so, give that as gpus"
         elif not low <= each_usd <= high:
             doubt = f"is taken as the {'outright price' if buys else 'hourly rent'} of one instance, and looks odd"

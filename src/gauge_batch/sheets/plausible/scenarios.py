@@ -15,7 +15,7 @@ _TOO_LARGE = {
     "deadline_days": (2000, "is taken as a number of days, but looks like a year or a date"),
     "global_batch_size": (2**18, "is taken as sequences, but looks like tokens; divide it by the sequence length"),
 }
-_OF_CASES = re.compile(r"(?i)\b(year|fy|quarter|period|phase|case|scenario|forecast)\b")
+_OF_CASES = re.compile(r"(?i)\b(?:(?P<counted>year|fy|quarter|period|phase)|(?<!use[ -])case|scenario|forecast)\b")
 _A_CASE = (
     r"\b((fy ?)?20[23]\d|fy ?\d\d|(y|year |phase )\d|today|next year|pessimistic|optimistic|conservative|aggressive)\b"
     r"|^(low|base|high|best|worst)( case)?$"
@@ -37,10 +37,10 @@ def doubt_scenarios(table: Table, scenarios: pl.DataFrame) -> None:
 def _doubt_cases(table: Table) -> None:
     """Rows for years, or for a low and a high forecast, would all be bought at once."""
     loaded = table.frame.drop_nulls("requests_per_s")
-    for name in (x for x in table.positions if x == "id" or (x in table.own and _OF_CASES.search(table.headers[x]))):
-        cases = loaded.select(
-            ROW, case=c(name).str.to_lowercase().str.extract(_A_CASE + r"|^\W?\d$" * (name != "id"), 0)
-        ).drop_nulls()
+    headed = {name: found for name in table.own if (found := _OF_CASES.search(table.headers[name]))}
+    for name in (name for name in table.positions if name == "id" or name in headed):
+        pattern = _A_CASE + r"|^\W?\d$" * bool(name in headed and headed[name]["counted"])
+        cases = loaded.select(ROW, case=c(name).str.to_lowercase().str.extract(pattern, 0)).drop_nulls()
         if cases["case"].n_unique() > 1:
             said = (
                 "seems to tell years or cases apart, but each row is a job, and all run at once. To size for the "
