@@ -111,6 +111,8 @@ def test_runs_that_stand_in_the_columns_of_their_tab_are_read():
     ((",Current limits,Load", "model,TTFT,QPS", f"{M},900,5"), "max_ttft_ms", 900, ""),
     (("model,Requests per day (peak),Requests per minute", f"{M},200000,600"), "requests_per_s", 10, "is not used"),
     (("model,gpu", f"{M},4x HGX H100"), "gpus", 4, ""),
+    (("model,QPS (current),QPS (target)", f"{M},5,50"), "requests_per_s", 50, "is not used"),
+    (("model,QPS (forecast),QPS (today)", f"{M},50,5"), "requests_per_s", 50, "is not used"),
     (("model,GPUs (max)", f"{M},64"), "gpus", 64, "no limit"),
     (("model,train_tokens,Deadline", f"{M},1B,2027"), "deadline_days", 2027, "a year or a date"),
     (("model,Global batch", f"{M},4194304"), "global_batch_size", 4194304, "looks like tokens"),

@@ -14,7 +14,7 @@ from gauge_batch.sheets.bearing import bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
-from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, other_sense
+from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, MEASURED, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
@@ -41,9 +41,10 @@ class Claim:
     second: str = ""  # the column that takes the second half of each cell
 
 
-def _differ_in_remarks(*headers: str) -> bool:
-    """As `QPS (current)` and `QPS (forecast)` do. Neither is plainly the one to plan for."""
-    return all(map(BRACKETS.search, headers)) and len({squash(BRACKETS.sub("", each)) for each in headers}) == 1
+def _are_rivals(first: str, second: str) -> bool:
+    """As `QPS (current)` and `QPS (forecast)` are: alike but for a remark, and the second may be what counts."""
+    is_alike = squash(BRACKETS.sub("", first)) == squash(BRACKETS.sub("", second))
+    return is_alike and bool(BRACKETS.search(first) and BRACKETS.search(second)) and not MEASURED.search(second)
 
 
 class Naming:
@@ -86,7 +87,7 @@ class Naming:
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
         if holder := self.claims.get(meant.name):
-            is_rival_case = column.case and _differ_in_remarks(claim.header, holder.header)
+            is_rival_case = column.case and holder in self.borrowed and _are_rivals(holder.header, claim.header)
             is_double = (is_sure or is_rival_case) and unit is not None and column.kind != "label"
             if is_double and not self._heads_section(claim.position) and self._fits(claim) is not False:
                 other = f"{self._cell(holder)} ({holder.header!r})"
