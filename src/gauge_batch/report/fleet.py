@@ -39,6 +39,7 @@ _OUTCOMES = {
 }
 MOST_CLAUSES = 5
 TOLD_BEYOND_SHARE = 0.1  # of the total
+STEEP_FACTOR = 3  # of the total: more than slower GPUs cost without a limit to meet
 JOBS_CHARACTERS = 120
 RIVAL_HEADERS = ("Next best", "Costs", "Premium", "What it is")
 TRIAL_HEADERS = ("If", "It costs", "Change", "The plan")
@@ -245,7 +246,8 @@ def _overrun(fleet: Fleet) -> list[str]:
     dearest = max((x for x in fleet.trials if x.regret is not None), key=lambda x: x.usd, default=None)
     if not dearest or dearest.usd - fleet.usd < max(HOLDS_WITHIN * fleet.usd, WORTH_TESTING_USD):
         return []
-    why = ", since a time limit is then barely within reach" * (dearest.kind == "speed" and dearest.usd > 3 * fleet.usd)
+    is_steep = dearest.kind == "speed" and dearest.usd > STEEP_FACTOR * fleet.usd
+    why = ", since a time limit is then barely within reach" * is_steep
     return [f"The total rises to {round_usd(dearest.usd)} if {_outcome(dearest)}{why}."]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from gauge_batch.schema.column import NUMERIC_KINDS, YEARLY, Column, Kind, words
+from gauge_batch.schema.offers import HOURS_PER_MONTH
 from gauge_batch.schema.quantity import FLAG, RATIO, TEXT, Quantities, given, names
 
 DEFAULT_SEQUENCE_TOKENS = 2048
@@ -31,9 +32,10 @@ _PERCENTILE: dict[str, Any] = _SERVING | {
 }  # fmt: skip
 _IN_TIME: dict[str, Any] = {"case": True, "later": True}
 _MONTH: dict[str, Any] = _IN_TIME | {"unit": "month", "high": 1200, "remarks": "m mo number from"}
+_MONTH_DAYS = HOURS_PER_MONTH / 24
 _HOW_OFTEN = {
-    "once": None, "one-off": None, "daily": 365 / 12, "nightly": 365 / 12, "weekly": 365 / 12 / 7, "monthly": 1,
-    "quarterly": 1 / 3, "yearly": 1 / 12, "annually": 1 / 12,
+    "once": None, "one-off": None, "daily": _MONTH_DAYS, "nightly": _MONTH_DAYS, "weekly": _MONTH_DAYS / 7,
+    "monthly": 1, "quarterly": 1 / 3, "yearly": 1 / 12, "annually": 1 / 12,
 }  # fmt: skip
 OWN_HEAD, ADDED_HEAD = "mtp", "eagle"  # the drafts that are no model of their own
 

@@ -268,7 +268,8 @@ def _workbook_facts(
                     add(grid)
                 else:
                     facts.notes.append(Problem("note", f"has no {needs}, and is not read", found))
-    facts.overrides[:0] = _under_todays_ids(prices, facts.overrides)
+    if prices:
+        facts.overrides[:0] = _under_todays_ids(prices, facts.overrides)
     return used
 
 

@@ -119,18 +119,21 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     is_comment = first.str.contains(COMMENT) & ~first.str.contains(r"^#[A-Z/0]+[!?A]$")
     # An Excel table's totals row counts what is in a column of text.
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
-    is_footnote = pl.lit(False)
+    is_total, is_footnote = pl.col("is_total"), pl.lit(False)
     if "price" in table.positions:  # a lone sentence cannot be an offer
         is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
         is_footnote = is_lone & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
     kinds = {
         "is a comment, and is skipped": is_comment,
-        "is a totals row, and is skipped": first.str.contains(_TOTALS) & (lead.is_null() | (lead == first) | is_count),
+        "is a totals row, and is skipped": is_total & (lead.is_null() | (lead == first) | is_count),
         _AMONG_OFFERS: is_footnote,
         "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
-    skipped = body.lazy().select(ROW, why=why, first=first, lead=lead).drop_nulls("why").collect()
+    marked = body.lazy().with_columns(is_total=first.str.contains(_TOTALS))
+    marked = marked.select(ROW, is_total, why=why, first=first, lead=lead)
+    noticed = marked.filter(is_total | pl.col("why").is_not_null()).collect()
+    skipped = noticed.drop_nulls("why")
     # An id such as #chat is a label, where its row names a model.
     tagged = pl.col("first").str.contains(r"^#[^\s#]") & (pl.col("lead") != pl.col("first"))
     models = [text for text in skipped.filter(tagged)["lead"].unique() if "/" in text or find_preset(text)]
@@ -138,7 +141,7 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     said = "starts with #, and is read since it names a model; a space after the # makes it a comment"
     table.report("warning", skipped.filter(is_label)[ROW].to_list(), "", said)
     skipped = skipped.filter(~is_label)
-    summed = body.filter(first.str.contains(_TOTALS), ~pl.col(ROW).is_in(skipped[ROW].implode()))[ROW].to_list()
+    summed = noticed.filter(is_total).join(skipped, on=ROW, how="anti")[ROW]
     table.report(
         "warning", summed, "", "is named as a total, and is read as a row like the others; if it is one, delete it"
     )

@@ -32,7 +32,7 @@ def _laid_out_again(market: Market, problem: Problem, pressed: pl.DataFrame) -> 
     """GPUs that are f times as slow are the same as f times the work, within 1/f of the latency limits."""
     own = pressed.select(
         "gpu_index", *_OF_SCENARIO, base=c.scenario, slowness=c.tried_error.exp(), verdict=c.verdict_code,
-        was_improvised=c.improvised, is_split=c.prefill_gpus.fill_null(0) > 0,
+        was_improvised=c.improvised, has_pools=c.prefill_gpus.fill_null(0) > 0,
     ).with_row_index("scenario")  # fmt: skip
     more = own["slowness"]
     scenarios = market.work.given[own["base"]].with_columns(
@@ -41,7 +41,7 @@ def _laid_out_again(market: Market, problem: Problem, pressed: pl.DataFrame) -> 
         c("max_ttft_ms", "max_tpot_ms") / more,
         gpu=market.gpus["gpu"].gather(own["gpu_index"]),
         # One pool stays one, and two may stay two, or a hair's change in a limit would swing the outcome.
-        prefill_gpus=when(pl.lit(own["is_split"]) | c.requests_per_s.is_null(), c.prefill_gpus, 0),
+        prefill_gpus=when(pl.lit(own["has_pools"]) | c.requests_per_s.is_null(), c.prefill_gpus, 0),
         split_band_share=0.0,
     )
     demand = own.select("scenario", "base", "slowness").join(problem.demand, left_on="base", right_on="scenario")

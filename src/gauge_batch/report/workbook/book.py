@@ -199,6 +199,13 @@ class Stack:
         self.book.text(self.sheet, self.row, 0, text, **style)
         self.row += 1
 
+    def wrapped(self, text: str, first: int, last: int, points: float, **style: object) -> None:
+        """Across these columns of the present row, which takes that height, since merged cells do not grow."""
+        style |= {"text_wrap": True}
+        self.sheet.merge_range(self.row, first, self.row, last, "", self.book.format(**style))
+        self.sheet.set_row(self.row, points)
+        self.book.text(self.sheet, self.row, first, text, **style)
+
     def table(self, title: str, frame: pl.DataFrame, fields: Sequence[Field], note: str = "") -> dict[str, str]:
         self.sheet.set_row(self.row, 20)
         self.line(title, bold=True, font_size=13, font_color=NAVY)

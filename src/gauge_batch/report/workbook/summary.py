@@ -74,10 +74,9 @@ def _write_head(stack: Stack, plan: Plan) -> None:
     book, sheet = stack.book, stack.sheet
 
     def sentence(said: str, **style: object) -> None:
-        style |= {"text_wrap": True, "font_size": 13}
-        sheet.merge_range(stack.row, 0, stack.row, _SENTENCE_COLUMNS - 1, "", book.format(**style))
-        sheet.set_row(stack.row, 4 + 18 * math.ceil(len(said) / _SENTENCE_CHARACTERS))  # merged cells do not grow
-        stack.line(said, **style)
+        points = 4 + 18 * math.ceil(len(said) / _SENTENCE_CHARACTERS)
+        stack.wrapped(said, 0, _SENTENCE_COLUMNS - 1, points, **style, font_size=13)
+        stack.row += 1
 
     stack.line(f"GPU plan: {plan.source.name}", bold=True, font_color=SOFT)
     sentence(" ".join(answer.conclusion(plan)), bold=True, font_color=NAVY)
@@ -174,10 +173,8 @@ def _write_compared(stack: Stack, title: str, rows: list[tuple[str, ...]], notes
     for name, cost, change, said in rows:
         stack.book.text(stack.sheet, stack.row, 2, cost, align="right")
         stack.book.text(stack.sheet, stack.row, 3, change, align="right")
-        style = {"align": "left", "indent": 1, "text_wrap": True}  # or one long line would shrink the printed page
-        stack.sheet.merge_range(stack.row, 4, stack.row, len(WIDTHS) - 1, "", stack.book.format(**style))
-        stack.sheet.set_row(stack.row, LINE_POINTS * math.ceil(len(said) / (sum(WIDTHS[4:]) - 10)))
-        stack.book.text(stack.sheet, stack.row, 4, said, **style)
+        points = LINE_POINTS * math.ceil(len(said) / (sum(WIDTHS[4:]) - 10))
+        stack.wrapped(said, 4, len(WIDTHS) - 1, points, align="left", indent=1)  # one long line would shrink the page
         stack.line(name)
     for note in notes:
         stack.line(f"Challenger: {note}")

@@ -29,9 +29,15 @@ def doubt_scenarios(table: Table, scenarios: pl.DataFrame) -> None:
         _doubt_cases(table)
     _doubt_growth(table, scenarios)
     for name, (least, said) in _TOO_LARGE.items():
-        if name in table.positions and not table.units[name]:
-            bare = table.frame.filter(~c(name).str.contains(r"\pL{2}"))
-            table.report("warning", scenarios.filter(c(name) >= least).join(bare, on=ROW, how="semi")[ROW], name, said)
+        table.report("warning", _bare_from(table, scenarios, name, least, unit=r"\pL{2}")[ROW], name, said)
+
+
+def _bare_from(table: Table, scenarios: pl.DataFrame, name: str, least: float, unit: str) -> pl.DataFrame:
+    """The scenarios with at least that figure, where neither its header nor its cell has a `unit`."""
+    if name not in table.positions or table.units[name]:
+        return scenarios.clear()
+    bare = table.frame.filter(~c(name).str.contains(unit))
+    return scenarios.filter(c(name) >= least).join(bare, on=ROW, how="semi")
 
 
 def _doubt_cases(table: Table) -> None:
@@ -66,11 +72,8 @@ def _doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
 
 
 def _doubt_growth(table: Table, scenarios: pl.DataFrame) -> None:
-    if "growth_per_year" in table.positions and not table.units["growth_per_year"]:
-        bare = table.frame.filter(~c.growth_per_year.str.contains("%"))
-        high = scenarios.filter(c.growth_per_year >= MOST_BARE_SHARE).join(bare, on=ROW, how="semi")
-        if high.height:
-            table.report("warning", high[ROW].to_list(), "growth_per_year", as_a_share(high["growth_per_year"][0]))
+    if (high := _bare_from(table, scenarios, "growth_per_year", MOST_BARE_SHARE, unit="%")).height:
+        table.report("warning", high[ROW], "growth_per_year", as_a_share(high["growth_per_year"][0]))
 
 
 def as_a_share(value: float) -> str:
