@@ -120,8 +120,12 @@ def test_what_does_speak_of_a_column_is_still_read(sheet, lines, read_as):
     assert {name: first[name] for name in read_as} == read_as
 
 
-def test_users_in_flight_leave_a_training_rows_batch_alone(sheet):
-    result = estimated(sheet("model,optimizer,batch_size,Concurrent users", f"{M},adamw,4,500", f"{M},,4,500"))
+@pytest.mark.parametrize(
+    ("column", "sign"),
+    [("optimizer", "adamw"), ("objective", "dpo"), ("global_batch_size", 64), ("framework", "torchtitan")],
+)
+def test_users_in_flight_leave_a_training_rows_batch_alone(sheet, column, sign):
+    result = estimated(sheet(f"model,{column},batch_size,Concurrent users", f"{M},{sign},4,500", f"{M},,4,500"))
     assert [row["batch_size"] for row in rows_of(result)] == [4, 500] and "no part in training" in result.stderr
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import polars as pl
 
 from gauge_batch.catalog import data_bytes, data_toml
-from gauge_batch.schema.scenario import SCENARIO_COLUMNS
+from gauge_batch.schema.scenario import SCENARIO_COLUMNS, Row
 
 
 def floats(frame: pl.DataFrame) -> pl.DataFrame:
@@ -23,6 +23,14 @@ def frameworks() -> pl.DataFrame:
             row = {"mode": mode, "framework": name, "launches": name in entries}
             rows.append(row | first | entries.get(name, {}))
     return floats(pl.DataFrame(rows, infer_schema_length=None))
+
+
+def is_training() -> pl.Expr:
+    """Of a row as it was typed: by its `mode`, or else by a cell that only training has a use for."""
+    never_serves = frameworks().filter(mode="inference", launches=False)["framework"].to_list()
+    hints = Row.objective.is_not_null() | Row.global_batch_size.is_not_null() | Row.framework.is_in(never_serves)
+    signs = (Row.optimizer != "none").fill_null(hints) | Row.method.is_not_null() | Row.train_tokens.is_not_null()
+    return pl.coalesce(Row.mode == "training", signs, False)
 
 
 @cache

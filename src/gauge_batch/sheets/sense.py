@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gauge_batch.catalog.frameworks import is_training
 from gauge_batch.schema.expressions import c, when
 from gauge_batch.schema.scenario import DEFAULT_OUTPUT_TOKENS, DEFAULT_SEQUENCE_TOKENS, FOLDED_NAMES
 from gauge_batch.sheets.cells import COUNT_MARK
@@ -10,9 +11,6 @@ from gauge_batch.sheets.homonyms import counts_any_users
 from gauge_batch.sheets.table import Table
 
 Rule = tuple[str, pl.Expr, pl.Expr]  # the cell to blame, what is broken, and the message
-_SERVES = (c.mode == "inference").fill_null(
-    c.optimizer.fill_null("none").eq("none") & c.method.is_null() & c.train_tokens.is_null()
-)
 
 
 def sensible(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
@@ -64,9 +62,9 @@ def _borrowed(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
     if "input_output_length" in table.positions:
         frame = frame.with_columns(c("prompt_length", "output_length").fill_null(c.input_output_length))
     if "concurrent_users" in table.positions:
-        trained = frame.filter(~_SERVES).drop_nulls("concurrent_users")[ROW].to_list()
+        trained = frame.filter(is_training()).drop_nulls("concurrent_users")[ROW].to_list()
         table.report("note", trained, "concurrent_users", "plays no part in training")
-        frame = frame.with_columns(concurrent_users=when(_SERVES, c.concurrent_users, None))
+        frame = frame.with_columns(concurrent_users=when(~is_training(), c.concurrent_users, None))
         rows = frame.drop_nulls("concurrent_users")
         said = "is taken as the requests in flight" + ", in place of batch_size" * (rows["batch_size"].count() > 0)
         is_vague = counts_any_users(table.headers["concurrent_users"])
@@ -132,6 +130,6 @@ def _of_work() -> list[Rule]:
          pl.format("is more than the {} drafted tokens and the target's own", c.draft_tokens)),
         (measured, is_measured & (c.gpu.is_null() | c.gpus.is_null()),
          pl.lit("needs the gpu and gpus that it was measured on")),
-        (measured, is_measured & c.batch_size.is_null() & has_limit & _SERVES,
+        (measured, is_measured & c.batch_size.is_null() & has_limit & ~is_training(),
          pl.lit("needs batch_size, the concurrency that it was measured at, before a latency limit can be judged")),
     ]  # fmt: skip

@@ -7,7 +7,7 @@ from functools import lru_cache
 import polars as pl
 
 from gauge_batch.catalog.constants import Constants
-from gauge_batch.catalog.frameworks import formats, frameworks, optimizers
+from gauge_batch.catalog.frameworks import formats, frameworks, is_training, optimizers
 from gauge_batch.catalog.models.architecture import Architecture
 from gauge_batch.catalog.models.inventory import Usage, inventory
 from gauge_batch.catalog.models.shape import flat_shape
@@ -33,7 +33,7 @@ _WORDS = [name for name in RECIPE_NAMES if SCENARIO_COLUMNS[name].kind not in (*
 def recipe_keys() -> dict[str, pl.Expr]:
     """Beside `RECIPE_NAMES` and the shape, what the defaults depend on."""
     return {
-        "has_train_tokens": Row.train_tokens.is_not_null(),
+        "trains": is_training(),
         "states_global_batch": Row.global_batch_size.is_not_null(),
         "states_grad_accum": Row.grad_accum.is_not_null(),
         "states_batch": Row.batch_size.is_not_null(),
@@ -61,8 +61,8 @@ def settle(given: pl.DataFrame, models: Sequence[Architecture], constants: Const
     )
     rows = given.join(shapes, on="shape", maintain_order="left").with_columns(c(_WORDS).cast(pl.String))
     rows = rows.join(_drafters(given, models), on="draft_shape", how="left", maintain_order="left")
-    rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=c.mode.fill_null(_implied_mode()))
-    free = (c.mode == "training") & c.framework.is_null() & ~c.splits_model & _starts_in_parallel() & parallel
+    rows = rows.with_columns(c(RECIPE_NAMES).name.prefix("given_"), mode=text(c.trains, "training", "inference"))
+    free = c.trains & c.framework.is_null() & ~c.splits_model & _starts_in_parallel() & parallel
     rows = rows.with_columns(parallel_recipe=when(free, c.recipe + given.height, None), is_parallel=False)
     twins = rows.drop_nulls("parallel_recipe").with_columns(
         recipe=c.parallel_recipe, parallel_recipe=None, is_parallel=True
@@ -152,13 +152,6 @@ def _as_the_framework_keeps() -> list[pl.Expr]:
     ]
 
 
-def _implied_mode() -> pl.Expr:
-    never_serves = frameworks().filter(c.mode == "inference", ~c.launches)["framework"].to_list()
-    trains = (c.optimizer != "none") | c.method.is_not_null() | c.has_train_tokens
-    trains |= (c.objective.is_not_null() | c.states_global_batch) & c.optimizer.is_null()
-    return text(trains | (c.framework.is_in(never_serves) & c.optimizer.is_null()), "training", "inference")
-
-
 def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
     integer = c.precision.is_in(formats().filter(c.quantised, c.training_bits < 16)["precision"].to_list())
     own_format = text(~c.trains & (c.checkpoint_format != ""), c.checkpoint_format, "bfloat16")
@@ -166,8 +159,7 @@ def _filled(frame: pl.LazyFrame) -> pl.LazyFrame:
     bits = when(c.trains, c.training_bits, c.bits)
     caches = formats().lazy().select(kv_precision=c.precision, kv_bytes=_cache_bytes())
     return (
-        frame.with_columns(trains=c.mode == "training")
-        .with_columns(
+        frame.with_columns(
             framework=c.framework.fill_null(text(c.trains, trainer, "vllm")),
             precision=text(
                 c.trains & (c.method == "qlora") & ~integer.fill_null(False), "nf4", c.precision.fill_null(own_format)
