@@ -115,16 +115,16 @@ def test_a_limit_may_say_that_it_is_one(sheet, typed):
 
 
 @pytest.mark.parametrize(
-    ("lines", "refused"),
+    "lines",
     [
-        (["Which model,When it must be done,How much data", ",hours,billions", "gpt2,12,2"], {"A2", "B2", "C2"}),
-        (["gpt2,12,2", "Units,hours,billions"], set()),
+        ["Which model,When it must be done,How much data", ",hours,billions", "gpt2,12,2"],
+        ["gpt2,12,2", "Units,hours,billions"],
     ],
 )
-def test_in_a_row_that_is_not_next_to_the_header(sheet, lines, refused):
+def test_in_a_row_that_is_not_next_to_the_header(sheet, lines):
     loaded = load(sheet("model,deadline,train_tokens", *lines))
     assert loaded.scenarios.select("deadline_days", "train_tokens").rows() == [(0.5, 2e9)]
-    assert {error.cell for error in loaded.source.errors} == refused
+    assert not loaded.source.errors
 
 
 def test_beside_the_values_of_a_sideways_list(sheet):

@@ -183,6 +183,11 @@ def test_an_unknown_field_is_named_in_the_notes_and_another_unit_is_converted(po
     assert told["total_gpus"] == same["total_gpus"] > 1
 
 
+def test_a_field_that_holds_fields_is_warned_of(post):
+    status, text = post("/api/plan?top=1", [{"model": "llama-3.1-8b", "gpu": "h100", "limits": {"ttft_ms": 50}}])[:2]
+    assert status == 200 and "warning: limits" in json.loads(text)[0]["notes"]
+
+
 def test_each_scenario_may_spell_a_field_its_own_way(post):
     one = {"model": "llama-3.1-8b", "gpu": "h100"}
     rows = [one | {"requests_per_s": 100, "batch_size": 8}, one | {"requests_per_min": 6000, "batch": 8}]

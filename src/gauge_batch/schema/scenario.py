@@ -134,13 +134,14 @@ class Work(Quantities, origin="sheet"):
     prompt_length = cell("count", "Prompt tokens; with output_length it stands for sequence_length.", "",
                          "isl prompt prompt_len prompt_tokens input_length input_len input_tokens "
                          "input_sequence_length", borrowed="prompt_size input_size in_len in_tokens tokens_in "
-                         "random_input_len max_input_len prefill_tokens num_prefill_tokens", remarks=_MEAN, **_LENGTH)
+                         "random_input_len max_input_len prefill_tokens num_prefill_tokens input in", remarks=_MEAN,
+                         **_LENGTH)
     output_length = cell("count", "How many of the tokens are generated (inference and grpo).",
                          "256, or half of a shorter sequence; in grpo, three quarters",
                          "osl output output_len output_tokens max_new_tokens generated_tokens output_sequence_length",
                          borrowed="token_size output_size out_len out_tokens tokens_out completion_tokens gen_len "
                          "generation_length response_length response_tokens random_output_len max_output_len "
-                         "decode_tokens num_decode_tokens n_predict num_predict",
+                         "decode_tokens num_decode_tokens n_predict num_predict completion response out",
                          case=True, only="inference", remarks=f"generated response completion {_MEAN}", **_LENGTH)
     grad_accum = cell("count", "Micro-batches per optimizer step.",
                       "what global_batch_size leaves; else 1, or the least that the framework's pipeline takes",
@@ -261,7 +262,7 @@ class Demand(Quantities, origin="sheet"):
     average_requests_per_s = cell("number", "Average load over a day, on which costs rest.", "the peak",
                                   "avg_qps average_qps avg_rps average_rps avg_requests_per_s", low=1e-6,
                                   borrowed="mean_qps mean_rps qps_avg rps_avg average_load", measure="requests/s",
-                                  case=True, only="inference")
+                                  remarks="avg mean", case=True, only="inference")
     max_ttft_ms = cell("number", "Limit on the time to first token; under the peak load, if there is one.", "",
                        "max_ttft ttft ttft_ms ttft_limit ttft_slo", low=1e-3, usual_low=10, measure="ms",
                        borrowed="time_to_first_token first_token_latency", remarks=f"{_MEAN} {_AT_MOST}",

@@ -1,4 +1,4 @@
-"""What other tools put in a model's name or beside it: a number format, or the size in a column of its own."""
+"""What other tools put in a model's name or beside it, such as a format or a size; and a framework's version."""
 
 import re
 
@@ -16,6 +16,7 @@ from gauge_batch.sheets.table import Table
 
 _FORMATS = ("precision", "quantization")
 _DECORATED = r"^([^,;|]+?) ?\(([\w -]+)\)$|^([\w.-]+:[\w.-]+?)-((?:q|b?fp?)\d\w*)$"  # the second is an Ollama tag
+_VERSION = r"(?i)(?: |==)\(?v?\d+(?:\.\d+)+(?:\.?[a-z]+\d+)?\)?"
 _SIZE = r"(?i)^\W?((?:\d+x)?\d+(?:\.\d+)?) ?([bm]?)$"
 
 
@@ -37,6 +38,14 @@ def with_plain_models(table: Table) -> None:
             if squash(text) in LOOSE_FORMATS:
                 rows = table.frame.filter(pl.col(name) == text)[ROW].to_list()
                 table.report("note", rows, name, f"is planned as {_format(text)}", text)
+
+
+def without_versions(table: Table) -> None:
+    if "framework" in table.positions:
+        rows = table.frame.filter(pl.col("framework").str.contains(_VERSION))
+        said = "is planned as the framework's current release, whatever its version"
+        table.report("note", rows[ROW].to_list(), "framework", said, rows["framework"][0] if rows.height else "")
+        table.frame = table.frame.with_columns(pl.col("framework").str.replace_all(_VERSION, ""))
 
 
 def _without_formats(table: Table) -> None:

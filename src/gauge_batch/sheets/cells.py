@@ -77,7 +77,9 @@ def _choice(item: str, column: Column) -> str:
     key = squash(item.casefold().removeprefix("torch."))
     if key in spellings and not re.search(r"^-|\d[.,]\d", item):
         return spellings[key]
-    near = column.name != "term" and nearest(item, spellings)  # two years are no slip for three
+    # Two years are no slip for three, nor 32 bits for 8.
+    alike = {word: value for word, value in spellings.items() if "8bit" not in word or "32bit" not in key}
+    near = column.name != "term" and nearest(item, alike)
     raise CellError(f"is not known.{f' Did you mean {near}?' if near else ''} It takes {', '.join(column.choices)}")
 
 

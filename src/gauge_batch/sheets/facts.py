@@ -17,13 +17,14 @@ from gauge_batch.sheets.cells import parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, Grid, as_text, shown
 from gauge_batch.sheets.headers import Headers
-from gauge_batch.sheets.layout import has_table, known_columns
+from gauge_batch.sheets.layout import known_columns
 from gauge_batch.sheets.money import currency_code, currency_in, rate_of
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.plausible.prices import doubt_catalog
 from gauge_batch.sheets.plausible.settings import doubt_bare_settings
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.turning import has_table
 from gauge_batch.sheets.units import BRACKETS, factor, parse_unit, takes
 
 PRICES = ("usd_per_hour", "purchase_usd", "node_usd")

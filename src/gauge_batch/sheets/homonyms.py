@@ -5,11 +5,16 @@ from collections.abc import Collection
 
 import polars as pl
 
+from gauge_batch.schema.column import squash
+
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
+# These mean a length only as one of a pair. Alone, `Response` may be a time, and `Completion` a share.
+HALVES = {"input", "in", "out", "completion", "response"}
 MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today|baseline")
 LIMITS = re.compile(r"(?i)max|limit|sl[ao]\b|target")
 CEILING = re.compile(r"(?i)window|limit|max")  # over a length, these may be the model's limit
+_BOTH = {"prompt_length", "output_length"}
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
@@ -36,6 +41,8 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since the sheet states a load; to serve adapters, give lora_adapters"
         case "max_ttft_ms" | "max_tpot_ms" if MEASURED.search(header) and not LIMITS.search(header):
             return f"since it seems to be a measurement; if it is a limit, name it {name}"
-        case "sequence_length" if {"prompt_length", "output_length"} <= set(beside):
+        case "prompt_length" | "output_length" if squash(header) in HALVES and _BOTH - {name, *beside}:
+            return f"since the other of prompt and output is missing; if it counts tokens, name it {name}"
+        case "sequence_length" if _BOTH.issubset(beside):
             return "since the prompt and the output give the length"
     return ""

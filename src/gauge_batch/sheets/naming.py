@@ -10,11 +10,11 @@ import polars as pl
 from gauge_batch.schema.column import NUMERIC_KINDS, squash
 from gauge_batch.schema.problems import CellError, InputError, Problem, Severity, shorten
 from gauge_batch.schema.source import OWN, Places, letter
-from gauge_batch.sheets.bearing import bears_on_answer
+from gauge_batch.sheets.bearing import PRICE_HEADER, TO_OFFERS, bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
-from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, MEASURED, other_sense
+from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, HALVES, MEASURED, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
@@ -86,26 +86,30 @@ class Naming:
         column, unit = self._headers.columns[meant.name], self._headers.unit(meant)
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
+        if meant.name == "gpu" and self._heads_price_list(claim.position):
+            return self._own(claim, f"since it seems to start a list of prices; {TO_OFFERS}", True)
         if holder := self.claims.get(meant.name):
             is_rival_case = column.case and holder in self.borrowed and _are_rivals(holder.header, claim.header)
             is_double = (is_sure or is_rival_case) and unit is not None and column.kind != "label"
             if is_double and not self._heads_section(claim.position) and self._fits(claim) is not False:
                 other = f"{self._cell(holder)} ({holder.header!r})"
-                raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one")
+                tables = ", or make one table of the two" * (meant.name in self._keys)
+                raise self._fatal(claim, f"and {other} both mean {meant.name}; remove or rename one{tables}")
             return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
         if meant.name == "prompt_length" and not meant.is_sure and (whole := self.claims.get("sequence_length")):
             return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
-        has_figures = self._values(claim).str.contains(r"\d").any
+        has_figures, bare = self._values(claim).str.contains(r"\d").any, squash(BRACKETS.sub("", claim.header))
         if unit is None and column.kind not in NUMERIC_KINDS:
             return self._own(claim, f"since {meant.name} is that of the weights", True)
         if unit is None:
-            if not column.later and has_figures():
+            is_a_price = meant.name in _LENGTHS and re.search(r"(?i)[$€£]|usd", meant.unit)  # of a million tokens
+            if not (column.later or bare in HALVES or is_a_price) and has_figures():
                 said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
                 if meant.name == "price" and re.search(r"(?i)reserv|commit|\d\W?(y|mo)", meant.unit):
                     raise self._fatal(claim, f"{said}. A commitment goes in a column named term")
                 raise self._fatal(claim, f"{said}. If its brackets hold only a remark, remove them")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
-        is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
+        is_prose = bare in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
         )
         if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:
@@ -142,6 +146,13 @@ class Naming:
     def _heads_section(self, position: int) -> bool:
         """Sideways, a name with no values does."""
         return self._places.turned and not self._block.body[str(position)].count()
+
+    def _heads_price_list(self, position: int) -> bool:
+        """Beyond an empty column, with prices beside it and nothing else of ours."""
+        texts = {int(n): text for n, text in self._block.header.items() if text}
+        after = [text for n, text in texts.items() if n > position]
+        is_apart = position - 1 not in texts and position > min(texts) and not self._places.turned
+        return is_apart and any(map(PRICE_HEADER.fullmatch, after)) and not self._headers.score(after)
 
     def _pair(self, claim: Claim, cells: pl.Series) -> None:
         """Benchmark tables give a request as 1024/128."""

@@ -16,12 +16,13 @@ from gauge_batch.sheets.cells import COUNT_MARK, gpu_with_count, parse_cell
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import FAULT, ROW, Grid, shown
 from gauge_batch.sheets.headers import Headers
-from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, has_table
+from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS
 from gauge_batch.sheets.money import ANY_DOLLAR, currency_code, currency_in, is_dollar, rate_of, sign_in
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.plausible.prices import doubt_offers
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.turning import has_table
 from gauge_batch.sheets.units import BRACKETS, PRICE_BASES, Unit, combined, factor, parse_unit, takes
 
 MOST_OFFERS = 5000

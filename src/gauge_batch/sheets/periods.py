@@ -4,6 +4,8 @@ import re
 
 from gauge_batch.sheets.units import BRACKETS
 
+SPREAD_EVENLY = "is converted as if spread evenly, and that is taken as the peak; if it is higher, give that instead"
+IN_A_LONG_PERIOD = r"(?i)(/|\b(per|a) ) ?(d|day|wk|week|mo|month|yr|year)\b|daily|weekly|monthly|rpd"  # in a cell
 _PERIOD = re.compile(
     r"(?i)(?P<per>/ ?|(?<![a-z])(?:per|an?|every)[ _])?(?<![a-z])"
     r"(?P<period>(?:min(?:ute)?|hour|hr)(?:s|ly)?|(?P<long>(?:day|week|month|quarter|year)(?:s|ly)?|daily|annual))(?![a-z])"
@@ -26,5 +28,4 @@ def settled_period(header: str, unit: str, is_peak: bool) -> tuple[str, str]:
         return BRACKETS.sub(r"\1", rest).strip(" ,"), said * (not is_noun)
     if is_per_second or (is_window and is_noun):
         return unit, f"is converted, with {found[0]!r} taken as its unit; if its figures are per second, remove that"
-    said = "is converted as if spread evenly, and that is taken as the peak; if the peak is higher, give that instead"
-    return unit, said * bool(is_peak and found["long"])
+    return unit, SPREAD_EVENLY * bool(is_peak and found["long"])

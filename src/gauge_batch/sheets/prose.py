@@ -9,10 +9,14 @@ import polars as pl
 from gauge_batch.schema.column import squash, words
 from gauge_batch.schema.expressions import c
 from gauge_batch.schema.offers import OFFER_COLUMNS
+from gauge_batch.schema.problems import Problem
+from gauge_batch.schema.settings import SETTING_COLUMNS
+from gauge_batch.sheets.bearing import TO_OFFERS
 from gauge_batch.sheets.cells import choice_spellings
 from gauge_batch.sheets.grid import ROW, Marks, shown
+from gauge_batch.sheets.header_rows import Cells, spread
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
-from gauge_batch.sheets.layout import Block, Cells, spread
+from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.money import currency_in
 from gauge_batch.sheets.stated import stated_values
 from gauge_batch.sheets.table import Table
@@ -22,7 +26,7 @@ COMMENT = r"^(#($|[^\d])|//)"
 MOST_TEXTS = 50  # of the rows around a table, of its comments, and of each column of the user's own
 MOST_ROWS = 1000
 _TRAINS = re.compile(r"(?i).{0,100}\b(fine\W?tun|(pre\W?)?train|q?lora\b)")
-_TELL_THE_MODE = set(words("mode task optimizer method objective global_batch_size train_tokens requests_per_s"))
+_TELL_THE_MODE = set(words("mode task optimizer method objective global_batch_size train_tokens"))
 # Columns whose values can be told in prose, each with the others that would settle the matter.
 _NAMEABLE = {
     "precision": ("quantization", "kv_precision"), "method": ("task", "lora_rank", "lora_adapters"), "framework": (),
@@ -34,25 +38,55 @@ _AN_ID = re.compile(r"\S*[\d/]\S*")  # such as a model's, on a row of its own
 
 
 def doubt_prose(table: Table, block: Block, marks: Marks, headers: Headers) -> None:
-    stated = {name: row for name, row in stated_values(block.titles, headers).items() if name not in table.positions}
-    for name, row in stated.items():
-        table.report("warning", [row], "", f"its {name} is above the header, so is not read; make it a column")
-    titles = block.titles.filter(~c(ROW).is_in(list(stated.values())))
+    titles = block.titles.filter(~c(ROW).is_in(_doubt_stated(table, block.titles, headers)))
     around = [*_texts(titles), *_texts(pl.concat([block.asides, _footnotes(block.body)]))]
-    if "mode" in table.columns and not table.positions.keys() & _TELL_THE_MODE:
-        rows = {row: text for row, text in around if _TRAINS.match(text) and not _AN_ID.fullmatch(text)}
-        said = "speaks of training, but no column says so; add a mode or an optimizer"
-        table.report("warning", rows, "", said, rows[min(rows)] if rows else "")
+    # Sideways, a title or a section's heading is a name with no values.
+    headings = [name for name in table.own if table.places.turned and not table.frame[name].count()]
+    all_serve = "requests_per_s" in table.positions and not table.frame["requests_per_s"].has_nulls()
+    if "mode" in table.columns and not all_serve and not table.positions.keys() & _TELL_THE_MODE:
+        _doubt_training(table, around, block.header_row, headings)
     doubted = [row for row, text in around if _doubt(table, row, "", text, table.units)]
     for above in titles.filter(c(ROW) == block.header_row - 1, ~c(ROW).is_in(doubted)).to_dicts():
         _doubt_groups(table, above.pop(ROW), spread(above, block.header))
     for name in table.own:
-        if ":" in table.headers[name]:  # a note beside the header
+        if name in headings:
+            _doubt(table, block.header_row, name, table.headers[name][:200], table.units)
+        elif ":" in table.headers[name]:  # a note beside the header
             _doubt(table, block.header_row, "", table.headers[name][:200], table.units)
         for row, text in _texts(table.frame.select(ROW, name).head(MOST_ROWS)):
             if _doubt(table, row, name, text, table.units):
                 break
     _doubt_comments(table, block.header_row, marks)
+
+
+def _doubt_stated(table: Table, titles: pl.DataFrame, headers: Headers) -> list[int]:
+    """Values above the header. Returns their rows."""
+    stated = {
+        f"its {name} is above the header, so is not read; make it a column": row
+        for name, row in stated_values(titles, headers).items()
+        if name not in table.positions
+    }
+    if titles.height and "model" in table.columns:
+        offers = Headers(OFFER_COLUMNS)
+        for row, *cells in titles.head(MOST_TEXTS).rows():
+            if {"gpu", "price"} <= set(map(offers.name, cells)):
+                stated[f"heads prices, which are not read here; {TO_OFFERS}"] = row
+        for name, row in stated_values(titles, Headers(SETTING_COLUMNS)).items():
+            if row not in stated.values():
+                stated[f"its {name} is a setting, and is not read here; put it on a tab named Settings"] = row
+    for said, row in stated.items():
+        table.report("warning", [row], "", said)
+    return list(stated.values())
+
+
+def _doubt_training(table: Table, around: list[tuple[int, str]], header_row: int, headings: list[str]) -> None:
+    said = "speaks of training, but no column says so; add a mode or an optimizer"
+    if rows := {row: text for row, text in around if _TRAINS.match(text) and not _AN_ID.fullmatch(text)}:
+        table.report("warning", rows, "", said, rows[min(rows)])
+    elif heading := next((name for name in headings if _TRAINS.match(table.headers[name])), None):
+        table.report("warning", [header_row], heading, said)
+    elif _TRAINS.match(table.sheet):
+        table.problems.append(Problem("warning", f"has a name that {said}", table.sheet))
 
 
 def _doubt_groups(table: Table, row: int, groups: Cells) -> None:
@@ -84,9 +118,10 @@ def _doubt_comments(table: Table, header_row: int, marks: Marks) -> None:
 
 
 def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of a table's first and last rows, the comments and those with one cell alone."""
+    """Of a table's first and last rows, the comments and those with one cell alone; and a first one with no figure."""
     text = pl.selectors.string()
     is_note = (pl.sum_horizontal(text.is_not_null()) == 1) | pl.coalesce(text).str.contains(COMMENT)
+    is_note |= (pl.int_range(pl.len()) == 0) & ~pl.any_horizontal(text.str.contains(r"\d"))
     return pl.concat([rows.head(MOST_TEXTS), rows.tail(MOST_TEXTS)]).filter(is_note)
 
 
@@ -112,7 +147,7 @@ def _doubt(table: Table, row: int, column: str, text: str, about: Collection[str
         said = f"names a {names[0]}, which is not applied; add a column for {' and one for '.join(names)}"
     else:
         return False
-    table.report("warning", [row], column, lead + said, text)
+    table.report("warning", [row], column, lead + said, text * (text != table.headers.get(column)))
     return True
 
 

@@ -1,5 +1,6 @@
 """A grid becomes one table: its columns are named, and its rows of data are told from comments and totals."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -11,14 +12,24 @@ from gauge_batch.schema.problems import InputError, Problem
 from gauge_batch.schema.source import Places, letter
 from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
 from gauge_batch.sheets.headers import PAIR, PERCENTILE_OF, Headers
-from gauge_batch.sheets.layout import Block, blocks, trimmed, upright
+from gauge_batch.sheets.layout import Block, blocks, trimmed
 from gauge_batch.sheets.naming import Claim, Finders, Naming
+from gauge_batch.sheets.plausible.tables import doubt_bare, doubt_ceiling, doubt_outline
 from gauge_batch.sheets.prose import COMMENT, doubt_prose
 from gauge_batch.sheets.set_aside import doubt_set_aside
 from gauge_batch.sheets.table import Table
+from gauge_batch.sheets.turning import refuse_table_below, upright
 
 _AMONG_OFFERS = "is a line of text among the offers, and is not applied to them"
-_TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
+_AMONG_ROWS = "is a heading or a footnote, and is not applied to the rows"
+_TOTALS = r"(?i)^((.{1,60} |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
+# No model's name has these as words of its own.
+_HEADING = (
+    r"(?i)(^|\s)(models|scenarios|workloads|jobs|notes?|sources?|assumptions|serving|inference|(pre-?)?training"
+    r"|fine-?tuning|from|the|of|in|is|are|all|by|at|20[23]\d)($|[\s:])"
+)
+_NUMBERING = r"(?i)^\W*\d+[.)]|\bq[1-4]\b|20[23]\d"
+_OF_A_MODEL = r"(?i)[/\\]|\.json|\d ?[bm]\b"
 
 
 def read_table(
@@ -27,6 +38,8 @@ def read_table(
     """With `turn`, the names may run down a column. `finders` tell whether a doubtful column holds what it says."""
     headers = Headers(columns)
     grid = upright(grid, headers, keys) if turn else replace(grid, cells=trimmed(grid.cells))
+    if grid.turned and "model" in keys:
+        refuse_table_below(grid, headers)
     found, outside = blocks(grid, headers, keys)
     if not found:
         raise InputError(f"has no column named {' or '.join(keys)}")
@@ -71,6 +84,11 @@ def _read_block(grid: Grid, block: Block, headers: Headers, keys: Collection[str
         if claim.second:
             table.fill(claim.second, pl.col(claim.name).str.extract(PAIR, 2), beside=claim.name)
             table.frame = table.frame.with_columns(pl.col(claim.name).str.extract(PAIR, 1))
+    is_planned = "model" in keys and "metric" not in table.columns  # a measured run may be of any length
+    if is_planned:
+        doubt_ceiling(table)
+    if is_planned and not (grid.from_program or grid.turned):
+        doubt_outline(table)
     if not grid.from_program:
         doubt_set_aside(table, grid.marks, block.header_row)
         doubt_prose(table, block, grid.marks, headers)
@@ -95,6 +113,7 @@ def _merged(parts: list[Table]) -> Table:
     }
     frames = []
     for part in parts:
+        doubt_bare(parts[0], part)
         for name, position in part.positions.items():
             table.positions.setdefault(name, position)
             table.headers.setdefault(name, name if name in mixed else part.headers[name])
@@ -120,13 +139,16 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     # An Excel table's totals row counts what is in a column of text.
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
     is_total, is_footnote = pl.col("is_total"), pl.lit(False)
+    is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
+    is_heading = is_lone & first.str.contains(_HEADING) & ~first.str.contains(_OF_A_MODEL) & ("model" in keys)
     if "price" in table.positions:  # a lone sentence cannot be an offer
-        is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
         is_footnote = is_lone & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
     kinds = {
         "is a comment, and is skipped": is_comment,
         "is a totals row, and is skipped": is_total & (lead.is_null() | (lead == first) | is_count),
         _AMONG_OFFERS: is_footnote,
+        _AMONG_ROWS: is_heading,
+        "describes the columns, and is skipped": _describes(table, body),
         "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
@@ -146,9 +168,19 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
         "warning", summed, "", "is named as a total, and is read as a row like the others; if it is one, delete it"
     )
     is_quote = (tagged & pl.col("lead").str.contains(r"\d") & ("gpu" in keys)).fill_null(False)  # as in #Q-1042
-    for message, doubted, rows in skipped.group_by("why", is_quote, maintain_order=True).agg(ROW).iter_rows():
+    has_figure = (pl.col("why") == _AMONG_ROWS) & pl.col("first").str.replace_all(_NUMBERING, "").str.contains(r"\d")
+    is_doubted = is_quote | has_figure
+    for message, doubted, rows in skipped.group_by("why", is_doubted, maintain_order=True).agg(ROW).rows():
         table.report("warning" if doubted or message == _AMONG_OFFERS else "note", rows, "", message)
     return body.filter(~pl.col(ROW).is_in(skipped[ROW].implode())) if skipped.height else body
+
+
+def _describes(table: Table, body: pl.DataFrame) -> pl.Expr:
+    """A first row with no figure, and a phrase under each of our headers."""
+    ours = [str(position) for name, position in table.positions.items() if name in table.columns]
+    cells = body.select(ours).row(0) if body.height and len(ours) > 1 else [None]
+    is_prose = all(text and " " in text and not re.search(r"\d", text) for text in cells)
+    return (pl.int_range(pl.len()) == 0) & is_prose
 
 
 def _decimal_mark(table: Table, delimiter: str) -> str:

@@ -12,7 +12,7 @@ from gauge_batch.schema.frames import SCENARIOS, cell_type
 from gauge_batch.schema.problems import InputError, Limits
 from gauge_batch.schema.scenario import SCENARIO_COLUMNS
 from gauge_batch.schema.source import OWN
-from gauge_batch.sheets.borrowed import with_plain_models
+from gauge_batch.sheets.borrowed import with_plain_models, without_versions
 from gauge_batch.sheets.cells import gpu_with_count, spelt
 from gauge_batch.sheets.gpu_parts import doubt_parts
 from gauge_batch.sheets.grid import ROW, UNIT, shown_text
@@ -40,6 +40,7 @@ def read_scenarios(
 ) -> Scenarios:
     finders = finders_of(finder, gpus)
     with_plain_models(table)
+    without_versions(table)
     doubt_parts(table, gpus)
     if table.frame.is_empty() and not may_be_empty:
         raise InputError("has a header but no scenarios")

@@ -12,14 +12,16 @@ from gauge_batch.schema.scenario import SCENARIO_COLUMNS, Labels, Model
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.schema.source import MEASURED_SHEET, OFFERS_SHEET, SCENARIOS_SHEET
 from gauge_batch.schema.tables import CATALOG_COLUMNS, MEASURED_COLUMNS
+from gauge_batch.sheets.bearing import PRICE_HEADER
 from gauge_batch.sheets.facts import PRICES
 from gauge_batch.sheets.grid import ROW, Grid
 from gauge_batch.sheets.headers import Headers
-from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, find_header, has_table, known_columns, trimmed, upright
+from gauge_batch.sheets.layout import HEADER_SEARCH_ROWS, find_header, known_columns, trimmed
 from gauge_batch.sheets.measured import is_metric_like
 from gauge_batch.sheets.reading import read_table
 from gauge_batch.sheets.scenarios import KEYS
 from gauge_batch.sheets.stated import stated_values
+from gauge_batch.sheets.turning import has_table, upright
 
 if TYPE_CHECKING:
     from gauge_batch.sheets.excel_file import Workbook
@@ -32,9 +34,6 @@ _WRITTEN = {
     "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives", "Order by GPU", "Charts", "Memory",
     "Fixes and what-ifs", "One GPU type", "Owned nodes", "Owned jobs",
 }  # fmt: skip
-_PRICE_HEADER = re.compile(
-    r"(?i).{0,20}(\b(price|pricing|quote|cost|rate|amount|monthly|hourly|usd|eur)s?\b|[$€£] ?/).{0,20}"
-)
 _A_RUN = "give each figure a row of its own, with model, gpu, a metric of ours and its value"
 _AN_AMOUNT = re.compile(r"^[$€£¥₹] ?\d|\d\W?[$€£¥₹]")
 _A_GPU = re.compile(
@@ -116,7 +115,7 @@ def _doubt(grid: Grid) -> str:
     cells = trimmed(grid.cells)
     texts = [text for row in cells.drop(ROW).rows() for text in row if text]
     if any(map(_A_GPU.search, texts)):
-        if any(map(_PRICE_HEADER.fullmatch, [grid.name, *texts])) or any(map(_AN_AMOUNT.search, texts)):
+        if any(map(PRICE_HEADER.fullmatch, [grid.name, *texts])) or any(map(_AN_AMOUNT.search, texts)):
             return f"looks like prices, and is not read; a tab named {OFFERS_SHEET} with columns gpu and price would be"
         if grid.name.strip().casefold() == MEASURED_SHEET.casefold():
             return f"looks like measured runs, and is not read; {_A_RUN}"

@@ -31,6 +31,7 @@ def presets() -> dict[str, Spec]:
 def _key(name: str) -> str:
     """Dots between digits stay, or Qwen3-1.7B would be Qwen3-17B."""
     name = re.sub(r"(?<=\d)[._](?=\d)", ".", name.casefold().rpartition("/")[2])
+    name = re.sub(r"[-_ ]v(?=[\d.]+[-_ ]\d+b$)", "-", name)  # as in Llama v3.1 70B
     return re.sub(r"[^a-z0-9.]+", "-", re.sub(r"^(meta|nvidia)[-_ ]", "", name))
 
 

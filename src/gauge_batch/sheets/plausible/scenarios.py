@@ -1,4 +1,4 @@
-"""Lengths, growth and deadlines of an unlikely size, and rows that may count one load twice."""
+"""Figures of an unlikely size, and rows that may count one load twice."""
 
 import re
 
@@ -6,14 +6,21 @@ import polars as pl
 
 from gauge_batch.schema.expressions import c
 from gauge_batch.sheets.grid import ROW
-from gauge_batch.sheets.homonyms import CEILING
+from gauge_batch.sheets.periods import IN_A_LONG_PERIOD, SPREAD_EVENLY
 from gauge_batch.sheets.table import Table
 
 MOST_BARE_SHARE = 2  # from here, a share with no % is more likely a percentage
 SHORT_SEQUENCE_TOKENS = (64, 256)  # a column that starts under the first and ends by the second may be in K
-_TOO_LARGE = {
-    "deadline_days": (2000, "is taken as a number of days, but looks like a year or a date"),
-    "global_batch_size": (2**18, "is taken as sequences, but looks like tokens; divide it by the sequence length"),
+_IN_SECONDS = "is taken as milliseconds, but looks like seconds; if so, put (s) in the header"
+_UNLIKELY = {
+    "deadline_days": (c.deadline_days >= 2000, "is taken as a number of days, but looks like a year or a date"),
+    "global_batch_size": (
+        c.global_batch_size >= 2**18,
+        "is taken as sequences, but looks like tokens; divide it by the sequence length",
+    ),
+    "max_ttft_ms": (c.max_ttft_ms <= 10, _IN_SECONDS),
+    "max_tpot_ms": (c.max_tpot_ms < 1, _IN_SECONDS),
+    "train_tokens": (c.train_tokens < 20_000, "is taken as so few tokens; for millions or billions, add M or B"),
 }
 _OF_CASES = re.compile(r"(?i)\b(?:(?P<counted>year|fy|quarter|period|phase)|(?<!use[ -])case|scenario|forecast)\b")
 _A_CASE = (
@@ -28,16 +35,19 @@ def doubt_scenarios(table: Table, scenarios: pl.DataFrame) -> None:
     if "requests_per_s" in table.positions and not table.positions.keys() & {"start_month", "group", "time_share"}:
         _doubt_cases(table)
     _doubt_growth(table, scenarios)
-    for name, (least, said) in _TOO_LARGE.items():
-        table.report("warning", _bare_from(table, scenarios, name, least, unit=r"\pL{2}")[ROW], name, said)
+    if "requests_per_s" in table.positions:
+        totals = table.frame.filter(c.requests_per_s.str.contains(IN_A_LONG_PERIOD))
+        table.report("warning", totals[ROW], "requests_per_s", SPREAD_EVENLY)
+    for name, (is_unlikely, said) in _UNLIKELY.items():
+        table.report("warning", _bare(table, scenarios, name, is_unlikely, unit=r"\pL{2}")[ROW], name, said)
 
 
-def _bare_from(table: Table, scenarios: pl.DataFrame, name: str, least: float, unit: str) -> pl.DataFrame:
-    """The scenarios with at least that figure, where neither its header nor its cell has a `unit`."""
+def _bare(table: Table, scenarios: pl.DataFrame, name: str, is_unlikely: pl.Expr, unit: str) -> pl.DataFrame:
+    """The scenarios with such a figure, where neither its header nor its cell has a `unit`."""
     if name not in table.positions or table.units[name]:
         return scenarios.clear()
     bare = table.frame.filter(~c(name).str.contains(unit))
-    return scenarios.filter(c(name) >= least).join(bare, on=ROW, how="semi")
+    return scenarios.filter(is_unlikely).join(bare, on=ROW, how="semi")
 
 
 def _doubt_cases(table: Table) -> None:
@@ -57,12 +67,7 @@ def _doubt_cases(table: Table) -> None:
 
 
 def _doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
-    """Contexts of 8, 32 and 128 would fit anywhere, and a model's limit in every request nowhere."""
-    if CEILING.search(table.headers["sequence_length"]):
-        beside = [name for name in ("requests_per_s", "prompt_length") if name in table.positions]
-        rows = table.frame.filter(c.sequence_length.is_not_null(), pl.any_horizontal(False, c(beside).is_not_null()))
-        said = "is taken as every request's length; if it is only a limit, give prompt_length and output_length"
-        table.report("warning", rows[ROW], "sequence_length", said)
+    """Contexts of 8, 32 and 128 would fit anywhere."""
     under, most = SHORT_SEQUENCE_TOKENS
     short = scenarios.select(ROW, "sequence_length").filter(c.sequence_length < under, c.sequence_length.max() <= most)
     if short.height:
@@ -72,7 +77,7 @@ def _doubt_lengths(table: Table, scenarios: pl.DataFrame) -> None:
 
 
 def _doubt_growth(table: Table, scenarios: pl.DataFrame) -> None:
-    if (high := _bare_from(table, scenarios, "growth_per_year", MOST_BARE_SHARE, unit="%")).height:
+    if (high := _bare(table, scenarios, "growth_per_year", c.growth_per_year >= MOST_BARE_SHARE, unit="%")).height:
         table.report("warning", high[ROW], "growth_per_year", as_a_share(high["growth_per_year"][0]))
 
 
