@@ -156,6 +156,7 @@ def test_math_attention_overflows_one_max_1550_tile_and_fits_the_card(estimate, 
         ({**TRAIN, "precision": "fp8", "gpu": "a100"}, "cannot multiply in fp8"),
         ({"ep": 2}, "needs a model with experts"),
         ({**TRAIN, "framework": "nanotron", "zero": 3, "gpus": 8}, "no zero=3"),
+        ({**TRAIN, "framework": "megatron", "zero": 3, "gpus": 8, "offload": "optimizer"}, "cannot step the shards"),
         ({**TRAIN, "framework": "vllm"}, "does not do training"),
         ({**TRAIN, "framework": "deepspeed", "pp": 2, "zero": 2}, "only with zero 0 or 1"),
         ({**TRAIN, "method": "full", "precision": "int4"}, "cannot take gradients"),
@@ -383,3 +384,10 @@ def test_where_more_gpus_only_pad_the_experts_the_miss_is_the_nearest_and_has_a_
 def test_the_band_covers_deepspeeds_offloading_and_a_long_windows_mask(estimate, row, traced_gib):
     run = {"framework": "deepspeed", "offload": "optimizer", "checkpointing": "full", "gpu": "h200", "gpus": 1}
     assert 1 < estimate(**run | row, optimizer="adamw")["needed_high_bytes"] / (traced_gib * GIB) < 1.15
+
+
+@pytest.mark.parametrize(("model", "gpus", "traced_gib"), [("qwen2.5-7b", 1, 141.9), ("llama-2-7b", 8, 138.1)])
+def test_nanotron_holds_its_16_bit_gradients_until_the_backward_pass_ends(estimate, model, gpus, traced_gib):
+    """Traced with nanotron's accumulator around transformers' model."""
+    row = estimate(model=model, framework="nanotron", gpu="h200", gpus=gpus, zero=0, checkpointing="full")
+    assert row["peak_allocated_bytes"] / GIB == pytest.approx(traced_gib, rel=0.02) and row["verdict"] == "no"

@@ -296,8 +296,19 @@ def test_fsdp_gets_only_optimizers_that_step_its_shards():
     sharded = TRAIN | {"gpus": 4, "zero": 3, "framework": "transformers"}
     narrow, *others = launchers([sharded | {"optimizer": name} for name in ("adamw_8bit", "adafactor", "lion")])
     assert "--optim adamw_torch_8bit" in narrow
-    for line, name in zip(others, ("Adafactor", "Lion"), strict=True):
-        assert "--optim" not in line and f"timm.optim.{name}," in line
+    for line, name in zip(others, ("an Adafactor that steps sharded tensors", "timm.optim.Lion"), strict=True):
+        assert "--optim" not in line and name in line
+
+
+def test_megatrons_fsdp_never_builds_the_whole_model_on_a_gpu():
+    sharded, whole = launchers([TRAIN | {"framework": "megatron", "gpus": 8, "zero": zero} for zero in (3, 1)])
+    assert "--init-model-with-meta-device" in sharded and "meta-device" not in whole
+
+
+def test_nanotron_accumulates_apart_only_beside_narrow_weights():
+    row = TRAIN | {"framework": "nanotron", "model": "llama-3.2-1b"}
+    narrow, wide = launchers([row | {"precision": name} for name in ("bfloat16", "float32")])
+    assert "accumulate_grad_in_fp32 true" in narrow and "accumulate_grad_in_fp32 false" in wide
 
 
 def test_deepspeed_is_told_each_mixed_precision_in_its_config_and_the_flag_agrees():

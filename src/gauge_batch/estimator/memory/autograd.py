@@ -130,7 +130,7 @@ class TrainingMoments(Quantities, only="autograd"):
     )
     backward_end_bytes = moment(
         "the end of the backward pass",
-        Figure.gradients_bytes,
+        Figure.gradients_bytes + Gradients.unmoved_bytes,
         0.0,
         Passing.pass_buffer_bytes + Gradients.table_gradients_bytes,
     )

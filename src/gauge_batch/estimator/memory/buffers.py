@@ -237,10 +237,17 @@ class Gradients(Quantities, only="training"):
         when(holds_gradients | Buffers.shards_gradients, held_bytes + waiting_bytes, head_gradient_bytes),
         "Gradients there when the backward pass is in the last layer.",
     )
+    unmoved_bytes = formula(
+        when(
+            Each.has_master & ((State.shard_ranks == 1) | (State.stage == 0)),
+            Trained.local_trained_parameters * Constant.gradient_copy_bytes - Buffers.fixed_buffer_bytes,
+        ).clip(0),
+        "16-bit gradients that join the float32 buffer only after the backward pass, and are not DDP's buckets.",
+    )
     first_layer_gradients_bytes = formula(
         when(
             holds_gradients,
-            held_bytes + waiting_bytes,
+            held_bytes + waiting_bytes + unmoved_bytes,
             Figure.gradients_bytes
             - (Buffers.local_layer_parameters + when(Shape.tied | (Row.pp > 1), 0.0, Rank.local_head_parameters))
             * (Figure.gradients_bytes / most(Trained.local_trained_parameters, 1.0) * Trained.trained_share),

@@ -75,7 +75,7 @@ _LAUNCHED = (
         Shape.checkpoint_method, Shape.checkpoint_cache_format, Recipe.own_format, Rank.stage_layers,
         Cache.cached_tokens, Shape.sliding_kv_elements, Engine.windowed_share, Framework.prefix_state_slots,
         Gpu.generation, Room.engine_share, Colocated.fed_steps, TrainingCaveats.lacks_liger,
-        Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context, TrainingCaveats.shards_optimizer,
+        Caveats.lacks_grouped_kernel, Native.is_nvidia, Shape.context,
         Caveats.takes_older_head, Pages.page_tokens, TrainingCaveats.loads_on_host, TrainingCaveats.breaks_liger,
     ),
     "family", "traits",
