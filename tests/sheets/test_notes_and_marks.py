@@ -79,7 +79,7 @@ def test_sideways_the_marks_turn_with_the_sheet():
         tab.write("C1", M, style(font_strikeout=True))
         tab.write_comment("A2", "in seconds")
 
-    loaded = workbook([["model", M, M], ["ttft", 2, 3]], change)
+    loaded = workbook([["model", M, M], ["ttft", 20, 30]], change)
     assert {cell for cell, _ in warned(loaded)} == {"column C", "A2"}
 
 

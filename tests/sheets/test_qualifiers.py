@@ -169,12 +169,12 @@ def test_a_qualifier_that_is_not_applied_is_pointed_out(sheet, header, cell, war
 @pytest.mark.parametrize(
     ("group", "ttft_ms", "warned"),
     [
-        ("Latency / s", 2000, 0), ('"Latency, sec"', 2000, 0), ("Latency sec", 2, 1), ("Latency (tokens)", 2, 1),
-        ("Plan B", 2, 0), ("Limits (draft)", 2, 0),
+        ("Latency / s", 20_000, 0), ('"Latency, sec"', 20_000, 0), ("Latency sec", 20, 1), ("Latency (tokens)", 20, 1),
+        ("Plan B", 20, 0), ("Limits (draft)", 20, 0),
     ],
 )  # fmt: skip
 def test_a_groups_unit_is_applied_or_pointed_out(sheet, group, ttft_ms, warned):
-    loaded = load(sheet(f",{group},", "Model,TTFT,TPOT", f"{M},2,0.05"))
+    loaded = load(sheet(f",{group},", "Model,TTFT,TPOT", f"{M},20,1"))
     assert (loaded.scenarios["max_ttft_ms"].item(), len(said(loaded))) == (ttft_ms, warned)
 
 

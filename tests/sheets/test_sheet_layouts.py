@@ -57,8 +57,9 @@ def test_a_group_gives_its_unit_to_the_limits_under_it(sheet, group, above, belo
     ],
 )  # fmt: skip
 def test_a_title_is_not_applied_but_pointed_out_where_it_would_matter(sheet, title, header, warned):
-    loaded = load(sheet(title, f"model,{header}", f"{M},3"))
-    assert 3 in loaded.scenarios.select("deadline_days", "train_tokens", "batch_size").row(0)
+    value = 30_000 if header == "train_tokens" else 3
+    loaded = load(sheet(title, f"model,{header}", f"{M},{value}"))
+    assert value in loaded.scenarios.select("deadline_days", "train_tokens", "batch_size").row(0)
     assert [warned in str(problem) for problem in loaded.source.warnings] == [True] * bool(warned)
 
 

@@ -30,6 +30,9 @@ def warnings(loaded):
     (("Team,Model,QPS", f"Ads,{M},4", "Ads Total,,4", "Grand Total,,4"), {"requests_per_s": [4]}),
     (("Model,Batch", "A preset or an id,Requests at once", f"{M},4"), {"batch_size": [4]}),
     (("Model,Framework", "Llama v3.1 8B,vLLM 0.6.3"), {"framework": ["vllm"]}),
+    (("Model,Max seq len,Input,Max new tokens", f"{M},8192,Text + image,300"), {"sequence_length": [8192]}),
+    (("Scenario,Model", "Support chat,Mistral Nemo"), {"id": ["Support chat"]}),
+    (("GPU,Model,TP", f"H100,{M},2", f",{M},"), {"tp": [2, None]}),
     (("Model,Offload", f"{M},optimizer"), {"offload": ["optimizer"]}),
     ((f"Model,{M}", ",", "Offload,optimizer", "Optimizer,adamw"), {"offload": ["optimizer"]}),
 ])  # fmt: skip
@@ -39,8 +42,10 @@ def test_it_is_read_as_meant(sheet, lines, expected):
     assert not loaded.source.errors and not warnings(loaded)
 
 
-@pytest.mark.parametrize("header", ["Response", "Completion", "Input", "Response (ms)", "Output ($/M)", "Out"])
-def test_half_of_a_pair_is_no_length_and_stops_nothing(sheet, header):
+@pytest.mark.parametrize(
+    "header", ["Response", "Completion", "Input", "Response (ms)", "Response (avg)", "Avg RPM", "Output ($/M)", "Out"]
+)
+def test_half_of_a_pair_is_not_used_and_stops_nothing(sheet, header):
     loaded = load(sheet(f"Model,{header}", f"{M},80"))
     assert loaded.scenarios.select("sequence_length", "output_length").rows() == [(None, None)]
     assert "is not used" in str(loaded.source.problems[0])
@@ -89,14 +94,19 @@ def test_a_limit_is_doubted_in_the_table_that_has_it(sheet):
     assert [problem.cell for problem in load(sheet(*lines)).source.warnings] == ["C5"]
 
 
-def test_a_price_list_beside_the_scenarios_pins_no_gpu(sheet):
+def test_a_price_list_beside_the_scenarios_is_doubted(sheet):
     loaded = load(sheet("Model,QPS,,GPU,Price per hour", f"{M},10,,H100,2.5"))
-    assert loaded.scenarios["gpu"].to_list() == [None] and "list of prices" in warnings(loaded)
+    assert "pins each row's GPU; if it starts a list of prices" in warnings(loaded)
 
 
 def test_a_table_under_a_list_of_values_is_refused_with_its_row(sheet):
     with pytest.raises(InputError, match="a table from row 4"):
         load(sheet(f"Model,{M}", "Precision,fp8", ",", "Batch size,Sequence length", "8,2048"))
+
+
+def test_an_upright_table_with_no_header_for_its_models_is_not_turned(sheet):
+    with pytest.raises(InputError, match="no column named model"):
+        load(sheet("Scenario,Model used", f"chat,{M}", f"rag,{BIG}"))
 
 
 def test_a_merged_unit_covers_each_column():
@@ -107,6 +117,7 @@ def test_a_merged_unit_covers_each_column():
 
 @pytest.mark.parametrize(("tabs", "warning"), [
     ({"S": [["Name", "Model"], ["a", M]], "Traffic": [["Name", "QPS", "TTFT"], ["a", 10, 500]]}, "Traffic: gives"),
+    ({"S": [["Model"], [M]], "Runs": [["Checkpoint", "Deadline"], [BIG, 7]]}, "Runs: looks like scenarios"),
     ({"Fine-tuning": [["Model", "Batch"], [M, 3]]}, "has a name that speaks of training"),
 ])  # fmt: skip
 def test_a_tab_that_says_more_than_its_rows_is_pointed_out(tabs, warning):

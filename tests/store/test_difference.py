@@ -100,4 +100,4 @@ def test_a_changed_purchase_price_is_named_though_the_rent_is_the_same(sheet):
 def test_a_column_that_an_earlier_release_lacked_is_no_cause():
     run("plan", DATA / "format-1.xlsx", "--out", "new")
     said = run("diff", DATA / "format-1.xlsx", "new/format-1.xlsx").stdout
-    assert "another release wrote it" in said and "tuning" not in said
+    assert "gauge-batch version" in said and "1.0.0" in said and "tuning" not in said

@@ -14,7 +14,7 @@ _TAIL = re.compile(r"[/,] ?(\w+)$")  # Latency / s
 _NAMES_ITS_TIME = re.compile(r"(?i)(?:^[qr]ps|[_ /](?:ms|s|sec|second|hour|days))$")
 _OTHER_PART = re.compile(r"(?i)draft(?: model)?|optimi[sz]er(?: states?)?|activations?|gradients?")
 _PER_PART = re.compile(r"(?i)per (?:user|gpu|replica|node|server|instance|region|customer|tenant)")
-_OF_PRICES = re.compile(r"(?i)\b(pric(e|es|ing)|costs?)\b|[$€£]")
+_OF_NO_LENGTH = re.compile(r"(?i)\b(pric(e|es|ing)|costs?|throughput|latency)\b|[$€£]|/s\b")
 _DITTOS = ('"', "''", "〃", "”", "ditto")
 UNIT_LABELS = ("unit", "units", "uom")
 Cells = dict[str, str | None]  # one row, by position
@@ -69,7 +69,7 @@ def _narrowed(group: str | None, text: str, headers: Headers) -> str:
         return f"{text} ({group})"
     if name in PERCENTILE_OF and MEASURED.fullmatch(word := re.sub(r"(?i) (latency|performance)$", "", group)):
         return f"{text} ({word})"
-    if name in ("prompt_length", "output_length") and _OF_PRICES.search(group):
+    if name in ("prompt_length", "output_length") and _OF_NO_LENGTH.search(group):
         return f"{group} {text}"
     is_share = name in ("requests_per_s", "average_requests_per_s") and _PER_PART.fullmatch(group)
     return f"{text} {group}" if is_share else text
@@ -141,10 +141,14 @@ def under_groups(above: Cells, header: Cells, headers: Headers, keys: Collection
     return _with_group_units(groups, names, headers) | lone
 
 
-def spanned(row: Cells, number: int, marks: Marks, headers: Headers) -> Cells:
+def spanned(row: Cells, header: Cells, number: int, marks: Marks, headers: Headers) -> Cells:
     """A unit that is merged across several columns belongs to each."""
     spans = [(first, last) for (at, first), last in marks.spans.items() if at == number]
-    units = [(first, last, text) for first, last in spans if (text := row.get(str(first))) and not headers.name(text)]
+    units = [
+        (first, last, text)
+        for first, last in spans
+        if (text := row.get(str(first))) and (is_unit(header[str(first)], text, headers) or PERCENTILE.search(text))
+    ]
     return row | {n: text for first, last, text in units for n in row if first < int(n) <= last}
 
 

@@ -6,16 +6,21 @@ from collections.abc import Collection
 import polars as pl
 
 from gauge_batch.schema.column import squash
+from gauge_batch.sheets.units import BRACKETS
 
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
 # These mean a length only as one of a pair. Alone, `Response` may be a time, and `Completion` a share.
-HALVES = {"input", "in", "out", "completion", "response"}
+_HALVES = {"input", "in", "out", "completion", "response"}
 MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today|baseline")
 LIMITS = re.compile(r"(?i)max|limit|sl[ao]\b|target")
 CEILING = re.compile(r"(?i)window|limit|max")  # over a length, these may be the model's limit
 _BOTH = {"prompt_length", "output_length"}
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
+
+
+def is_half(header: str) -> bool:
+    return squash(BRACKETS.sub("", header)) in _HALVES and "tok" not in header.casefold()
 
 
 def counts_any_users(header: str) -> bool:
@@ -41,8 +46,10 @@ def other_sense(name: str, header: str, values: pl.Series, beside: Collection[st
             return "since the sheet states a load; to serve adapters, give lora_adapters"
         case "max_ttft_ms" | "max_tpot_ms" if MEASURED.search(header) and not LIMITS.search(header):
             return f"since it seems to be a measurement; if it is a limit, name it {name}"
-        case "prompt_length" | "output_length" if squash(header) in HALVES and _BOTH - {name, *beside}:
+        case "prompt_length" | "output_length" if is_half(header) and _BOTH - {name, *beside}:
             return f"since the other of prompt and output is missing; if it counts tokens, name it {name}"
+        case "average_requests_per_s" if not has_load:
+            return "since there is no peak beside it; give that as requests_per_s"
         case "sequence_length" if _BOTH.issubset(beside):
             return "since the prompt and the output give the length"
     return ""

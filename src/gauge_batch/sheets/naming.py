@@ -14,7 +14,7 @@ from gauge_batch.sheets.bearing import PRICE_HEADER, TO_OFFERS, bears_on_answer
 from gauge_batch.sheets.cells import choice_spellings, parse_cell
 from gauge_batch.sheets.grid import Grid, shown
 from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is_slip_of_name
-from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, HALVES, MEASURED, other_sense
+from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, MEASURED, is_half, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
 from gauge_batch.sheets.units import BRACKETS, takes
@@ -81,13 +81,13 @@ class Naming:
         meant, percentile = limit or (self._headers.meaning(claim.header), "")
         if meant and meant.name in self.claims and (other := self._headers.borrowed.get(squash(claim.header))):
             meant = Meaning(other, is_sure=False)
-        if meant is None:
+        if meant is None or self._is_of_words(str(claim.position)):
             return self._unknown(claim)
         column, unit = self._headers.columns[meant.name], self._headers.unit(meant)
         is_sure = meant.is_sure and not column.later
         claim = replace(claim, name=meant.name, unit=unit or "", percentile=percentile)
         if meant.name == "gpu" and self._heads_price_list(claim.position):
-            return self._own(claim, f"since it seems to start a list of prices; {TO_OFFERS}", True)
+            meant = meant._replace(doubt=f"pins each row's GPU; if it starts a list of prices, {TO_OFFERS}")
         if holder := self.claims.get(meant.name):
             is_rival_case = column.case and holder in self.borrowed and _are_rivals(holder.header, claim.header)
             is_double = (is_sure or is_rival_case) and unit is not None and column.kind != "label"
@@ -98,18 +98,18 @@ class Naming:
             return self._own(claim, f"since {holder.header!r} is {meant.name}", column.kind != "label")
         if meant.name == "prompt_length" and not meant.is_sure and (whole := self.claims.get("sequence_length")):
             return self._own(claim, f"since {whole.header!r} gives the whole length; remove that to use this", True)
-        has_figures, bare = self._values(claim).str.contains(r"\d").any, squash(BRACKETS.sub("", claim.header))
+        has_figures = self._values(claim).str.contains(r"\d").any
         if unit is None and column.kind not in NUMERIC_KINDS:
             return self._own(claim, f"since {meant.name} is that of the weights", True)
         if unit is None:
             is_a_price = meant.name in _LENGTHS and re.search(r"(?i)[$€£]|usd", meant.unit)  # of a million tokens
-            if not (column.later or bare in HALVES or is_a_price) and has_figures():
+            if not (column.later or is_half(claim.header) or is_a_price) and has_figures():
                 said = f"is not in a unit or sense that {meant.name} takes: {takes(column)}"
                 if meant.name == "price" and re.search(r"(?i)reserv|commit|\d\W?(y|mo)", meant.unit):
                     raise self._fatal(claim, f"{said}. A commitment goes in a column named term")
                 raise self._fatal(claim, f"{said}. If its brackets hold only a remark, remove them")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
-        is_prose = bare in EVERYDAY and (
+        is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
         )
         if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:
@@ -140,8 +140,14 @@ class Naming:
         there = pl.all().is_not_null().filter(cells.is_not_null())
         # A length may be left out only if every row has another.
         filled = body.select(there.all() if claim.name == "sequence_length" else there.any()).row(0, named=True)
-        beside = [self._headers.name(text) for n, text in self._block.header.items() if filled[n] and n != cells.name]
+        others = (n for n in self._block.header if filled[n] and n != cells.name and not self._is_of_words(n))
+        beside = [self._headers.name(self._block.header[n]) for n in others]
         return other_sense(claim.name, claim.header, self._values(claim), beside)
+
+    def _is_of_words(self, position: str) -> bool:
+        """As `Input` is, over `Text` or `PDF`."""
+        cells = self._block.body[position]
+        return is_half(self._block.header[position] or "") and not cells.str.contains(r"^\PL*\d").any()
 
     def _heads_section(self, position: int) -> bool:
         """Sideways, a name with no values does."""

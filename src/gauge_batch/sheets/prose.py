@@ -26,6 +26,7 @@ COMMENT = r"^(#($|[^\d])|//)"
 MOST_TEXTS = 50  # of the rows around a table, of its comments, and of each column of the user's own
 MOST_ROWS = 1000
 _TRAINS = re.compile(r"(?i).{0,100}\b(fine\W?tun|(pre\W?)?train|q?lora\b)")
+_NAMES_TRAINING = re.compile(r"(?i)\b(fine\W?tun(e|ing)|(pre\W?)?training)\b")  # and not what is pretrained
 _TELL_THE_MODE = set(words("mode task optimizer method objective global_batch_size train_tokens"))
 # Columns whose values can be told in prose, each with the others that would settle the matter.
 _NAMEABLE = {
@@ -85,7 +86,7 @@ def _doubt_training(table: Table, around: list[tuple[int, str]], header_row: int
         table.report("warning", rows, "", said, rows[min(rows)])
     elif heading := next((name for name in headings if _TRAINS.match(table.headers[name])), None):
         table.report("warning", [header_row], heading, said)
-    elif _TRAINS.match(table.sheet):
+    elif _NAMES_TRAINING.search(table.sheet):
         table.problems.append(Problem("warning", f"has a name that {said}", table.sheet))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from gauge_batch.catalog.models.presets import find_preset
-from gauge_batch.schema.column import Column
+from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.problems import InputError, Problem
 from gauge_batch.schema.source import Places, letter
 from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
@@ -22,7 +22,7 @@ from gauge_batch.sheets.turning import refuse_table_below, upright
 
 _AMONG_OFFERS = "is a line of text among the offers, and is not applied to them"
 _AMONG_ROWS = "is a heading or a footnote, and is not applied to the rows"
-_TOTALS = r"(?i)^((.{1,60} |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
+_TOTALS = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
 # No model's name has these as words of its own.
 _HEADING = (
     r"(?i)(^|\s)(models|scenarios|workloads|jobs|notes?|sources?|assumptions|serving|inference|(pre-?)?training"
@@ -152,7 +152,8 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
         "fills none of the known columns, and is skipped": pl.all_horizontal(text.is_null() for text in known),
     }
     why = pl.coalesce(pl.when(condition).then(pl.lit(message)) for message, condition in kinds.items())
-    marked = body.lazy().with_columns(is_total=first.str.contains(_TOTALS))
+    is_subtotal = first.str.ends_with(" Total") & (first.str.strip_suffix(" Total") == first.shift())  # Excel's
+    marked = body.lazy().with_columns(is_total=first.str.contains(_TOTALS) | is_subtotal.fill_null(False))
     marked = marked.select(ROW, is_total, why=why, first=first, lead=lead)
     noticed = marked.filter(is_total | pl.col("why").is_not_null()).collect()
     skipped = noticed.drop_nulls("why")
@@ -176,9 +177,10 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
 
 
 def _describes(table: Table, body: pl.DataFrame) -> pl.Expr:
-    """A first row with no figure, and a phrase under each of our headers."""
+    """A first row with a phrase and no figure under each of our headers, though some take figures."""
     ours = [str(position) for name, position in table.positions.items() if name in table.columns]
-    cells = body.select(ours).row(0) if body.height and len(ours) > 1 else [None]
+    takes_figures = any(table.columns[name].kind in NUMERIC_KINDS for name in table.units)
+    cells = body.select(ours).row(0) if body.height and takes_figures else [None]
     is_prose = all(text and " " in text and not re.search(r"\d", text) for text in cells)
     return (pl.int_range(pl.len()) == 0) & is_prose
 

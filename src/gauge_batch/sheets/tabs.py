@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
+from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import Column
 from gauge_batch.schema.offers import OFFER_COLUMNS
 from gauge_batch.schema.problems import InputError, Problem
@@ -34,6 +35,8 @@ _WRITTEN = {
     "Models", "Fleet", "Costs", "Order", "Fixes", "What if", "Alternatives", "Order by GPU", "Charts", "Memory",
     "Fixes and what-ifs", "One GPU type", "Owned nodes", "Owned jobs",
 }  # fmt: skip
+_OF_REFERENCE = re.compile(r"(?i)\b(lists?|lookups?|drop\W?downs?|results?)\b")  # in a tab's name
+_TEXTS_TRIED = 100
 _A_RUN = "give each figure a row of its own, with model, gpu, a metric of ours and its value"
 _AN_AMOUNT = re.compile(r"^[$€£¥₹] ?\d|\d\W?[$€£¥₹]")
 _A_GPU = re.compile(
@@ -79,7 +82,7 @@ def holds_settings(grid: Grid) -> bool:
 
 
 def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Column]) -> Grid:
-    """The first that is visible; is named Scenarios; has more than models; is upright; has most of our columns."""
+    """The first that is visible; is named Scenarios; names a key; has work; is upright; has most of our columns."""
     if sheet is not None:
         if found := book.find(sheet):
             return book.grid(found)
@@ -102,10 +105,11 @@ def scenario_tab(book: "Workbook", sheet: str | None, columns: Mapping[str, Colu
     others = {runs, *map(book.find, (OFFERS_SHEET, "GPUs", "Settings"))}
 
     def order(grid: Grid) -> tuple[int, ...]:
-        read = upright(grid, Headers(columns), KEYS)
+        read = upright(grid, headers := Headers(columns), KEYS)
         has_work = bool(_named_columns(read, columns, KEYS) - set(names_in(Labels, Model)))
         by_name = grid.name in others, grid.name in book.hidden, grid.name != usual
-        return *by_name, not has_work, read.turned, -known_columns(read, columns)
+        lacks_key = not any(headers.name(cell) in KEYS for row in grid.cells.drop(ROW).rows() for cell in row)
+        return *by_name, lacks_key, not has_work, read.turned, -known_columns(read, columns)
 
     return book.grid(min(grids, key=order).name)
 
@@ -123,8 +127,14 @@ def _doubt(grid: Grid) -> str:
             return "names GPUs, and is not read; head their column gpu"
     if stated := stated_values(cells, Headers(SETTING_COLUMNS)):
         return f"gives {', '.join(stated)}, and is not read; name the tab Settings to use it"
-    if stated := stated_values(cells, Headers(SCENARIO_COLUMNS)):
+    if _OF_REFERENCE.search(grid.name):
+        return ""
+    headers = Headers(SCENARIO_COLUMNS)
+    if stated := stated_values(cells, headers):
         return f"gives {', '.join(stated)}, and is not read; give each a column beside the scenarios"
+    first = texts[:_TEXTS_TRIED]
+    if set(map(headers.name, first)) - {None, *names_in(Labels)} and any(find_preset(text[:200]) for text in first):
+        return "looks like scenarios, and is not read; head the models' column model, and choose it with --sheet"
     return ""
 
 

@@ -46,12 +46,13 @@ def upright(grid: Grid, headers: Headers, keys: Collection[str]) -> Grid:
 
 def _with_corner(cells: pl.DataFrame, headers: Headers, keys: Collection[str]) -> pl.DataFrame:
     """Where presets head the columns and names run down the first, the cell in the corner stands for `model`."""
-    names = cells.to_series(1)
-    if headers.score(names.to_list()) and not header_score(names.to_list(), headers, keys):
-        for index, (_, corner, *others) in enumerate(cells.rows()):
-            if not headers.name(corner) and any(find_preset(text[:200]) for text in others if text):
-                return cells.with_columns(names.clone().scatter(index, "model"))
-    return cells
+    names, rows = cells.to_series(1), cells.drop(ROW).rows()
+    top = next((n for n, row in enumerate(rows) if any(row[1:])), None)
+    if top is None or headers.name(names[top]) or header_score(names.to_list(), headers, keys):
+        return cells
+    has_presets = any(find_preset(text[:200]) for text in rows[top][1:] if text)
+    has_names = headers.score(names[top + 1 :].to_list())
+    return cells.with_columns(names.clone().scatter(top, "model")) if has_presets and has_names else cells
 
 
 def _heads_models(rows: pl.DataFrame, headers: Headers) -> bool:

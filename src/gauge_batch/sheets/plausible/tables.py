@@ -1,11 +1,15 @@
 """What a table's blanks and bare headers may have been meant to say. A sheet's tables are judged one by one."""
 
+import re
+
 import polars as pl
 
 from gauge_batch.schema.expressions import c
 from gauge_batch.sheets.grid import ROW
 from gauge_batch.sheets.homonyms import CEILING
 from gauge_batch.sheets.table import Table
+
+_REMARKS = re.compile("(?i)comment|note|remark")
 
 
 def doubt_ceiling(table: Table) -> None:
@@ -20,7 +24,8 @@ def doubt_ceiling(table: Table) -> None:
 def doubt_outline(table: Table) -> None:
     """Merged cells that were saved as text leave a group's values in its first row, and so does typing by hand."""
     first = table.names[min(table.names)]
-    if first == "model" or not table.frame[first].has_nulls() or table.frame[first][0] is None:
+    is_of_groups = first in ("id", "group", "mode") or (first in table.own and not _REMARKS.search(first))
+    if not is_of_groups or not table.frame[first].has_nulls() or table.frame[first][0] is None:
         return
     leading, following = table.frame.drop_nulls(first), table.frame.filter(c(first).is_null())
     ours = [name for name in table.positions if name in table.columns and table.columns[name].kind != "label"]
