@@ -140,7 +140,9 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
     is_total, is_footnote = pl.col("is_total"), pl.lit(False)
     is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
-    is_heading = is_lone & first.str.contains(_HEADING) & ~first.str.contains(_OF_A_MODEL) & ("model" in keys)
+    is_heading = pl.when(is_lone & ("model" in keys)).then(
+        first.str.contains(_HEADING) & ~first.str.contains(_OF_A_MODEL)
+    )
     if "price" in table.positions:  # a lone sentence cannot be an offer
         is_footnote = is_lone & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
     kinds = {
