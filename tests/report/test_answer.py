@@ -120,3 +120,8 @@ def test_the_terminal_says_what_a_slower_gpu_would_cost_and_which_limit_it_would
     )
     assert "1 job would miss its latency limit at any load" in near and "latency limit" not in far
     assert re.search(r"The total rises to \$[\d.,]+M? if these GPUs are \d+% slower", near)
+
+
+def test_a_fleets_line_says_that_a_bare_number_is_a_job(sheet):
+    rows = sheet("model,gpu,requests_per_s", "llama-3.1-8b,h100,5", "qwen2.5-7b,h100,5")
+    assert "jobs 1, 2" in run("plan", rows, "--no-report", "--table", "fleet").stdout

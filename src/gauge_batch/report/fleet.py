@@ -49,6 +49,12 @@ def _listed(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
+def _as_names(jobs: str) -> str:
+    """Jobs with no id go by their numbers, which alone would read as a count."""
+    numbers = jobs.split(", ")
+    return f"job{'s' * (len(numbers) > 1)} {jobs}" if all(map(str.isdigit, numbers)) else jobs
+
+
 def amount(line: Row, named: bool = True) -> str:
     """Such as `4 servers of 8 × h200`."""
     if line["size"] == 1 or line["term"] == OWNED:
@@ -286,7 +292,7 @@ def line_rows(fleet: Fleet) -> list[dict[str, Any]]:
             if line["term"] == OWNED
             else words.usd(line["price_usd"]) + " an hour" * (line["term"] != "purchase"),
             "hours": hours,
-            "for_jobs": shorten(line["jobs"] or "", JOBS_CHARACTERS),
+            "for_jobs": shorten(_as_names(line["jobs"] or ""), JOBS_CHARACTERS),
         }
 
     return [line | told(line) for line in fleet.lines.to_dicts()]
