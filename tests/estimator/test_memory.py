@@ -157,6 +157,9 @@ def test_math_attention_overflows_one_max_1550_tile_and_fits_the_card(estimate, 
         ({"ep": 2}, "needs a model with experts"),
         ({**TRAIN, "framework": "nanotron", "zero": 3, "gpus": 8}, "no zero=3"),
         ({**TRAIN, "framework": "megatron", "zero": 3, "gpus": 8, "offload": "optimizer"}, "cannot step the shards"),
+        ({**TRAIN, "framework": "llm-foundry", "offload": "optimizer"}, "has no offload"),
+        ({**TRAIN, "framework": "llm-foundry", "model": "gpt-oss-20b"}, "transformers 4.51"),
+        ({"framework": "transformers", "model": "gemma-3-4b-it", "kv_precision": "int4"}, "no quantised cache"),
         ({**TRAIN, "framework": "vllm"}, "does not do training"),
         ({**TRAIN, "framework": "deepspeed", "pp": 2, "zero": 2}, "only with zero 0 or 1"),
         ({**TRAIN, "method": "full", "precision": "int4"}, "cannot take gradients"),
@@ -391,3 +394,17 @@ def test_nanotron_holds_its_16_bit_gradients_until_the_backward_pass_ends(estima
     """Traced with nanotron's accumulator around transformers' model."""
     row = estimate(model=model, framework="nanotron", gpu="h200", gpus=gpus, zero=0, checkpointing="full")
     assert row["peak_allocated_bytes"] / GIB == pytest.approx(traced_gib, rel=0.02) and row["verdict"] == "no"
+
+
+@pytest.mark.parametrize(("row", "traced_gib"), [
+    ({"model": "gemma-3-4b-it", "gpu": "l40s", "prompt_length": 100_000}, 52.1),
+    ({"batch_size": 2, "prompt_length": 90_000}, 91.9),  # with one prompt padded
+    ({"model": "MiniCPM3-4B", "gpu": "l4", "batch_size": 40, "prompt_length": 512, "output_length": 7680}, 24.0),
+    ({"gpu": "l4", "batch_size": 18, "prompt_length": 512, "output_length": 7680, "kv_precision": "int4"}, 26.3),
+    ({"framework": "llm-foundry", "gpus": 8, "zero": 3, "batch_size": 12, "sequence_length": 4096,
+      "checkpointing": "full"}, 108.9),
+    ({"framework": "llm-foundry", "gpus": 8, "zero": 3, "batch_size": 2, "sequence_length": 4096}, 81.2),
+])  # fmt: skip
+def test_the_band_covers_what_the_frameworks_own_code_was_traced_at(estimate, row, traced_gib):
+    found = estimate(**{"model": "llama-3.1-8b", "framework": "transformers", "gpu": "h100"} | row)
+    assert traced_gib < found["needed_high_bytes"] / GIB < 1.3 * traced_gib and found["verdict"] != "fits"

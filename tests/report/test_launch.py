@@ -85,8 +85,10 @@ CASES = {
     "llm-foundry": (
         TRAIN | {"gpus": 8, "zero": 2, "grad_accum": 3, "checkpointing": "full"},
         "PYTORCH_ALLOC_CONF=expandable_segments:True composer -n 8 train.py train.yaml max_seq_len=1024 "
+        "variables.max_seq_len=1024 "
         "device_train_microbatch_size=2 global_train_batch_size=48 precision=amp_bf16 optimizer.name=decoupled_adamw "
-        "fsdp_config.sharding_strategy=SHARD_GRAD_OP fsdp_config.activation_checkpointing=true",
+        "fsdp_config.sharding_strategy=SHARD_GRAD_OP fsdp_config.activation_checkpointing=true "
+        "model.use_flash_attention_2=true",
     ),
     "llm.c": (
         TRAIN | {"model": "gpt2", "gpus": 4, "zero": 1, "grad_accum": 8, "checkpointing": "selective"},
@@ -303,6 +305,19 @@ def test_fsdp_gets_only_optimizers_that_step_its_shards():
 def test_megatrons_fsdp_never_builds_the_whole_model_on_a_gpu():
     sharded, whole = launchers([TRAIN | {"framework": "megatron", "gpus": 8, "zero": zero} for zero in (3, 1)])
     assert "--init-model-with-meta-device" in sharded and "meta-device" not in whole
+
+
+def test_generate_places_the_layers_as_they_were_planned():
+    row = {"model": "llama-3.1-8b", "framework": "transformers", "gpu": "h100"}
+    one, four = launchers([row | {"gpus": count, "pp": count} for count in (1, 4)])
+    assert "device_map=0)" in one and "at most 8 layers on each GPU" in four and '"auto"' not in one + four
+
+
+def test_llm_foundry_loads_frozen_weights_in_16_bits_and_can_checkpoint_them():
+    row = TRAIN | {"framework": "llm-foundry", "gpus": 4, "zero": 3, "checkpointing": "full"}
+    adapted, full = launchers([row | {"method": method} for method in ("lora", "full")])
+    for key in ("master_weights_dtype=bf16", "activation_checkpointing_reentrant=false"):
+        assert key in adapted and key not in full
 
 
 def test_nanotron_accumulates_apart_only_beside_narrow_weights():

@@ -13,6 +13,7 @@ from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 
 LEAST_MXFP4_LEVEL = 75  # transformers quantizers/quantizer_mxfp4.py
+REQUANTISING_BYTES, CACHE_SCALE_BYTES = 22, 1 / 16  # for each element, as traced with hqq 0.2.8 on a CPU
 
 
 class Generating(Quantities, only="generate"):
@@ -37,10 +38,16 @@ class Generating(Quantities, only="generate"):
         when(layer_kv_elements < 2 * Shape.heads * Shape.head_width, 2 * Shape.heads * Shape.head_width),
         "Those repeated for every query head, as kernels other than flash need them.",
     )
+    token_unpacked_bytes = formula(
+        when(
+            Shape.unpacked_width > 0, Shape.heads * (Shape.unpacked_width + Shape.head_width) / 2 * Format.compute_bytes
+        ),
+        "A latent's projection and the keys joined from it. Each step makes them again for every cached token.",
+    )
     regrown_bytes = formula(
         when(
             Row.attention == "flash",
-            layer_kv_elements / 2 * Format.kv_bytes,
+            most(layer_kv_elements / 2 * Format.kv_bytes, token_unpacked_bytes),
             most(
                 layer_kv_elements / 2 * Format.kv_bytes,
                 when(
@@ -64,6 +71,28 @@ class Generating(Quantities, only="generate"):
             (8 + Format.compute_bytes) * (Row.batch_size * Shape.vocab),
         ),
         "Activations of the last decode step: in a layer, or in the logits.",
+    )
+    masks_bytes = formula(
+        when(
+            (Row.attention == "flash")
+            & ((Row.batch_size > 1) | ((Shape.window > 0) & (Cache.prompt_tokens > Shape.window))),
+            Row.batch_size
+            * Cache.prompt_tokens
+            * (Cache.prompt_tokens * (1 + Format.compute_bytes) + repeated_kv_elements * Format.compute_bytes),
+        ),
+        "What SDPA adds for a padded batch or past a window: a mask, its copy, and keys and values for every head.",
+    )
+    products_bytes = formula(
+        when(Row.precision == "int8", Row.batch_size * Cache.prompt_tokens * (4 * Shape.dense_width + Shape.hidden)),
+        "bitsandbytes' 32-bit products, by its source. The published runs show less.",
+    )
+    requantising_bytes = formula(
+        when(
+            Format.kv_bytes < 2,
+            Row.batch_size * longest_cache_tokens * layer_kv_elements * REQUANTISING_BYTES
+            + Figure.kv_cache_bytes / Format.kv_bytes * CACHE_SCALE_BYTES,
+        ),
+        "A quantised cache's scales, and the copies of one layer as it is quantised again.",
     )
 
 
@@ -105,6 +134,17 @@ class Generate(Device, Weights, only="inference generate"):
     stranded_bytes = redefine(Constant.stranded_share * cached_bytes)
     # Each layer's cache lands in the blocks that prefill's large tensors left, and splits them. Decoding frees and
     # retries, so this counts only as far as prefill is the peak.
+    prefill_doubt_bytes = formula(
+        most(
+            Constant.prefill_band * expandable_share * GenerateMoments.prefill_peak_bytes,
+            Generating.masks_bytes + Generating.products_bytes,
+        ),
+        "What prefill may take beyond its estimate.",
+    )
     doubt_bytes = redefine(
-        most((1 + Constant.prefill_band * expandable_share) * GenerateMoments.prefill_peak_bytes - transient_bytes, 0.0)
+        most(
+            GenerateMoments.prefill_peak_bytes + prefill_doubt_bytes,
+            GenerateMoments.decode_peak_bytes + Generating.requantising_bytes,
+        )
+        - transient_bytes
     )

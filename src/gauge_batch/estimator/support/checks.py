@@ -205,6 +205,9 @@ class TrainingCaveats(Quantities, only="training"):
         "{} at zero={} {}", Row.optimizer, State.stage)
     asks_selective = check(
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
+    checkpoints_alone = check(
+        "lone_checkpointing", (Row.gpus == 1) & (Row.checkpointing != "none"), "Only sharding turns checkpointing on.",
+        "on one GPU, checkpointing {}")
     lacks_liger = check(
         "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse it.", "loss fused {}")
     breaks_liger = check(
