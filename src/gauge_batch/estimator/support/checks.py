@@ -170,6 +170,9 @@ class TrainingChecks(Quantities, only="training"):
     uneven_sequence = check(
         "sequence", Row.sequence_length / Row.cp % Row.tp != 0, "The sequence does not split evenly.",
         "a sequence of {} tokens does not split over tp={}; {}", Row.sequence_length, Row.tp)
+    checkpoints_alone = check(
+        "lone_checkpointing", (Row.gpus == 1) & (Row.checkpointing != "none"), "Only sharding turns checkpointing on.",
+        "checkpointing needs two GPUs or more; {}")
     shards_state = check("sharded_state", State.stage > 0, "The state cannot be sharded.", "zero={}: {}", State.stage)
     shards_weights = check("zero_3", State.stage == 3, "The weights cannot be sharded.", "zero=3: {}")
 
@@ -205,9 +208,6 @@ class TrainingCaveats(Quantities, only="training"):
         "{} at zero={} {}", Row.optimizer, State.stage)
     asks_selective = check(
         "selective", Row.checkpointing == "selective", "Some operations are recomputed.", "checkpointing selective {}")
-    checkpoints_alone = check(
-        "lone_checkpointing", (Row.gpus == 1) & (Row.checkpointing != "none"), "Only sharding turns checkpointing on.",
-        "on one GPU, checkpointing {}")
     lacks_liger = check(
         "liger", (Row.loss == "fused") & (Row.objective == "sft"), "The Trainer cannot fuse it.", "loss fused {}")
     breaks_liger = check(
