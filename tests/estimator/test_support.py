@@ -34,7 +34,7 @@ def test_each_rule_has_a_release_a_cause_and_known_keys():
     for rule in rules():
         assert rule.source.split()[0] in releases and rule.says, rule
         assert {*rule.when, *rule.unless} <= set(Case._fields), rule
-        assert set(rule.sets) <= {*facts["inference"]["vllm"], *facts["training"]["transformers"], "loss"}, rule
+        assert set(rule.sets) <= {*facts["inference"]["vllm"], *facts["training"]["transformers"]}, rule
 
 
 def test_each_check_that_the_table_names_is_a_formula():

@@ -23,6 +23,7 @@ class Case(NamedTuple):
     objective: str
     offload: str
     attention: str
+    loss: str
     family: str
     draft_family: str
     stored_by: str  # the method of a checkpoint that is run as it is stored
@@ -43,6 +44,7 @@ class Rule:
     check: str = ""
     note: bool = False
     attention: str = ""
+    loss: str = ""
     sets: Mapping[str, float | str] = field(default_factory=dict)
 
     def holds(self, case: Case) -> bool:
@@ -73,9 +75,10 @@ def overruled() -> list[str]:
 
 @lru_cache(maxsize=4096)
 def applied(case: Case) -> dict[str, str | float | None]:
-    """The facts of `Rules`, the words of each check, `rule_notes`, the real attention, and each `ruled_<fact>`."""
+    """The facts of `Rules`, the words of each check, `rule_notes`, the real attention and loss, `ruled_<fact>`s."""
     found: dict[str, str | float | None] = {f"{rule.check}_rule": None for rule in rules() if rule.check}
-    found |= {"refusal": None, "attention": case.attention} | {f"{maker}_refusal": None for maker in MAKERS}
+    found |= {"refusal": None, "attention": case.attention, "loss": case.loss or None}
+    found |= {f"{maker}_refusal": None for maker in MAKERS}
     found |= {f"ruled_{name}": None for name in overruled()}
     levels, notes = dict.fromkeys(MAKERS, 0.0), []
     for rule in (rule for rule in _rules_of(case.framework) if rule.holds(case)):
@@ -87,6 +90,7 @@ def applied(case: Case) -> dict[str, str | float | None]:
         if rule.note:
             notes.append(words)
             found["attention"] = rule.attention or found["attention"]
+            found["loss"] = rule.loss or found["loss"]
         elif rule.check or not (rule.least or rule.sets):
             name = f"{rule.check}_rule" if rule.check else "refusal"
             found[name] = found[name] or words

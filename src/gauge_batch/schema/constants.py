@@ -18,7 +18,9 @@ class Constant(Quantities, origin="constants.toml"):
     window_mask_share = given("1 where `flash` may be PyTorch's SDPA, which needs a mask for a sliding window.", RATIO)
     step_cache_share = given("Cache left by the optimizer's temporaries, as a share of them.")
     cached_gradient_bytes = given("Cache left by gradient reduction, in bytes a parameter.")
-    gradient_copy_bytes = given("16-bit gradients kept for DDP beside a float32 buffer, for each parameter.")
+    gradient_copy_bytes = given("A whole 16-bit copy of the gradients beside a float32 buffer, for each parameter.")
+    requantised_element_bytes = given("Alive for an element of one layer's cache while generate quantises it again.")
+    cache_scale_bytes = given("The scale and zero of generate's quantised cache, for each element.")
     generate_cache_share = given(
         "The allocator's cache in generate, as a share of what it allocates beside the weights."
     )

@@ -41,10 +41,11 @@ def with_plain_models(table: Table) -> None:
 
 
 def without_versions(table: Table) -> None:
-    if "framework" in table.positions:
-        rows = table.frame.filter(pl.col("framework").str.contains(_VERSION))
+    if "framework" not in table.positions:
+        return
+    if (rows := table.frame.filter(pl.col("framework").str.contains(_VERSION))).height:
         said = "is planned as the framework's current release, whatever its version"
-        table.report("note", rows[ROW].to_list(), "framework", said, rows["framework"][0] if rows.height else "")
+        table.report("note", rows[ROW].to_list(), "framework", said, rows["framework"][0])
         table.frame = table.frame.with_columns(pl.col("framework").str.replace_all(_VERSION, ""))
 
 

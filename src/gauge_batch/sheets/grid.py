@@ -16,6 +16,7 @@ UNIT = "\ufdd2"  # after a stored number, the unit that its format shows
 HEADED = "\ufdd3"  # after any cell, the unit of its own table's header, where a sheet's tables differ in that
 GROUPED = "\ufdd4"  # ends a stored whole number that is shown with commas, as a typed list would be
 ROW = "row"
+IS_LONE = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1  # of a row with one cell
 
 
 _UNMARKED = str.maketrans({UNIT: " ", HEADED: " ", GROUPED: ""})

@@ -9,7 +9,7 @@ from gauge_batch.schema.column import NUMERIC_KINDS, Column, nearest, squash
 from gauge_batch.schema.tables import MEASURED_COLUMNS
 from gauge_batch.sheets.asides import doubt_asides, without_asides
 from gauge_batch.sheets.periods import settled_period
-from gauge_batch.sheets.units import BRACKETS, RAISED, header_unit, is_whole_unit
+from gauge_batch.sheets.units import BRACKETS, RAISED, bare_key, header_unit, is_whole_unit
 
 _WORD = re.compile(r"[^\W_]+|[^\w\s]")
 _FOOTNOTE = re.compile(rf"(?<![\d{RAISED}])[{RAISED}]+")  # after a figure it is a power
@@ -136,7 +136,7 @@ class Headers:
 
     def misspelt(self, header: str) -> str | None:
         """The known column that an unknown header is only a slip or two away from."""
-        key = squash(BRACKETS.sub("", header[:200]))
+        key = bare_key(header[:200])
         if len(key) < 4 or key in MEASURED_COLUMNS:  # a sheet of measured runs can be estimated as it is
             return None
         close = {spelling: name for spelling, name in self.spellings.items() if _is_slip(key, spelling, name)}
@@ -156,7 +156,7 @@ class Headers:
 
 
 def is_slip_of_name(header: str, name: str) -> bool:
-    return _is_slip(squash(BRACKETS.sub("", header[:200])), squash(name), name)
+    return _is_slip(bare_key(header[:200]), squash(name), name)
 
 
 def _is_slip(key: str, spelling: str, name: str) -> bool:

@@ -5,13 +5,12 @@ from collections.abc import Collection
 
 import polars as pl
 
-from gauge_batch.schema.column import squash
-from gauge_batch.sheets.units import BRACKETS
+from gauge_batch.sheets.units import bare_key
 
 # Spellings of ours that are also ordinary words, and so may head a column of prose.
 EVERYDAY = {"context", "prompt", "output", "sequence", "engine", "backend", "device", "hardware", "hidden", "batch"}
 # These mean a length only as one of a pair. Alone, `Response` may be a time, and `Completion` a share.
-_HALVES = {"input", "in", "out", "completion", "response"}
+_HALF_WORDS = {"input", "in", "out", "completion", "response"}
 MEASURED = re.compile(r"(?i)actual|measured|observed|\bcurrent|today|baseline")
 LIMITS = re.compile(r"(?i)max|limit|sl[ao]\b|target")
 CEILING = re.compile(r"(?i)window|limit|max")  # over a length, these may be the model's limit
@@ -20,7 +19,7 @@ _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
 def is_half(header: str) -> bool:
-    return squash(BRACKETS.sub("", header)) in _HALVES and "tok" not in header.casefold()
+    return bare_key(header) in _HALF_WORDS and "tok" not in header.casefold()
 
 
 def counts_any_users(header: str) -> bool:

@@ -134,10 +134,8 @@ def _block(cells: pl.DataFrame, start: int, headers: Headers, keys: Collection[s
         header, body = _without_labels(header, body.filter(~is_aside), headers)
     for _ in range(2):  # a second row of names, then one of units
         if body.height and is_of_header(below := _row(body, 0), header, headers, keys):
-            header, body = (
-                joined(header, spanned(below, header, body[ROW][0], grid.marks, headers), headers),
-                body.slice(1),
-            )
+            below = spanned(below, header, body[ROW][0], grid.marks, headers)
+            header, body = joined(header, below, headers), body.slice(1)
     if (index := _far_units(body, header, headers, keys)) is not None:
         header, body = joined(header, _row(body, index), headers), pl.concat([body[:index], body[index + 1 :]])
     return Block(header, cells[ROW][start], body, cells.head(start), asides)

@@ -17,7 +17,7 @@ from gauge_batch.sheets.headers import PAIR, PAIRED_HEADER, Headers, Meaning, is
 from gauge_batch.sheets.homonyms import CEILING, EVERYDAY, MEASURED, is_half, other_sense
 from gauge_batch.sheets.layout import Block
 from gauge_batch.sheets.numbers import Style
-from gauge_batch.sheets.units import BRACKETS, takes
+from gauge_batch.sheets.units import BRACKETS, bare_key, takes
 
 VALUES_TRIED = 200
 GPUS_TRIED = 6  # each miss looks for a likeness
@@ -43,7 +43,7 @@ class Claim:
 
 def _are_rivals(first: str, second: str) -> bool:
     """As `QPS (current)` and `QPS (forecast)` are: alike but for a remark, and the second may be what counts."""
-    is_alike = squash(BRACKETS.sub("", first)) == squash(BRACKETS.sub("", second))
+    is_alike = bare_key(first) == bare_key(second)
     return is_alike and bool(BRACKETS.search(first) and BRACKETS.search(second)) and not MEASURED.search(second)
 
 
@@ -62,7 +62,7 @@ class Naming:
 
         def turn(position: int) -> tuple[int, ...]:
             meant = self._headers.meaning(texts[position])
-            exact = meant and squash(BRACKETS.sub("", texts[position])) == squash(meant.name)
+            exact = meant and bare_key(texts[position]) == squash(meant.name)
             is_pair = bool(PAIRED_HEADER.fullmatch(texts[position]))
             form = not (meant and meant.is_sure), not exact, bool(meant and meant.unit)
             is_list = bool(re.search(r"(?i)\blist\b", texts[position]))  # a list price gives way to any other
@@ -109,7 +109,7 @@ class Naming:
                     raise self._fatal(claim, f"{said}. A commitment goes in a column named term")
                 raise self._fatal(claim, f"{said}. If its brackets hold only a remark, remove them")
             return self._own(claim, f"since {meant.name} does not take {meant.unit!r}; {takes(column)}")
-        is_prose = squash(BRACKETS.sub("", claim.header)) in EVERYDAY and (
+        is_prose = bare_key(claim.header) in EVERYDAY and (
             not has_figures() or self._values(claim).str.contains(r"\pL{3} .*\pL{3} .*\pL{3}").all()
         )
         if (not is_sure or is_prose) and meant.name not in self._keys and self._fits(claim) is False:

@@ -13,7 +13,7 @@ from gauge_batch.schema.problems import Problem
 from gauge_batch.schema.settings import SETTING_COLUMNS
 from gauge_batch.sheets.bearing import TO_OFFERS
 from gauge_batch.sheets.cells import choice_spellings
-from gauge_batch.sheets.grid import ROW, Marks, shown
+from gauge_batch.sheets.grid import IS_LONE, ROW, Marks, shown
 from gauge_batch.sheets.header_rows import Cells, spread
 from gauge_batch.sheets.headers import PERCENTILE, PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block
@@ -121,7 +121,7 @@ def _doubt_comments(table: Table, header_row: int, marks: Marks) -> None:
 def _footnotes(rows: pl.DataFrame) -> pl.DataFrame:
     """Of a table's first and last rows, the comments and those with one cell alone; and a first one with no figure."""
     text = pl.selectors.string()
-    is_note = (pl.sum_horizontal(text.is_not_null()) == 1) | pl.coalesce(text).str.contains(COMMENT)
+    is_note = IS_LONE | pl.coalesce(text).str.contains(COMMENT)
     is_note |= (pl.int_range(pl.len()) == 0) & ~pl.any_horizontal(text.str.contains(r"\d"))
     return pl.concat([rows.head(MOST_TEXTS), rows.tail(MOST_TEXTS)]).filter(is_note)
 

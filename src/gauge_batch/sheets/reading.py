@@ -10,7 +10,7 @@ from gauge_batch.catalog.models.presets import find_preset
 from gauge_batch.schema.column import NUMERIC_KINDS, Column
 from gauge_batch.schema.problems import InputError, Problem
 from gauge_batch.schema.source import Places, letter
-from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, ROW, Grid
+from gauge_batch.sheets.grid import EXACT, FAULT, HEADED, IS_LONE, ROW, Grid
 from gauge_batch.sheets.headers import PAIR, PERCENTILE_OF, Headers
 from gauge_batch.sheets.layout import Block, blocks, trimmed
 from gauge_batch.sheets.naming import Claim, Finders, Naming
@@ -139,12 +139,11 @@ def _data_rows(table: Table, body: pl.DataFrame, keys: Collection[str]) -> pl.Da
     # An Excel table's totals row counts what is in a column of text.
     is_count = lead.str.contains(rf"^({FAULT}|\d+$)") if "model" in table.positions or "gpu" in keys else pl.lit(False)
     is_total, is_footnote = pl.col("is_total"), pl.lit(False)
-    is_lone = pl.sum_horizontal(pl.selectors.string().is_not_null()) == 1
-    is_heading = pl.when(is_lone & ("model" in keys)).then(
+    is_heading = pl.when(IS_LONE & ("model" in keys)).then(
         first.str.contains(_HEADING) & ~first.str.contains(_OF_A_MODEL)
     )
     if "price" in table.positions:  # a lone sentence cannot be an offer
-        is_footnote = is_lone & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
+        is_footnote = IS_LONE & first.str.contains(r"(\S+ ){3}") & ~first.str.contains(r"[$€£]")
     kinds = {
         "is a comment, and is skipped": is_comment,
         "is a totals row, and is skipped": is_total & (lead.is_null() | (lead == first) | is_count),

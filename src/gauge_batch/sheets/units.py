@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from gauge_batch.schema.column import Column
+from gauge_batch.schema.column import Column, squash
 from gauge_batch.schema.offers import CURRENCY_WORDS, HOURS_PER_MONTH
 
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
@@ -75,6 +75,11 @@ class Unit(NamedTuple):
     def is_stated(self) -> bool:
         """Remarks alone, such as `max`, state none."""
         return bool(self.magnitude or self.dimensions)
+
+
+def bare_key(header: str) -> str:
+    """A header as spellings are compared, without its brackets."""
+    return squash(BRACKETS.sub("", header))
 
 
 def _by_word(sizes: dict[str, float]) -> dict[str, float]:

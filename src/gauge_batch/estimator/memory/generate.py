@@ -13,7 +13,6 @@ from gauge_batch.schema.quantity import Quantities, formula, redefine
 from gauge_batch.schema.scenario import Row
 
 LEAST_MXFP4_LEVEL = 75  # transformers quantizers/quantizer_mxfp4.py
-REQUANTISING_BYTES, CACHE_SCALE_BYTES = 22, 1 / 16  # for each element, as traced with hqq 0.2.8 on a CPU
 
 
 class Generating(Quantities, only="generate"):
@@ -45,11 +44,11 @@ class Generating(Quantities, only="generate"):
         "A latent's projection and the keys joined from it. Each step makes them again for every cached token.",
     )
     regrown_bytes = formula(
-        when(
-            Row.attention == "flash",
-            most(layer_kv_elements / 2 * Format.kv_bytes, token_unpacked_bytes),
-            most(
-                layer_kv_elements / 2 * Format.kv_bytes,
+        most(
+            layer_kv_elements / 2 * Format.kv_bytes,
+            when(
+                Row.attention == "flash",
+                token_unpacked_bytes,
                 when(
                     Row.attention == "math",
                     2 * layer_kv_elements * (4 - Format.compute_bytes)
@@ -89,8 +88,8 @@ class Generating(Quantities, only="generate"):
     requantising_bytes = formula(
         when(
             Format.kv_bytes < 2,
-            Row.batch_size * longest_cache_tokens * layer_kv_elements * REQUANTISING_BYTES
-            + Figure.kv_cache_bytes / Format.kv_bytes * CACHE_SCALE_BYTES,
+            Row.batch_size * longest_cache_tokens * layer_kv_elements * Constant.requantised_element_bytes
+            + Figure.kv_cache_bytes / Format.kv_bytes * Constant.cache_scale_bytes,
         ),
         "A quantised cache's scales, and the copies of one layer as it is quantised again.",
     )

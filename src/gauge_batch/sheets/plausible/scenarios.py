@@ -44,10 +44,9 @@ def doubt_scenarios(table: Table, scenarios: pl.DataFrame) -> None:
 
 def _bare(table: Table, scenarios: pl.DataFrame, name: str, is_unlikely: pl.Expr, unit: str) -> pl.DataFrame:
     """The scenarios with such a figure, where neither its header nor its cell has a `unit`."""
-    if name not in table.positions or table.units[name]:
+    if name not in table.positions or table.units[name] or (found := scenarios.filter(is_unlikely)).is_empty():
         return scenarios.clear()
-    bare = table.frame.filter(~c(name).str.contains(unit))
-    return scenarios.filter(is_unlikely).join(bare, on=ROW, how="semi")
+    return found.join(table.frame.filter(~c(name).str.contains(unit)), on=ROW, how="semi")
 
 
 def _doubt_cases(table: Table) -> None:
